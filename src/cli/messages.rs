@@ -1,0 +1,28 @@
+//! What commands say on standard error.
+
+use std::io::{self, Write};
+
+use cpuperf_import::display::printable;
+use cpuperf_import::record::{Note, Severity};
+
+/// Prints a line. There is nobody to tell if standard error is closed, so that is ignored.
+pub fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+pub fn error(error: &anyhow::Error) {
+    say(&format!("error: {error:#}"));
+}
+
+/// Prints the notes about the input called `name`, and returns whether they leave it complete.
+pub fn notes(name: &str, notes: &[Note]) -> bool {
+    for note in notes {
+        let label = match note.severity {
+            Severity::Info => "note",
+            Severity::Warning => "warning",
+            Severity::Incomplete => "incomplete",
+        };
+        say(&format!("{label}: {name}: {}", note.message));
+    }
+    notes.iter().all(|note| note.severity != Severity::Incomplete)
+}

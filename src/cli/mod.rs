@@ -1,0 +1,129 @@
+//! The command line: one module per command, and what they share.
+
+mod branches;
+mod check;
+mod convert;
+mod dump;
+mod events;
+mod flags;
+mod manual;
+mod messages;
+mod progress;
+mod record;
+mod stat;
+mod tally;
+mod values;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use cpuperf_import::Error;
+
+const EXAMPLES: &str = "\
+Examples:
+  cpuperf-import perf.data                      write perf.data.pftrace, for ui.perfetto.dev
+  cpuperf-import trace.bin -o out.json          write a Chrome trace
+  perf record -o - ./app | cpuperf-import - -o app.pftrace
+  cpuperf-import perf.data --from 2s --to 3s --open
+  cpuperf-import tally perf.data --by function
+  cpuperf-import check base.json head.json --limit 'instructions=+2%'
+
+Exit status:
+  0  done
+  1  a `check` limit was broken
+  2  wrong usage, or nothing usable could be read or written
+  3  the input is cut short or damaged, and the result is marked incomplete;
+     for `check`, a limit could not be judged";
+
+/// Turns hardware-counter recordings into timelines you can read and tallies you can gate on.
+///
+/// With no command, converts its inputs to a Perfetto or Chrome trace. It reads Linux perf,
+/// simpleperf, `perf stat`, Fuchsia cpuperf, Google Benchmark, Cachegrind and Callgrind.
+#[derive(Debug, Parser)]
+#[command(version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    convert: convert::Args,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print totals and metrics
+    Tally(tally::Args),
+    /// Compare totals with limits, to gate CI
+    Check(check::Args),
+    /// Analyse last-branch records, or export them for a compiler
+    Branches(branches::Args),
+    /// List the most frequent addresses or latencies at each code site
+    Values(values::Args),
+    /// List, encode and decode event names
+    Events(events::Args),
+    /// Count a command's events (Linux)
+    Stat(stat::Args),
+    /// Sample a command (Linux)
+    Record(record::Args),
+    /// Print one line per record
+    Dump(dump::Args),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write the manual pages
+    Man(manual::ManArgs),
+}
+
+/// How a command that did its job ended. Failing to do it is an error, and exit status 2.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    LimitBroken,
+    /// The input was incomplete, or a limit could not be judged.
+    Incomplete,
+    /// The measured command failed with this status.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    CommandFailed(u8),
+}
+
+impl Outcome {
+    pub fn of_input(complete: bool) -> Self {
+        if complete { Outcome::Done } else { Outcome::Incomplete }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command {
+        None => convert::run(cli.convert),
+        Some(Command::Tally(args)) => tally::run(args),
+        Some(Command::Check(args)) => check::run(args),
+        Some(Command::Branches(args)) => branches::run(args),
+        Some(Command::Values(args)) => values::run(args),
+        Some(Command::Events(args)) => events::run(args),
+        Some(Command::Stat(args)) => stat::run(args),
+        Some(Command::Record(args)) => record::run(args),
+        Some(Command::Dump(args)) => dump::run(args),
+        Some(Command::Completions(args)) => manual::completions(&args),
+        Some(Command::Man(args)) => manual::man(&args),
+    };
+    ExitCode::from(match outcome {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::LimitBroken) => 1,
+        Ok(Outcome::Incomplete) => 3,
+        Ok(Outcome::CommandFailed(status)) => status,
+        Err(error) if is_closed_pipe(&error) => 0,
+        Err(error) => {
+            messages::error(&error);
+            2
+        }
+    })
+}
+
+/// Whether whoever read our output has seen enough, as `head` does.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref::<Error>() {
+        Some(Error::Write { cause, .. }) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,47 @@
+//! A progress bar for long work, on terminals only.
+
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use cpuperf_import::read::{Input, Progress};
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Work that ends sooner than this shows no bar.
+const TICK: Duration = Duration::from_millis(200);
+
+/// The bytes that reading `inputs` once will take, unless one of them is a stream.
+pub fn size_of(inputs: &[Input]) -> Option<u64> {
+    let size = |file: std::path::PathBuf| {
+        file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+    };
+    io::stderr().is_terminal().then(|| inputs.iter().flat_map(Input::files).map(size).sum())?
+}
+
+/// Runs `work` while a bar follows `progress` towards `size` bytes.
+pub fn while_showing<T>(progress: &Progress, size: Option<u64>, work: impl FnOnce() -> T) -> T {
+    if !io::stderr().is_terminal() {
+        return work();
+    }
+    let (working, done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let mut bar = None;
+            while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                bar.get_or_insert_with(|| new_bar(size)).set_position(progress.bytes());
+            }
+            bar.inspect(ProgressBar::finish_and_clear);
+        });
+        let result = work();
+        drop(working);
+        result
+    })
+}
+
+fn new_bar(size: Option<u64>) -> ProgressBar {
+    let (bar, template) = match size {
+        Some(size) => (ProgressBar::new(size), "{wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        None => (ProgressBar::new_spinner(), "{spinner} {bytes} read"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("the template is constant"))
+}

@@ -1,0 +1,19 @@
+//! Turns hardware-counter recordings into traces, branch analyses and tallies.
+
+pub mod branches;
+pub mod display;
+mod error;
+pub mod events;
+#[cfg(target_os = "linux")]
+pub mod live;
+pub mod metrics;
+pub mod output;
+pub mod read;
+pub mod record;
+pub mod select;
+pub mod symbols;
+pub mod tally;
+pub mod track;
+pub mod values;
+
+pub use error::{Error, Place, Result};

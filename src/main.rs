@@ -1,0 +1,7 @@
+//! The `cpuperf-import` command.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,82 @@
+//! The readers' end of a [`Sink`]: numbers what they declare and keeps the stream well formed.
+
+use crate::record::{Event, EventId, GroupId, Note, Record, Run, Sink, Split, Wants};
+use crate::{Error, Result};
+
+/// `perf stat` with every uncore event in many control groups stays below a tenth of this.
+const MAX_EVENTS: u32 = 65_536;
+/// Linux itself supports 8,192 CPUs.
+const MAX_GROUPS: u32 = 65_536;
+
+pub(crate) struct Feed<'a> {
+    sink: &'a mut dyn Sink,
+    events: u32,
+    groups: u32,
+    has_measurements: bool,
+    run_is_open: bool,
+    notes: Vec<Note>,
+}
+
+impl<'a> Feed<'a> {
+    pub(crate) fn new(sink: &'a mut dyn Sink) -> Self {
+        Feed { sink, events: 0, groups: 0, has_measurements: false, run_is_open: false, notes: Vec::new() }
+    }
+
+    pub(crate) fn wants(&self) -> Wants {
+        self.sink.wants()
+    }
+
+    #[inline]
+    pub(crate) fn send(&mut self, record: Record<'_>) -> Result<()> {
+        match record {
+            Record::Counts(..) | Record::NotCounted { .. } | Record::Value(..) | Record::Branches(..) => {
+                self.has_measurements = true;
+                self.run_is_open = true;
+            }
+            Record::Totals(_) => self.has_measurements = true,
+            Record::RunEnd(_) => self.run_is_open = false,
+            _ => {}
+        }
+        self.sink.record(record)
+    }
+
+    pub(crate) fn declare_event(&mut self, event: &Event) -> Result<EventId> {
+        let id = EventId(next_id(&mut self.events, MAX_EVENTS, "events")?);
+        self.send(Record::Event(id, event))?;
+        Ok(id)
+    }
+
+    pub(crate) fn declare_group(&mut self, split: Split, label: &str) -> Result<GroupId> {
+        let id = GroupId(next_id(&mut self.groups, MAX_GROUPS, "groups of CPUs")?);
+        self.send(Record::Group(id, split, label))?;
+        Ok(id)
+    }
+
+    pub(crate) fn note(&mut self, note: Note) -> Result<()> {
+        self.send(Record::Note(&note))?;
+        self.notes.push(note);
+        Ok(())
+    }
+
+    /// Ends the stream. Damage that follows usable records becomes a note that marks them incomplete.
+    pub(crate) fn finish(mut self, outcome: Result<()>) -> Result<Vec<Note>> {
+        match outcome {
+            Err(error) if self.has_measurements && error.spares_earlier_records() => {
+                self.note(Note::incomplete(format!("{error}; what came before it was read")))?;
+            }
+            outcome => outcome?,
+        }
+        if self.run_is_open {
+            self.send(Record::RunEnd(&Run::default()))?;
+        }
+        Ok(self.notes)
+    }
+}
+
+fn next_id(declared: &mut u32, limit: u32, what: &str) -> Result<u32> {
+    if *declared == limit {
+        return Err(Error::Unusable(format!("it has more than {limit} {what}, which is the limit")));
+    }
+    *declared += 1;
+    Ok(*declared - 1)
+}

@@ -1,0 +1,112 @@
+//! Records that point at code: samples, branches and mappings.
+
+/// The code that was running when a sample was taken.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Sample<'a> {
+    /// The sampled instruction's address.
+    pub pc: u64,
+    /// The privilege level at `pc`.
+    pub mode: Mode,
+    /// The call stack, innermost frame first and without markers. Empty if none was recorded or wanted.
+    pub stack: &'a [u64],
+    /// How many leading frames of `stack` are the kernel's.
+    pub kernel_frames: usize,
+    /// The data address that the instruction touched.
+    pub data_address: Option<u64>,
+    /// The access's cost, usually a load latency in cycles.
+    pub weight: Option<u64>,
+    /// Fuchsia's address space, which it records instead of a process.
+    pub aspace: Option<u64>,
+}
+
+/// A privilege level.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// Not recorded.
+    #[default]
+    Unknown,
+    /// The kernel.
+    Kernel,
+    /// A user program.
+    User,
+    /// The hypervisor.
+    Hypervisor,
+    /// A guest's kernel.
+    GuestKernel,
+    /// A guest's user program.
+    GuestUser,
+}
+
+/// The branch history saved with one sample.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BranchStack<'a> {
+    /// The event whose sample saved it.
+    pub event: super::EventId,
+    /// The entries, newest first, with unused slots left in.
+    pub entries: &'a [Branch],
+    /// Which branches the hardware was told to keep.
+    pub kind: BranchKind,
+    /// Fuchsia's address space.
+    pub aspace: Option<u64>,
+}
+
+/// Which branches a [`BranchStack`] holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BranchKind {
+    /// Every taken branch, so the code between two entries ran straight through.
+    All,
+    /// Only some kinds, such as calls: the edges are real, the ranges between them are not.
+    Filtered,
+    /// The calls that have not returned yet (`--call-graph lbr`), which is no history at all.
+    CallStack,
+}
+
+/// One taken branch.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Branch {
+    /// The branch instruction's address.
+    pub from: u64,
+    /// Its target.
+    pub to: u64,
+    /// Cycles since the previous branch; 0 if not measured.
+    pub cycles: u16,
+    /// Whether it was mispredicted, if the hardware says.
+    pub mispredicted: Option<bool>,
+    /// The entry's flag word as the format stores it.
+    pub raw_flags: u64,
+}
+
+impl Branch {
+    /// Whether this is an unused slot.
+    pub fn is_empty(&self) -> bool {
+        self.from == 0 && self.to == 0
+    }
+
+    /// `M` for mispredicted, `P` for predicted and `-` for unknown, as `perf script` prints them.
+    pub fn prediction_letter(&self) -> char {
+        match self.mispredicted {
+            Some(true) => 'M',
+            Some(false) => 'P',
+            None => '-',
+        }
+    }
+}
+
+/// A file or anonymous memory mapped into an address space.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mapping<'a> {
+    /// The process, or `None` for the kernel and its modules.
+    pub pid: Option<i32>,
+    /// The first address.
+    pub start: u64,
+    /// The length in bytes.
+    pub length: u64,
+    /// The file offset of `start`. For the kernel, the address of the symbol that ends `path`.
+    pub file_offset: u64,
+    /// The path on the recorded machine, or a name such as `[vdso]` or `[kernel.kallsyms]_text`.
+    pub path: &'a str,
+    /// The file's build id; empty if not recorded. Old recordings pad it to 20 bytes with zeros.
+    pub build_id: &'a [u8],
+    /// Whether it holds code.
+    pub executable: bool,
+}

@@ -1,0 +1,119 @@
+//! What was counted, and how.
+
+use super::Nanos;
+
+/// Names an event declared by [`super::Record::Event`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EventId(pub u32);
+
+impl EventId {
+    /// The event's position among the declared events.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One measured event.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Event {
+    /// The recording's own spelling.
+    pub name: String,
+    /// The vendor's name, when `name` is only a raw code such as `r20c4`.
+    pub alias: Option<String>,
+    /// The control group that it was confined to.
+    pub cgroup: Option<String>,
+    /// Whether its records add up.
+    pub kind: EventKind,
+    /// How its records came about.
+    pub method: Method,
+    /// The unit that the recording's own tool reports it in, such as `msec`.
+    pub unit: Option<String>,
+    /// Amounts are in units of 10^-`decimals`: 100.28 msec with 6 decimals is 100,280,000.
+    pub decimals: u8,
+    /// Events that share this number are read at the same instants, so their ratios are exact.
+    pub read_with: Option<u32>,
+    /// What it means if no count of this event ever arrives.
+    pub status_if_silent: Status,
+}
+
+impl Event {
+    /// A whole-number count without a unit. Counted events are taken to be read together.
+    pub fn new(name: impl Into<String>, method: Method) -> Self {
+        let counted = method == Method::Counted;
+        Event {
+            name: name.into(),
+            alias: None,
+            cgroup: None,
+            kind: EventKind::Count,
+            method,
+            unit: None,
+            decimals: 0,
+            read_with: counted.then_some(0),
+            status_if_silent: if counted { Status::NotCounted } else { Status::Counted },
+        }
+    }
+
+    /// The name to show to people, with the alias and the control group beside it.
+    pub fn label(&self) -> String {
+        let mut label = self.name.clone();
+        for detail in [&self.alias, &self.cgroup].into_iter().flatten() {
+            label.push_str(&format!(" ({detail})"));
+        }
+        label
+    }
+
+    /// Converts an amount to the event's unit.
+    pub fn in_units(&self, amount: f64) -> f64 {
+        amount / 10f64.powi(self.decimals.into())
+    }
+}
+
+/// Whether an event's records add up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    /// Occurrences, which are summed and drawn as rates.
+    Count,
+    /// Readings such as a temperature, which are never summed.
+    Value,
+}
+
+/// How an event's records came about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    /// Read on a timer or at the end. Amounts arrive already scaled for multiplexing.
+    Counted,
+    /// Read, unscaled, whenever its group's leader took a sample.
+    Read {
+        /// The intended time between samples, where the recording implies one.
+        spacing: Option<Nanos>,
+    },
+    /// Each sample stands for its period.
+    Sampled {
+        /// The intended time between samples, where the recording implies one.
+        spacing: Option<Nanos>,
+    },
+    /// Sampled with a period that nobody supplied. Each sample has amount 1, and the total is unknown.
+    PeriodUnknown,
+}
+
+impl Method {
+    /// Whether totals are sums over samples, and so leave out what followed the last one.
+    pub fn is_sampled(self) -> bool {
+        self != Method::Counted
+    }
+}
+
+/// Whether an event has a figure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Status {
+    /// It has.
+    #[serde(rename = "counted")]
+    Counted,
+    /// Its counter never ran.
+    #[serde(rename = "not counted")]
+    NotCounted,
+    /// The machine cannot count it.
+    #[serde(rename = "not supported")]
+    NotSupported,
+}
