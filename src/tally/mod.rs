@@ -1,5 +1,9 @@
 //! Totals, their report formats, and the gate.
 
-/// The totals of one or more recordings.
-#[derive(Debug, Clone, Default, serde::Serialize)]
-pub struct Tally {}
+mod amount;
+mod model;
+mod saved;
+
+pub use amount::Amount;
+pub use model::{Diagnostics, EventTotal, MetricValue, RunInfo, Shares, Tally};
+pub use saved::SCHEMA;
