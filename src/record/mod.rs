@@ -190,6 +190,15 @@ pub struct Timing {
     pub running: Nanos,
 }
 
+impl Timing {
+    /// Adds another count's times.
+    #[inline]
+    pub fn add(&mut self, other: Timing) {
+        self.enabled = self.enabled.saturating_add(other.enabled);
+        self.running = self.running.saturating_add(other.running);
+    }
+}
+
 /// Why a stretch was not recorded in full.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gap {

@@ -1,11 +1,31 @@
 //! Judges timestamps, and turns counts into intervals.
+//!
+//! A *series* is one event on one CPU or thread. [`EventTracker`] keeps a few
+//! words for each, so its memory does not grow with the recording's length.
+//! For every event, its intervals' counts plus `undrawn` equal `total`.
 
+mod judge;
+mod lanes;
+mod ledger;
+mod moments;
 mod result;
+mod series;
+pub(crate) mod share;
+mod tracker;
 
+pub use lanes::{LaneId, Lanes};
+pub use moments::{Moment, MomentCount, Moments};
 pub use result::{Diagnostics, Lane, Readings, Tracked, TrackedEvent};
+pub use tracker::EventTracker;
 
-use crate::record::{Nanos, Split};
+use std::ops::Range;
+
+use crate::Result;
+use crate::record::{Event, EventId, Nanos, Split, Timing};
 use crate::select::Selection;
+
+/// Fewer samples than this of each event give ratios that mislead: an IPC of 75 has been seen.
+pub const SAMPLES_PER_RATIO: f64 = 20.0;
 
 /// How to divide a recording's counts.
 #[derive(Debug, Clone, Default)]
@@ -21,3 +41,97 @@ pub struct TrackOptions {
     /// The part of the recording to keep.
     pub selection: Selection,
 }
+
+/// Occurrences of one event in one lane over a stretch of time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Interval {
+    /// The event.
+    pub event: EventId,
+    /// The place.
+    pub lane: LaneId,
+    /// Where it starts.
+    pub start: Nanos,
+    /// Where it ends, which is always later.
+    pub end: Nanos,
+    /// Its whole share of the count. These add up exactly.
+    pub count: u64,
+    /// The same share with its fraction, which gives the rate.
+    pub amount: f64,
+    /// Its share of the samples behind the count.
+    pub samples: f64,
+    /// How long the counter was wanted and how long it ran, if the recording says.
+    pub timing: Option<Timing>,
+}
+
+/// A count with no interval to stand in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Undrawn {
+    /// The event.
+    pub event: EventId,
+    /// The place.
+    pub lane: LaneId,
+    /// When it was recorded.
+    pub time: Option<Nanos>,
+    /// The count.
+    pub count: u64,
+    /// Whether it is its series' whole total, read once with no known start.
+    pub is_total: bool,
+}
+
+/// A stretch whose counts are missing or incomplete.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Flaw {
+    /// What happened.
+    pub kind: FlawKind,
+    /// The event, unless it concerns them all.
+    pub event: Option<EventId>,
+    /// The place.
+    pub lane: LaneId,
+    /// The stretch, which is empty if only one instant is known.
+    pub span: Range<Nanos>,
+}
+
+/// Why a stretch is flawed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FlawKind {
+    /// This many records were lost.
+    Lost(u64),
+    /// The kernel stopped the event.
+    Throttled,
+    /// The counter never got onto the PMU.
+    NotCounted,
+}
+
+/// Receives what an [`EventTracker`] makes of a recording. `()` ignores it all, for totals alone.
+#[allow(unused_variables, reason = "the defaults ignore their arguments")]
+pub trait Timeline {
+    /// A selected event was declared.
+    fn event(&mut self, id: EventId, event: &Event) {}
+
+    /// A count got its interval. Those of one lane come in order, unless [`Lanes::is_sum`] holds for it.
+    fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
+        Ok(())
+    }
+
+    /// A count got no interval.
+    fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
+        Ok(())
+    }
+
+    /// A value was read.
+    fn reading(&mut self, event: EventId, lane: LaneId, time: Nanos, value: u64, lanes: &Lanes) -> Result<()> {
+        Ok(())
+    }
+
+    /// A stretch was not recorded in full.
+    fn flaw(&mut self, flaw: &Flaw, lanes: &Lanes) -> Result<()> {
+        Ok(())
+    }
+
+    /// A run ended, and all its series are closed.
+    fn run_end(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Timeline for () {}

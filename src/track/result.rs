@@ -14,6 +14,7 @@ pub struct Tracked {
     /// The places that counts were split among.
     pub lanes: Vec<Lane>,
     /// The runs, in order. Each has its `elapsed` filled in from timestamps if the recording states none.
+    /// Its event ids are positions in `events`.
     pub runs: Vec<Run>,
     /// The recording's beginning, which windows are counted from.
     pub begin: Option<Nanos>,
@@ -76,6 +77,13 @@ pub struct Lane {
     pub name: Option<String>,
     /// Orders lanes of one kind.
     pub rank: i64,
+}
+
+impl Lane {
+    /// What tracks and messages call it: `CPU 2`, `Package`, or `Total` for counts that name no place.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.split.map_or("Total", Split::title), self.key).trim_end().into()
+    }
 }
 
 /// Counts of what was odd or lost.

@@ -1,0 +1,160 @@
+//! Finds the place that a record's counts belong to, under the chosen split.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::Lane;
+use crate::record::{CpuPlace, GroupId, Nanos, Origin, Split, Task};
+use crate::select::Selector;
+use crate::{Error, Result};
+
+/// Names one of a recording's lanes. Ids count up from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LaneId(pub u32);
+
+impl LaneId {
+    /// The lane's position in [`Tracked::lanes`](super::Tracked::lanes).
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A place whose records follow each other in time. A lane is one of these, or a sum of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Source {
+    Cpu(u32),
+    Thread(Task),
+    Group(GroupId),
+    Nowhere,
+}
+
+/// The places that a recording's counts are split among, so far.
+#[derive(Debug)]
+pub struct Lanes {
+    by: Option<Split>,
+    pub(super) selector: Selector,
+    pub(super) topology: BTreeMap<u32, CpuPlace>,
+    pub(super) groups: Vec<(Split, String)>,
+    lanes: Vec<(Lane, bool)>,
+    ids: FxHashMap<(Option<Split>, String), LaneId>,
+}
+
+impl Lanes {
+    pub(super) fn new(by: Option<Split>, selector: Selector) -> Self {
+        Lanes {
+            by,
+            selector,
+            topology: BTreeMap::new(),
+            groups: Vec::new(),
+            lanes: Vec::new(),
+            ids: FxHashMap::default(),
+        }
+    }
+
+    /// The lane, with its thread's or process's current name.
+    pub fn get(&self, id: LaneId) -> Lane {
+        let lane = &self.lanes[id.index()].0;
+        let is_task = matches!(lane.split, Some(Split::Thread | Split::Process));
+        Lane { name: self.selector.name_of(lane.rank as i32).filter(|_| is_task).map(String::from), ..lane.clone() }
+    }
+
+    /// Whether the lane adds up several CPUs or threads, so that its intervals overlap.
+    pub fn is_sum(&self, id: LaneId) -> bool {
+        self.lanes[id.index()].1
+    }
+
+    /// The recording's beginning, which windows and buckets are counted from.
+    pub fn begin(&self) -> Nanos {
+        self.selector.begin().unwrap_or(0)
+    }
+
+    pub(super) fn all(&self) -> Vec<Lane> {
+        (0..self.lanes.len() as u32).map(|id| self.get(LaneId(id))).collect()
+    }
+
+    #[inline]
+    pub(super) fn source_of(&self, origin: &Origin) -> Source {
+        let by_task = matches!(self.by, Some(Split::Thread | Split::Process));
+        match (origin.group, origin.cpu, origin.task) {
+            (Some(group), ..) => Source::Group(group),
+            (_, Some(cpu), _) if !by_task => Source::Cpu(cpu),
+            (.., Some(task)) => self.thread(task),
+            _ => Source::Nowhere,
+        }
+    }
+
+    /// An id that is used again in another process is another thread only where processes are told apart.
+    #[inline]
+    pub(super) fn thread(&self, task: Task) -> Source {
+        Source::Thread(if self.by == Some(Split::Process) { task } else { Task { pid: Task::UNKNOWN, ..task } })
+    }
+
+    /// The lane of `source`, or an error if the recording cannot be split as asked.
+    pub(super) fn lane_of(&mut self, source: Source) -> Result<LaneId> {
+        let numbered = |split, number: i64| Some((Some(split), number.to_string(), number));
+        let place = match (source, self.by) {
+            (Source::Cpu(cpu), None | Some(Split::Cpu)) => numbered(Split::Cpu, cpu.into()),
+            (Source::Cpu(cpu), Some(by)) => self
+                .topology
+                .get(&cpu)
+                .and_then(|place| part_of_machine(place, by))
+                .map(|(key, rank)| (Some(by), key, rank)),
+            (Source::Thread(task), None | Some(Split::Thread)) => numbered(Split::Thread, task.tid.into()),
+            (Source::Thread(task), Some(Split::Process)) if task.pid != Task::UNKNOWN || task.tid == Task::UNKNOWN => {
+                numbered(Split::Process, task.pid.into())
+            }
+            (Source::Group(group), by) => match (&self.groups[group.0 as usize], by) {
+                ((split, label), by) if by.is_none_or(|by| by == *split) || *split == Split::Package => {
+                    Some((Some(*split), label.clone(), group.0.into()))
+                }
+                ((_, label), Some(Split::Socket)) if label.starts_with('S') => {
+                    label.split('-').next().map(|socket| (by, socket.into(), group.0.into()))
+                }
+                _ => None,
+            },
+            (Source::Nowhere, None) => Some((None, String::new(), 0)),
+            _ => None,
+        };
+        let (split, key, rank) = place.ok_or_else(|| self.refusal(source))?;
+        let is_sum = match source {
+            Source::Cpu(_) => split != Some(Split::Cpu),
+            Source::Thread(_) => split != Some(Split::Thread),
+            Source::Group(group) => split != Some(self.groups[group.0 as usize].0),
+            Source::Nowhere => false,
+        };
+        Ok(*self.ids.entry((split, key.clone())).or_insert_with(|| {
+            self.lanes.push((Lane { split, key, name: None, rank }, is_sum));
+            LaneId(self.lanes.len() as u32 - 1)
+        }))
+    }
+
+    fn refusal(&self, source: Source) -> Error {
+        let by = self.by.map_or("", Split::title).to_lowercase();
+        let reason = match (source, self.by) {
+            (Source::Cpu(_), _) => {
+                "it does not say where its CPUs sit; `perf record` to a file does, and so does `perf stat --per-core`"
+            }
+            (_, Some(Split::Thread | Split::Process)) => {
+                "its counts do not name one; `perf record` names both, and `perf stat --per-thread` threads"
+            }
+            _ => "its counts do not name a CPU; record with `perf record --sample-cpu` or `perf stat -a -A`",
+        };
+        Error::Usage(format!("cannot split it by {by}: {reason}"))
+    }
+}
+
+/// The label that `perf stat` gives a CPU's core, socket or node, and its place in order.
+fn part_of_machine(place: &CpuPlace, by: Split) -> Option<(String, i64)> {
+    let rank = |parts: [u32; 3]| parts.iter().fold(0, |rank, &part| rank << 16 | i64::from(part as u16));
+    let die = place.die.unwrap_or(0);
+    match by {
+        Split::Core => {
+            Some((format!("S{}-D{die}-C{}", place.socket?, place.core?), rank([place.socket?, die, place.core?])))
+        }
+        Split::Die => Some((format!("S{}-D{die}", place.socket?), rank([0, place.socket?, die]))),
+        Split::Socket => Some((format!("S{}", place.socket?), place.socket?.into())),
+        Split::Node => Some((format!("N{}", place.node?), place.node?.into())),
+        _ => None,
+    }
+}

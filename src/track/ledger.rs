@@ -1,0 +1,255 @@
+//! The one way out of a series: cuts to the window, adds up the totals, and tells the timeline.
+
+use std::ops::Range;
+
+use super::series::Series;
+use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Timeline, TrackedEvent, Undrawn};
+use crate::Result;
+use crate::display::{counted, exact_time};
+use crate::record::{Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Oddity {
+    Backwards,
+    Empty,
+    Late,
+}
+
+impl Oddity {
+    fn name_and_meaning(self) -> (&'static str, &'static str) {
+        match self {
+            Oddity::Backwards => ("backwards", "is out of order; its count joins the next interval"),
+            Oddity::Empty => ("empty", "repeats the one before; its count joins the next interval"),
+            Oddity::Late => ("late", "is after --measured-to; its count is excluded"),
+        }
+    }
+
+    fn tally(self, diagnostics: &mut Diagnostics) -> &mut u64 {
+        match self {
+            Oddity::Backwards => &mut diagnostics.backwards,
+            Oddity::Empty => &mut diagnostics.empty,
+            Oddity::Late => &mut diagnostics.late,
+        }
+    }
+}
+
+pub(super) struct Account {
+    pub totals: TrackedEvent,
+    /// Everything that arrived, selected or not. While this does not overflow, no other sum does.
+    pub arrived: u64,
+    pub counted_in_run: bool,
+    total_before_run: u64,
+    peak_rate: f64,
+    last_reading_at: Nanos,
+}
+
+pub(super) struct Ledger<T> {
+    pub timeline: T,
+    pub lanes: Lanes,
+    pub accounts: Vec<Account>,
+    pub diagnostics: Diagnostics,
+    pub notes: Vec<Note>,
+    pub runs: Vec<Run>,
+    /// From the first to the last accepted time: of the current run, and of those before it.
+    run_span: Option<Range<Nanos>>,
+    pub span: Option<Range<Nanos>>,
+}
+
+impl<T: Timeline> Ledger<T> {
+    pub fn new(timeline: T, lanes: Lanes) -> Self {
+        let diagnostics = Diagnostics::default();
+        Ledger {
+            timeline,
+            lanes,
+            accounts: Vec::new(),
+            diagnostics,
+            notes: Vec::new(),
+            runs: Vec::new(),
+            run_span: None,
+            span: None,
+        }
+    }
+
+    pub fn open_account(&mut self, event: &Event) {
+        let totals = TrackedEvent {
+            event: event.clone(),
+            status: event.status_if_silent,
+            samples: 0,
+            total: 0,
+            undrawn: 0,
+            excluded: 0,
+            timing: None,
+            throttles: 0,
+            per_lane: Vec::new(),
+            per_run: vec![silent_run(event); self.runs.len()],
+            readings: None,
+        };
+        self.accounts.push(Account {
+            totals,
+            arrived: 0,
+            counted_in_run: false,
+            total_before_run: 0,
+            peak_rate: 0.0,
+            last_reading_at: 0,
+        });
+    }
+
+    pub fn event(&self, id: EventId) -> &Event {
+        &self.accounts[id.index()].totals.event
+    }
+
+    pub fn is_value(&self, id: EventId) -> bool {
+        self.event(id).kind == EventKind::Value
+    }
+
+    pub fn is_counted(&self, id: EventId) -> bool {
+        self.event(id).method == Method::Counted
+    }
+
+    /// The highest rate per nanosecond that any series of the event has drawn.
+    pub fn peak_rate(&self, id: EventId) -> f64 {
+        self.accounts[id.index()].peak_rate
+    }
+
+    #[inline]
+    pub fn note_rate(&mut self, id: EventId, rate: f64) {
+        let peak = &mut self.accounts[id.index()].peak_rate;
+        if rate > *peak {
+            *peak = rate;
+        }
+    }
+
+    /// Notes that counting went on for `span`.
+    #[inline]
+    pub fn spans(&mut self, span: Range<Nanos>) {
+        extend(&mut self.run_span, span);
+    }
+
+    #[inline]
+    pub fn interval(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
+        let (Some(total), Some(mut part)) = (&mut series.total, interval.within(self.lanes.selector.window())) else {
+            return Ok(());
+        };
+        if part.end - part.start < interval.end - interval.start {
+            // The window's total is a whole number, and the picture must agree with it.
+            part.amount = part.count as f64;
+        }
+        *total += part.count;
+        self.accounts[part.event.index()].totals.total += part.count;
+        self.timeline.interval(&part, &self.lanes)
+    }
+
+    pub fn undrawn(&mut self, series: &mut Series, undrawn: Undrawn) -> Result<()> {
+        let Some(total) = series.total.as_mut().filter(|_| self.lanes.selector.keeps_time(undrawn.time)) else {
+            return Ok(());
+        };
+        *total += undrawn.count;
+        let totals = &mut self.accounts[undrawn.event.index()].totals;
+        totals.total += undrawn.count;
+        totals.undrawn += undrawn.count;
+        self.timeline.undrawn(&undrawn, &self.lanes)
+    }
+
+    /// Adds a reading to its event's summary. One with an odd time counts too, though it is not drawn.
+    pub fn summarize_reading(&mut self, id: EventId, time: Nanos, value: u64) {
+        let account = &mut self.accounts[id.index()];
+        account.totals.status = Status::Counted;
+        account.totals.samples += 1;
+        let readings = account.totals.readings.get_or_insert(Readings { last: value, min: value, max: value });
+        (readings.min, readings.max) = (readings.min.min(value), readings.max.max(value));
+        if time >= account.last_reading_at {
+            (readings.last, account.last_reading_at) = (value, time);
+        }
+    }
+
+    pub fn reading(&mut self, series: &Series, time: Nanos, value: u64) -> Result<()> {
+        self.spans(time..time);
+        if !self.lanes.selector.keeps_time(Some(time)) {
+            return Ok(());
+        }
+        self.timeline.reading(series.event, series.lane, time, value, &self.lanes)
+    }
+
+    /// Reports the part of a flaw that lies in the window, and returns whether there is one.
+    pub fn flaw(&mut self, flaw: Flaw) -> Result<bool> {
+        let window = self.lanes.selector.window();
+        let span = flaw.span.start.max(window.start)..flaw.span.end.min(window.end).min(i64::MAX as Nanos);
+        let is_inside = span.start <= span.end;
+        if is_inside {
+            self.timeline.flaw(&Flaw { span, ..flaw }, &self.lanes)?;
+        }
+        Ok(is_inside)
+    }
+
+    #[cold]
+    pub fn odd(&mut self, oddity: Oddity, series: &Series, time: Nanos) {
+        let tally = oddity.tally(&mut self.diagnostics);
+        *tally += 1;
+        if *tally == 1 {
+            let (name, meaning) = oddity.name_and_meaning();
+            let (place, event) = (self.lanes.get(series.lane).title(), self.event(series.event).label());
+            self.notes
+                .push(Note::warning(format!("{name} timestamp: {place} {event} at {} {meaning}", exact_time(time))));
+        }
+    }
+
+    pub fn end_run(&mut self, run: &Run) -> Result<()> {
+        let selector = &self.lanes.selector;
+        let windowed = self
+            .run_span
+            .as_ref()
+            .map(|span| span.end.min(selector.window().end).saturating_sub(span.start.max(selector.window().start)));
+        // One timestamp is no duration.
+        let measured = windowed.filter(|&length| length > 0);
+        let elapsed = if selector.has_window() { measured } else { run.elapsed.or(measured) };
+        self.runs.push(Run { elapsed, ..run.clone() });
+        if let Some(span) = self.run_span.take() {
+            extend(&mut self.span, span);
+        }
+        for account in &mut self.accounts {
+            let totals = &mut account.totals;
+            let counted =
+                std::mem::take(&mut account.counted_in_run).then_some(totals.total - account.total_before_run);
+            totals.per_run.push(counted.or(silent_run(&totals.event)));
+            account.total_before_run = totals.total;
+        }
+        self.timeline.run_end()
+    }
+
+    /// Adds the closing warnings, which give each oddity's number.
+    pub fn sum_up_notes(&mut self) {
+        for oddity in [Oddity::Backwards, Oddity::Empty, Oddity::Late] {
+            let number = *oddity.tally(&mut self.diagnostics);
+            if number > 0 {
+                let noun = format!("{} timestamp", oddity.name_and_meaning().0);
+                self.notes.push(Note::warning(format!("{} in all", counted(number, &noun))));
+            }
+        }
+        let Diagnostics { lost_records, throttled, .. } = self.diagnostics;
+        if lost_records > 0 {
+            let lost = counted(lost_records, "record");
+            self.notes.push(Note::warning(format!(
+                "the recorder lost {lost}, so sampled totals are too low; use a larger buffer (-m) or sample less often"
+            )));
+        }
+        if throttled > 0 {
+            let times = counted(throttled, "time");
+            self.notes.push(Note::warning(format!(
+                "the kernel throttled sampling {times}, so sampled totals are too low; sample less often"
+            )));
+        }
+    }
+}
+
+/// An event's total in a run that has no count of it.
+fn silent_run(event: &Event) -> Option<u64> {
+    (event.status_if_silent == Status::Counted).then_some(0)
+}
+
+#[inline]
+fn extend(whole: &mut Option<Range<Nanos>>, span: Range<Nanos>) {
+    match whole {
+        Some(whole) => *whole = whole.start.min(span.start)..whole.end.max(span.end),
+        None => *whole = Some(span),
+    }
+}

@@ -1,0 +1,115 @@
+//! Every event's sum in each bucket of time, for ranking the moments of a run.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::share::Buckets;
+use super::{Flaw, Interval, Lanes, Timeline, Undrawn};
+use crate::record::{Event, EventId, Nanos};
+use crate::{Error, Result};
+
+/// At about 100 bytes each, and far more than anyone reads.
+const MAX_MOMENTS: usize = 1_000_000;
+
+/// A [`Timeline`] that sums all lanes into buckets, counted from the recording's beginning.
+#[derive(Debug)]
+pub struct Moments {
+    width: Nanos,
+    /// Each selected event's position among the selected events.
+    columns: Vec<usize>,
+    selected: usize,
+    moments: BTreeMap<u64, Moment>,
+}
+
+/// One bucket.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Moment {
+    /// The bucket, counted from the recording's beginning. The first and last may reach past the recording.
+    pub span: Range<Nanos>,
+    /// One entry for each of [`Tracked::events`](super::Tracked::events).
+    pub counts: Vec<MomentCount>,
+    /// Whether records were lost, or an event throttled or not counted, in it.
+    pub flawed: bool,
+}
+
+/// One event in one bucket.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct MomentCount {
+    /// Its whole share, with undrawn counts at their own time. Over all buckets these add up to the total.
+    pub count: u64,
+    /// Its intervals' exact share, which is the one to form ratios from.
+    pub amount: f64,
+    /// The samples behind `amount`.
+    pub samples: f64,
+}
+
+impl Moments {
+    /// Buckets of `width` nanoseconds, or of 1 if that is 0.
+    pub fn new(width: Nanos) -> Self {
+        Moments { width: width.max(1), columns: Vec::new(), selected: 0, moments: BTreeMap::new() }
+    }
+
+    /// The buckets that anything fell in, in order of time.
+    pub fn into_moments(self) -> Vec<Moment> {
+        let padded = |mut moment: Moment| {
+            moment.counts.resize(self.selected, MomentCount::default());
+            moment
+        };
+        self.moments.into_values().map(padded).collect()
+    }
+
+    fn buckets(&self, lanes: &Lanes) -> Buckets {
+        Buckets { begin: lanes.begin(), width: self.width }
+    }
+
+    fn moment(&mut self, number: u64) -> Result<&mut Moment> {
+        if self.moments.len() > MAX_MOMENTS {
+            return Err(Error::Usage(format!(
+                "--bucket cuts it into more than {MAX_MOMENTS} moments, which is the limit; widen it"
+            )));
+        }
+        let span = Buckets { begin: 0, width: self.width }.span_of(number);
+        Ok(self.moments.entry(number).or_insert(Moment { span, counts: Vec::new(), flawed: false }))
+    }
+
+    fn cell(&mut self, number: u64, event: EventId) -> Result<&mut MomentCount> {
+        let (column, selected) = (self.columns[event.index()], self.selected);
+        let counts = &mut self.moment(number)?.counts;
+        counts.resize(selected, MomentCount::default());
+        Ok(&mut counts[column])
+    }
+}
+
+impl Timeline for Moments {
+    fn event(&mut self, id: EventId, _: &Event) {
+        self.columns.resize(id.index() + 1, self.selected);
+        self.selected += 1;
+    }
+
+    fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
+        for (number, part) in self.buckets(lanes).cut(*interval)? {
+            let cell = self.cell(number, part.event)?;
+            *cell = MomentCount {
+                count: cell.count + part.count,
+                amount: cell.amount + part.amount,
+                samples: cell.samples + part.samples,
+            };
+        }
+        Ok(())
+    }
+
+    fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
+        if let Some(time) = undrawn.time {
+            let number = self.buckets(lanes).touched_by(&(time..time))?.start;
+            self.cell(number, undrawn.event)?.count += undrawn.count;
+        }
+        Ok(())
+    }
+
+    fn flaw(&mut self, flaw: &Flaw, lanes: &Lanes) -> Result<()> {
+        for number in self.buckets(lanes).touched_by(&flaw.span)? {
+            self.moment(number)?.flawed = true;
+        }
+        Ok(())
+    }
+}

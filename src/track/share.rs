@@ -1,0 +1,87 @@
+//! Shares a count out by time, without losing the remainder.
+
+use std::ops::Range;
+
+use super::Interval;
+use crate::record::{Nanos, Timing};
+use crate::{Error, Result};
+
+/// At a few dozen bytes each, more would make gigabytes of one track.
+const MAX_BUCKETS: u64 = 50_000_000;
+
+/// The whole occurrences that fall in `part` when `count` is spread evenly over `0..length`.
+/// Adjoining parts add up to what they would get as one.
+fn whole_share(count: u64, part: &Range<Nanos>, length: Nanos) -> u64 {
+    let before = |time: Nanos| (u128::from(count) * u128::from(time) / u128::from(length)) as u64;
+    before(part.end) - before(part.start)
+}
+
+impl Interval {
+    /// What falls within `span`, if anything does.
+    #[inline]
+    pub(crate) fn within(&self, span: &Range<Nanos>) -> Option<Interval> {
+        if span.start <= self.start && self.end <= span.end {
+            return Some(*self);
+        }
+        let (start, end) = (self.start.max(span.start), self.end.min(span.end));
+        if start >= end {
+            return None;
+        }
+        let (part, length) = (start - self.start..end - self.start, self.end - self.start);
+        let fraction = (end - start) as f64 / length as f64;
+        let share = |count: u64| whole_share(count, &part, length);
+        Some(Interval {
+            start,
+            end,
+            count: share(self.count),
+            amount: self.amount * fraction,
+            samples: self.samples * fraction,
+            timing: self.timing.map(|timing| Timing { enabled: share(timing.enabled), running: share(timing.running) }),
+            ..*self
+        })
+    }
+
+    /// Adds the counts of `other`, leaving the times as they are.
+    pub(crate) fn absorb(&mut self, other: &Interval) {
+        self.count += other.count;
+        self.amount += other.amount;
+        self.samples += other.samples;
+        if let Some(timing) = other.timing {
+            self.timing.get_or_insert_default().add(timing);
+        }
+    }
+}
+
+/// Buckets of one width, one of which starts at the recording's beginning.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Buckets {
+    pub begin: Nanos,
+    pub width: Nanos,
+}
+
+impl Buckets {
+    /// The numbers of the buckets that `span` touches. Anything before the beginning is in bucket 0.
+    pub fn touched_by(&self, span: &Range<Nanos>) -> Result<Range<u64>> {
+        let number = |time: Nanos| time.saturating_sub(self.begin) / self.width;
+        let last = number(span.end.saturating_sub(1).max(span.start));
+        if last >= MAX_BUCKETS {
+            return Err(Error::Usage(format!(
+                "--bucket cuts it into more than {MAX_BUCKETS} buckets, which is the limit; widen it"
+            )));
+        }
+        Ok(number(span.start)..last + 1)
+    }
+
+    pub fn span_of(&self, number: u64) -> Range<Nanos> {
+        let start = self.begin + number * self.width;
+        start..start.saturating_add(self.width)
+    }
+
+    /// The parts of `interval`, each with its bucket's number.
+    pub fn cut(self, interval: Interval) -> Result<impl Iterator<Item = (u64, Interval)>> {
+        Ok(self.touched_by(&(interval.start..interval.end))?.filter_map(move |number| {
+            let span = self.span_of(number);
+            Some((number, interval.within(&(if number == 0 { 0 } else { span.start }..span.end))?))
+        }))
+    }
+}

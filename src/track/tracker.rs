@@ -1,0 +1,344 @@
+//! Routes each record to its series.
+
+use rustc_hash::FxHashMap;
+
+use super::lanes::Source;
+use super::ledger::{Ledger, Oddity};
+use super::series::Series;
+use super::{Flaw, FlawKind, Lanes, Timeline, TrackOptions, Tracked, Undrawn};
+use crate::record::{
+    About, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Status, Timing, Wants,
+};
+use crate::select::Selector;
+use crate::{Error, Result};
+
+/// 100,000 threads with 20 events each. Every series takes about 300 bytes.
+const MAX_SERIES: usize = 2_000_000;
+
+/// Turns the records of one recording into intervals for a [`Timeline`], and into totals.
+pub struct EventTracker<T = ()> {
+    ledger: Ledger<T>,
+    series: Vec<Series>,
+    index: FxHashMap<(Source, EventId), u32>,
+    /// The series of each place, for records that concern all its events.
+    by_source: FxHashMap<Source, Vec<u32>>,
+    /// The series that took the latest count, which usually takes the next.
+    recent: Option<(Source, EventId, u32)>,
+    about: About,
+    keeps_every_interval: bool,
+    measured_from: Option<Nanos>,
+    measured_to: Option<Nanos>,
+    run_is_open: bool,
+    complete: bool,
+}
+
+impl<T: Timeline> EventTracker<T> {
+    /// A tracker that reports to `timeline`.
+    pub fn new(options: TrackOptions, timeline: T) -> Self {
+        let mut selector = Selector::new(options.selection);
+        selector.begin_at(options.measured_from);
+        EventTracker {
+            ledger: Ledger::new(timeline, Lanes::new(options.by, selector)),
+            series: Vec::new(),
+            index: FxHashMap::default(),
+            by_source: FxHashMap::default(),
+            recent: None,
+            about: About::default(),
+            keeps_every_interval: options.bucket == Some(0),
+            measured_from: options.measured_from,
+            measured_to: options.measured_to,
+            run_is_open: false,
+            complete: true,
+        }
+    }
+
+    /// The timeline, and the selector that has observed every record so far.
+    #[inline]
+    pub(crate) fn parts(&mut self) -> (&mut T, &mut Selector) {
+        (&mut self.ledger.timeline, &mut self.ledger.lanes.selector)
+    }
+
+    /// Closes every series, and gives the totals and the timeline.
+    pub fn finish(mut self) -> Result<(Tracked, T)> {
+        if self.run_is_open {
+            self.end_run(&Run::default())?;
+        }
+        self.ledger.sum_up_notes();
+        let Ledger { timeline, lanes, mut accounts, diagnostics, notes, runs, span, .. } = self.ledger;
+        let selector = &lanes.selector;
+        if !accounts.is_empty() {
+            selector.check(span.as_ref().map(|span| span.end))?;
+        }
+        let all_lanes = lanes.all();
+        self.series.sort_by_key(|series| {
+            (all_lanes[series.lane.index()].split, all_lanes[series.lane.index()].rank, series.lane.0)
+        });
+        for series in &self.series {
+            let Some(total) = series.total.filter(|&total| total > 0 || !selector.has_window()) else { continue };
+            let per_lane = &mut accounts[series.event.index()].totals.per_lane;
+            match per_lane.last_mut() {
+                Some((lane, sum)) if *lane == series.lane.index() => *sum += total,
+                _ => per_lane.push((series.lane.index(), total)),
+            }
+        }
+        let kept = |id: &usize| selector.keeps_event(EventId(*id as u32));
+        // Dropping events renumbers the rest.
+        let ids: Vec<usize> = (0..accounts.len()).filter(kept).collect();
+        let renumber =
+            |(id, stddev): (EventId, f64)| Some((EventId(ids.binary_search(&id.index()).ok()? as u32), stddev));
+        let runs = runs
+            .into_iter()
+            .map(|run| Run { relative_stddev: run.relative_stddev.into_iter().filter_map(renumber).collect(), ..run });
+        let tracked = Tracked {
+            about: self.about,
+            events: accounts
+                .into_iter()
+                .enumerate()
+                .filter(|(id, _)| kept(id))
+                .map(|(_, account)| account.totals)
+                .collect(),
+            lanes: all_lanes,
+            runs: runs.collect(),
+            begin: selector.begin(),
+            span: span.map(|span| span.start.max(selector.window().start)..span.end.min(selector.window().end)),
+            diagnostics,
+            notes,
+            complete: self.complete,
+        };
+        Ok((tracked, timeline))
+    }
+
+    #[inline]
+    fn series_of(&mut self, source: Source, event: EventId) -> Result<usize> {
+        let index = match self.recent {
+            Some((recent_source, recent_event, index)) if (recent_source, recent_event) == (source, event) => index,
+            _ => match self.index.get(&(source, event)) {
+                Some(&index) => index,
+                None => self.add_series(source, event)?,
+            },
+        };
+        self.recent = Some((source, event, index));
+        Ok(index as usize)
+    }
+
+    #[cold]
+    fn add_series(&mut self, source: Source, event: EventId) -> Result<u32> {
+        if self.series.len() == MAX_SERIES {
+            return Err(Error::Unusable(format!(
+                "it has more than {MAX_SERIES} pairs of an event and a CPU or thread, which is the limit"
+            )));
+        }
+        let joining = if self.keeps_every_interval { Method::Counted } else { self.ledger.event(event).method };
+        let start = self.measured_from.filter(|_| self.ledger.runs.is_empty());
+        let index = self.series.len() as u32;
+        self.series.push(Series::new(event, self.ledger.lanes.lane_of(source)?, joining, start));
+        self.index.insert((source, event), index);
+        self.by_source.entry(source).or_default().push(index);
+        Ok(index)
+    }
+
+    #[inline]
+    fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
+        self.run_is_open = true;
+        let source = self.ledger.lanes.source_of(origin);
+        let selector = &mut self.ledger.lanes.selector;
+        let (is_selected, in_window) = (selector.keeps_place(origin), selector.keeps_time(origin.time));
+        let is_late = self.is_late(origin);
+        for count in counts {
+            if !self.ledger.lanes.selector.keeps_event(count.event) {
+                continue;
+            }
+            let index = self.series_of(source, count.event)?;
+            let (series, account) = (&mut self.series[index], &mut self.ledger.accounts[count.event.index()]);
+            // Another thread's count still marks where this one's interval starts.
+            let blank;
+            let count = if is_selected {
+                count
+            } else {
+                blank =
+                    Count { amount: 0, is_sample: false, timing: count.timing.map(|_| Timing::default()), ..*count };
+                &blank
+            };
+            let totals = &mut account.totals;
+            account.arrived = account.arrived.checked_add(count.amount).ok_or_else(|| overflow(&totals.event.name))?;
+            if is_late {
+                totals.excluded += count.amount;
+                self.ledger.odd(Oddity::Late, series, origin.time.unwrap_or(0));
+                continue;
+            }
+            if is_selected {
+                series.total.get_or_insert(0);
+                (totals.status, account.counted_in_run) = (Status::Counted, true);
+            }
+            if in_window {
+                totals.samples += u64::from(count.is_sample);
+                if let Some(timing) = count.timing {
+                    totals.timing.get_or_insert_default().add(timing);
+                }
+            }
+            match origin.time {
+                Some(time) => series.count(time, count, &mut self.ledger)?,
+                None => {
+                    let undrawn = Undrawn {
+                        event: count.event,
+                        lane: series.lane,
+                        time: None,
+                        count: count.amount,
+                        is_total: false,
+                    };
+                    self.ledger.undrawn(series, undrawn)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_late(&self, origin: &Origin) -> bool {
+        self.measured_to.is_some() && origin.time > self.measured_to
+    }
+
+    fn value(&mut self, origin: &Origin, event: EventId, value: u64) -> Result<()> {
+        self.run_is_open = true;
+        let selector = &mut self.ledger.lanes.selector;
+        if !(selector.keeps_event(event) && selector.keeps_place(origin)) {
+            return Ok(());
+        }
+        let index = self.series_of(self.ledger.lanes.source_of(origin), event)?;
+        if self.is_late(origin) {
+            self.ledger.odd(Oddity::Late, &self.series[index], origin.time.unwrap_or(0));
+            return Ok(());
+        }
+        if self.ledger.lanes.selector.keeps_time(origin.time) {
+            self.ledger.summarize_reading(event, origin.time.unwrap_or(0), value);
+        }
+        origin.time.map_or(Ok(()), |time| self.series[index].read(time, value, &mut self.ledger))
+    }
+
+    fn not_counted(&mut self, origin: &Origin, event: EventId, enabled: Nanos) -> Result<()> {
+        self.run_is_open = true;
+        if let Some(time) = origin.time {
+            self.ledger.spans(time..time);
+        }
+        if !self.ledger.lanes.selector.keeps(origin, event) || enabled == 0 {
+            return Ok(());
+        }
+        self.ledger.accounts[event.index()].totals.timing.get_or_insert_default().add(Timing { enabled, running: 0 });
+        let index = self.series_of(self.ledger.lanes.source_of(origin), event)?;
+        let series = &mut self.series[index];
+        if let Some(time) = origin.time {
+            let span = series.latest().unwrap_or(self.ledger.lanes.begin()).min(time)..time;
+            series.close(&mut self.ledger)?;
+            self.ledger.flaw(Flaw { kind: FlawKind::NotCounted, event: Some(event), lane: series.lane, span })?;
+        }
+        Ok(())
+    }
+
+    fn switch(&mut self, origin: &Origin, on_cpu: bool, cpu_wide: bool) {
+        let Some(time) = origin.time else { return };
+        // The idle task has one id on all CPUs, so its switches say nothing of its series.
+        let thread = origin.task.filter(|task| task.tid > 0).map(|task| self.ledger.lanes.thread(task));
+        for source in [thread, origin.cpu.filter(|_| !cpu_wide).map(Source::Cpu)].into_iter().flatten() {
+            for &index in self.by_source.get(&source).into_iter().flatten() {
+                self.series[index as usize].switch(time, on_cpu);
+            }
+        }
+    }
+
+    fn gap(&mut self, origin: &Origin, gap: Gap) -> Result<()> {
+        let (kind, event) = match gap {
+            Gap::Overflow(lost) | Gap::Dropped(lost) => (FlawKind::Lost(lost), None),
+            Gap::Throttle { event, .. } if !self.ledger.lanes.selector.keeps_event(event) => return Ok(()),
+            Gap::Throttle { event, .. } => (FlawKind::Throttled, Some(event)),
+        };
+        let source = self.ledger.lanes.source_of(origin);
+        let mut in_window = true;
+        if let (Some(time), Ok(lane)) = (origin.time, self.ledger.lanes.lane_of(source)) {
+            let affected = self.by_source.get(&source).map_or(&[][..], Vec::as_slice);
+            let start = match gap {
+                Gap::Overflow(_) => {
+                    affected.iter().filter_map(|&index| self.series[index as usize].latest()).max().unwrap_or(time)
+                }
+                Gap::Dropped(_) => time,
+                Gap::Throttle { since, .. } => since,
+            };
+            let span = start.min(time)..time;
+            for &index in affected {
+                let series = &mut self.series[index as usize];
+                // The next reading of a counter covers the gap, but the next sample does not.
+                match (gap, self.ledger.event(series.event).method) {
+                    (Gap::Overflow(_), Method::Sampled { .. }) => series.close(&mut self.ledger)?,
+                    (Gap::Throttle { event, .. }, Method::Sampled { .. }) if event == series.event => {
+                        series.pause(span.clone())
+                    }
+                    _ => {}
+                }
+            }
+            in_window = self.ledger.flaw(Flaw { kind, event, lane, span })?;
+        }
+        let diagnostics = &mut self.ledger.diagnostics;
+        match gap {
+            _ if !in_window => {}
+            Gap::Overflow(lost) | Gap::Dropped(lost) => {
+                diagnostics.lost_records = diagnostics.lost_records.saturating_add(lost)
+            }
+            Gap::Throttle { event, .. } => {
+                diagnostics.throttled += 1;
+                self.ledger.accounts[event.index()].totals.throttles += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_run(&mut self, run: &Run) -> Result<()> {
+        self.run_is_open = false;
+        for series in &mut self.series {
+            series.close(&mut self.ledger)?;
+        }
+        self.ledger.end_run(run)
+    }
+
+    fn rare_record(&mut self, record: Record<'_>) -> Result<()> {
+        match record {
+            Record::About(about) => {
+                self.ledger.lanes.topology = about.topology.clone();
+                self.about = About { kallsyms: None, ..about.clone() };
+            }
+            Record::Event(id, event) => {
+                self.ledger.open_account(event);
+                if self.ledger.lanes.selector.keeps_event(id) {
+                    self.ledger.timeline.event(id, event);
+                }
+            }
+            Record::Group(_, split, label) => self.ledger.lanes.groups.push((split, label.into())),
+            Record::NotCounted { origin, event, enabled } => self.not_counted(origin, event, enabled)?,
+            Record::Value(origin, event, value) => self.value(origin, event, value)?,
+            Record::Switch { origin, on_cpu, cpu_wide } => self.switch(origin, on_cpu, cpu_wide),
+            Record::Gap(origin, gap) => self.gap(origin, gap)?,
+            Record::RunEnd(run) => self.end_run(run)?,
+            Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl<T: Timeline> Sink for EventTracker<T> {
+    #[inline]
+    fn record(&mut self, record: Record<'_>) -> Result<()> {
+        self.ledger.lanes.selector.observe(&record);
+        match record {
+            Record::Counts(origin, counts, _) => self.counts(origin, counts),
+            record => self.rare_record(record),
+        }
+    }
+
+    fn wants(&self) -> Wants {
+        Wants::COUNTS
+    }
+}
+
+#[cold]
+fn overflow(event: &str) -> Error {
+    Error::Unusable(format!("the counts of {event} add up to more than 64 bits hold, so the recording is corrupt"))
+}
