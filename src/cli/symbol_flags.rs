@@ -1,0 +1,37 @@
+//! The flags that say where function names come from.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use cpuperf_import::symbols::SymbolOptions;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Function names")]
+pub struct SymbolFlags {
+    /// Read no symbols, and call every address MODULE+OFFSET
+    #[arg(long, conflicts_with_all = ["symfs", "kallsyms"])]
+    no_symbols: bool,
+    /// A copy of the recorded machine's files, which recorded paths are relative to
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
+    symfs: Option<PathBuf>,
+    /// A copy of the recorded machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE", value_parser = parse_file)]
+    kallsyms: Option<PathBuf>,
+}
+
+impl SymbolFlags {
+    pub fn options(&self) -> SymbolOptions {
+        let (symfs, kallsyms) = (self.symfs.clone(), self.kallsyms.clone());
+        SymbolOptions { enabled: !self.no_symbols, symfs, kallsyms, ..SymbolOptions::default() }
+    }
+}
+
+fn parse_folder(text: &str) -> anyhow::Result<PathBuf> {
+    ensure!(std::fs::metadata(text)?.is_dir(), "it is not a folder");
+    Ok(text.into())
+}
+
+pub fn parse_file(text: &str) -> anyhow::Result<PathBuf> {
+    ensure!(std::fs::metadata(text)?.is_file(), "it is not a regular file");
+    Ok(text.into())
+}

@@ -1,0 +1,237 @@
+//! An ELF file's segments and function symbols.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use object::elf::{PF_X, PT_LOAD, SHF_EXECINSTR, STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{Architecture, Object};
+
+use super::dwarf::Dwarf;
+use super::files::open_regular;
+use super::plt::{Stubs, Target};
+
+/// Runs a function that is generic over the ELF class.
+macro_rules! for_class {
+    ($file:expr, $function:ident) => {
+        match $file.parse() {
+            Some(object::File::Elf32(elf)) => $function(&elf),
+            Some(object::File::Elf64(elf)) => $function(&elf),
+            _ => Default::default(),
+        }
+    };
+}
+
+/// An ELF file, mapped into memory.
+pub(super) struct ElfFile {
+    path: PathBuf,
+    bytes: Mmap,
+    build_id: Vec<u8>,
+}
+
+impl ElfFile {
+    pub(super) fn open(path: &Path) -> Option<Self> {
+        // SAFETY: the map is only read, by parsers that check bounds. Linkers and package managers
+        // replace a binary with a new file, which leaves a map of the old one intact.
+        let bytes = unsafe { Mmap::map(&open_regular(path)?) }.ok()?;
+        let mut file = ElfFile { path: path.into(), bytes, build_id: Vec::new() };
+        file.build_id = file.parse()?.build_id().ok().flatten().unwrap_or_default().into();
+        Some(file)
+    }
+
+    pub(super) fn parse(&self) -> Option<object::File<'_>> {
+        self.bytes.starts_with(b"\x7fELF").then(|| object::File::parse(&*self.bytes).ok())?
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn build_id(&self) -> &[u8] {
+        &self.build_id
+    }
+
+    pub(super) fn has_dwarf(&self) -> bool {
+        self.parse().is_some_and(|elf| elf.has_debug_symbols())
+    }
+
+    /// The name and the checksum of its separate debug file.
+    pub(super) fn debug_link(&self) -> Option<(PathBuf, u32)> {
+        let (name, checksum) = self.parse()?.gnu_debuglink().ok()??;
+        Some((Path::new(str::from_utf8(name).ok()?).file_name()?.into(), checksum))
+    }
+
+    /// The path and the build id of its supplementary debug file.
+    pub(super) fn supplement_link(&self) -> Option<(PathBuf, &[u8])> {
+        let (path, build_id) = self.parse()?.gnu_debugaltlink().ok()??;
+        Some((str::from_utf8(path).ok()?.into(), build_id))
+    }
+
+    pub(super) fn checksum(&self) -> u32 {
+        let mut crc = flate2::Crc::new();
+        crc.update(&self.bytes);
+        crc.sum()
+    }
+}
+
+/// A part of the file that is loaded into memory.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Segment {
+    pub(crate) address: u64,
+    pub(crate) offset: u64,
+    pub(crate) file_size: u64,
+    pub(crate) executable: bool,
+}
+
+fn segments<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Vec<Segment> {
+    let endian = elf.endian();
+    let loaded = elf.elf_program_headers().iter().filter(|header| header.p_type(endian) == PT_LOAD);
+    let segment = |header: &Elf::ProgramHeader| Segment {
+        address: header.p_vaddr(endian).into(),
+        offset: header.p_offset(endian).into(),
+        file_size: header.p_filesz(endian).into(),
+        executable: header.p_flags(endian).contains(PF_X),
+    };
+    loaded.map(segment).collect()
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Symbol {
+    start: u64,
+    end: u64,
+    /// Where its name begins in the file.
+    name: usize,
+    has_size: bool,
+    /// Global before local before weak.
+    rank: u8,
+}
+
+/// The functions of the full symbol table, or else of the dynamic one.
+#[derive(Default)]
+struct Symbols {
+    functions: Vec<Symbol>,
+    is_full: bool,
+}
+
+fn name_at(bytes: &[u8], start: usize) -> &[u8] {
+    let rest = bytes.get(start..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(0)]
+}
+
+fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Symbols {
+    let (endian, bytes, sections) = (elf.endian(), elf.data(), elf.elf_section_table());
+    let is_full = !elf.elf_symbol_table().is_empty();
+    let table = if is_full { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
+    let Ok(strings) = sections.section(table.string_section()) else { return Symbols::default() };
+    // The lowest bit of an Arm function's address selects the instruction set.
+    let address_mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
+    let function = |(index, symbol): (object::SymbolIndex, &Elf::Sym)| {
+        let is_label = symbol.st_type() == STT_NOTYPE;
+        (is_label || [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.st_type())).then_some(())?;
+        let section = sections.section(table.symbol_section(endian, symbol, index).ok()??).ok()?;
+        section.sh_flags(endian).contains(SHF_EXECINSTR).then_some(())?;
+        let name =
+            usize::try_from(strings.sh_offset(endian).into().checked_add(symbol.st_name(endian).into())?).ok()?;
+        // Arm and RISC-V mark stretches of code and data with labels such as `$x`.
+        (!is_label || !matches!(bytes.get(name)?, b'$' | b'.' | 0)).then_some(())?;
+        let (start, size) = (symbol.st_value(endian).into() & address_mask, symbol.st_size(endian).into());
+        let section_end = section.sh_addr(endian).into().saturating_add(section.sh_size(endian).into());
+        let end = if size > 0 { start.saturating_add(size) } else { section_end };
+        let rank = u8::from(symbol.st_bind() != STB_GLOBAL) + u8::from(symbol.st_bind() == STB_WEAK);
+        Some(Symbol { start, end, name, has_size: size > 0, rank })
+    };
+    let mut functions: Vec<Symbol> = table.enumerate().filter_map(function).collect();
+    functions.sort_unstable_by_key(|symbol| symbol.start);
+    // Of several names for one address, this picks the one that perf does.
+    let preference = |symbol: &Symbol| {
+        let name = name_at(bytes, symbol.name);
+        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        (!symbol.has_size, symbol.rank, underscores, Reverse(name.len()), symbol.name)
+    };
+    functions.dedup_by(|next, kept| {
+        if next.start == kept.start && preference(next) < preference(kept) {
+            *kept = *next;
+        }
+        let is_inside = kept.has_size && next.start < kept.end && next.end <= kept.end;
+        next.start == kept.start || is_inside || (kept.has_size && !next.has_size && next.start < kept.end)
+    });
+    Symbols { functions, is_full }
+}
+
+/// A program or library, with its debug information. Each table is built when it is first needed.
+pub(crate) struct Binary {
+    /// Borrows from the files below, and so is declared, and dropped, before them.
+    dwarf: OnceCell<Option<Dwarf<'static>>>,
+    file: ElfFile,
+    debug: Option<ElfFile>,
+    supplement: Option<ElfFile>,
+    segments: Vec<Segment>,
+    /// The symbols, and whether they are the debug file's.
+    symbols: OnceCell<(Symbols, bool)>,
+    stubs: OnceCell<Stubs>,
+}
+
+impl Binary {
+    pub(super) fn new(file: ElfFile, debug: Option<ElfFile>, supplement: Option<ElfFile>) -> Self {
+        let segments = for_class!(file, segments);
+        let (dwarf, symbols, stubs) = Default::default();
+        Binary { dwarf, file, debug, supplement, segments, symbols, stubs }
+    }
+
+    pub(crate) fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The address that the linker gave to the code at a file offset.
+    pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
+        self.segments.iter().filter(|segment| segment.executable).find_map(|segment| {
+            segment.address.checked_add(offset.checked_sub(segment.offset).filter(|&into| into < segment.file_size)?)
+        })
+    }
+
+    fn symbols(&self) -> (&Symbols, &[u8]) {
+        let (symbols, of_debug) = self.symbols.get_or_init(|| {
+            let full = self.debug.as_ref().map(|debug| for_class!(debug, symbols)).filter(|symbols| symbols.is_full);
+            full.map_or_else(|| (for_class!(self.file, symbols), false), |symbols| (symbols, true))
+        });
+        (symbols, &self.debug.as_ref().filter(|_| *of_debug).unwrap_or(&self.file).bytes)
+    }
+
+    /// Whether only the functions that it exports have names.
+    pub(super) fn is_stripped(&self) -> bool {
+        !self.symbols().0.is_full
+    }
+
+    /// The extent and the mangled name of the function at an address.
+    pub(super) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
+        let (Symbols { functions, .. }, bytes) = self.symbols();
+        let after = functions.partition_point(|symbol| symbol.start <= address);
+        let symbol = functions[..after].last().filter(|symbol| address < symbol.end)?;
+        let end = functions.get(after).map_or(symbol.end, |next| next.start.min(symbol.end));
+        Some((symbol.start..end, name_at(bytes, symbol.name))).filter(|(_, name)| !name.is_empty())
+    }
+
+    /// The extent of the PLT stub at an address, and the mangled name of the function that it leads to.
+    pub(super) fn stub_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
+        let stubs = self.stubs.get_or_init(|| self.file.parse().map(|elf| Stubs::of(&elf)).unwrap_or_default());
+        let (extent, target) = stubs.at(address)?;
+        let name = match target {
+            Target::Named(name) => name,
+            Target::ChosenBy(resolver) => self.function_at(*resolver)?.1,
+        };
+        Some((extent, name))
+    }
+
+    pub(super) fn dwarf(&self) -> Option<&Dwarf<'static>> {
+        let load = || {
+            let dwarf = Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref())?;
+            // SAFETY: it borrows only mapped bytes, which do not move with `self` and are unmapped after
+            // it is dropped. Its methods tie what they return to the borrow of it.
+            Some(unsafe { std::mem::transmute::<Dwarf<'_>, Dwarf<'static>>(dwarf) })
+        };
+        self.dwarf.get_or_init(load).as_ref()
+    }
+}

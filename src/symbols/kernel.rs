@@ -1,0 +1,174 @@
+//! The kernel's symbols, in the format of `/proc/kallsyms`.
+//!
+//! Each boot moves the kernel by one random distance, which a reference symbol
+//! reveals, and each loadable module by another, which nothing reveals. So a
+//! module's symbols count only if they lie where the recording saw that module.
+
+use std::io::{BufRead, Cursor};
+use std::ops::Range;
+use std::path::Path;
+
+use object::Endianness;
+use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
+use object::read::elf::NoteIterator;
+use rustc_hash::FxHashMap;
+
+use super::files::{Finder, Unnamed, open_text, same_build};
+use super::table::{NamePool, PooledName, hex_word, next_line, word};
+
+/// How far the last symbol reaches, and how far into a module its first one may be.
+const PAGE: u64 = 4096;
+
+/// What the recording says of its kernel.
+#[derive(Debug, Default)]
+pub(super) struct RecordedKernel {
+    pub(super) build_id: Vec<u8>,
+    /// A symbol's name and its recorded address.
+    pub(super) reference: Option<(String, u64)>,
+    pub(super) embedded_symbols: Option<String>,
+}
+
+/// The part of the kernel that an address was mapped to.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum KernelPart {
+    Core,
+    Loadable { name: String },
+    Unmapped,
+}
+
+struct Symbol {
+    address: u64,
+    /// `None` for data, which only ends the function before it.
+    name: Option<PooledName>,
+    /// The number of its loadable module, or 0.
+    owner: u64,
+}
+
+pub(super) struct Kallsyms {
+    /// The lines not read yet. The kernel takes 30 ms or more to print them all.
+    unread: Option<Box<dyn BufRead + Send>>,
+    symbols: Vec<Symbol>,
+    names: NamePool,
+    /// Each loadable module's number, from 1, and the lowest address of its code.
+    modules: FxHashMap<Vec<u8>, (u64, u64)>,
+    /// What to add to a recorded address in the core kernel, wrapping.
+    shift: u64,
+    /// Whether the symbols are known to be of the recorded boot.
+    same_boot: bool,
+}
+
+impl Kallsyms {
+    pub(super) fn find(finder: &Finder, kernel: &mut RecordedKernel) -> Result<Self, Unnamed> {
+        let open = |path: &Path| open_text(path).map(|file| Box::new(file) as Box<dyn BufRead + Send>);
+        let mut in_order = false;
+        let (reader, vouched_for) = if let Some(path) = &finder.options.kallsyms {
+            (open(path).ok_or(Unnamed::KallsymsUnusable)?, true)
+        } else if let Some(text) = kernel.embedded_symbols.take() {
+            (Box::new(Cursor::new(text)) as _, true)
+        } else if is_running(finder, kernel) {
+            in_order = true;
+            (open(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?, finder.is_live)
+        } else {
+            let cached = finder.cache_entries(&kernel.build_id).into_iter().find_map(|dir| open(&dir.join("kallsyms")));
+            (cached.ok_or(Unnamed::OtherKernel)?, false)
+        };
+        let mut table = Kallsyms {
+            unread: Some(reader),
+            symbols: Vec::new(),
+            names: NamePool::default(),
+            modules: FxHashMap::default(),
+            shift: 0,
+            same_boot: vouched_for,
+        };
+        let reference = kernel.reference.as_ref();
+        let is_reference = |name: &[u8]| reference.is_some_and(|(wanted, _)| wanted.as_bytes() == name);
+        let mut found = None;
+        table.read_until(|address, name| {
+            found = found.or(is_reference(name).then_some(address));
+            in_order && (found.is_some() || reference.is_none())
+        });
+        if table.symbols.is_empty() {
+            return Err(if in_order { Unnamed::KernelHidden } else { Unnamed::KallsymsUnusable });
+        }
+        match (found, reference) {
+            (Some(found), Some((_, recorded))) => table.shift = found.wrapping_sub(*recorded),
+            _ if vouched_for => {}
+            _ => return Err(Unnamed::OtherKernel),
+        }
+        // Without a build id, only an equal address shows that the kernel was not rebuilt.
+        if table.shift != 0 && kernel.build_id.is_empty() && !vouched_for {
+            return Err(Unnamed::OtherKernel);
+        }
+        table.same_boot &= table.shift == 0;
+        Ok(table)
+    }
+
+    /// Reads on until `is_enough` says so of a core symbol, or to the end.
+    fn read_until(&mut self, mut is_enough: impl FnMut(u64, &[u8]) -> bool) {
+        let Some(reader) = &mut self.unread else { return };
+        let mut line = Vec::new();
+        while next_line(reader, &mut line) {
+            // Hidden addresses are printed as 0.
+            let Some((address @ 1.., rest)) = hex_word(&line) else { continue };
+            let (kind, rest) = word(rest);
+            let (name, rest) = word(rest);
+            let is_code = matches!(kind, b"t" | b"T" | b"w" | b"W");
+            if name.is_empty() || name.starts_with(b"$") || matches!(kind, b"a" | b"A") {
+                continue;
+            }
+            let mut owner = 0;
+            if let [b'[', module @ .., b']'] = word(rest).0 {
+                let number = self.modules.len() as u64 + 1;
+                let (number, lowest) = self.modules.entry(module.into()).or_insert((number, u64::MAX));
+                *lowest = if is_code { address.min(*lowest) } else { *lowest };
+                owner = *number;
+            }
+            self.symbols.push(Symbol { address, name: is_code.then(|| self.names.add(name)), owner });
+            if owner == 0 && is_enough(address, name) {
+                return;
+            }
+        }
+        self.unread = None;
+        self.symbols.sort_by_key(|symbol| symbol.address);
+    }
+
+    /// The function at a recorded address, in a part of the kernel that was mapped at `base`.
+    pub(super) fn function_at(&mut self, part: &KernelPart, base: u64, address: u64) -> Option<(Range<u64>, &[u8])> {
+        let shift = if *part == KernelPart::Core { self.shift } else { 0 };
+        let address = address.wrapping_add(shift);
+        if self.symbols.last().is_none_or(|last| last.address <= address) || *part != KernelPart::Core {
+            self.read_until(|read, _| read > address && *part == KernelPart::Core);
+        }
+        let after = self.symbols.partition_point(|symbol| symbol.address <= address);
+        let start = self.symbols[..after].last()?.address;
+        // Of several names for one address, perf shows the last.
+        let mut aliases = self.symbols[..after].iter().rev().take_while(|symbol| symbol.address == start);
+        let symbol = aliases.find(|symbol| symbol.name.is_some())?;
+        let next = self.symbols.get(after).filter(|next| next.owner == symbol.owner);
+        let end = next.map_or((start | (PAGE - 1)).saturating_add(PAGE), |next| next.address);
+        let belongs = match part {
+            KernelPart::Core => symbol.owner == 0 || self.same_boot,
+            KernelPart::Loadable { name } => self.modules.get(name.as_bytes()).is_some_and(|&(number, lowest)| {
+                number == symbol.owner && (self.same_boot || lowest.wrapping_sub(base) < PAGE)
+            }),
+            KernelPart::Unmapped => self.same_boot,
+        };
+        let name = self.names.get(symbol.name?);
+        let ends_text = matches!(name, b"_etext" | b"_einittext");
+        (belongs && address < end && !ends_text).then_some((start.wrapping_sub(shift)..end.wrapping_sub(shift), name))
+    }
+}
+
+/// Whether the recorded kernel is the build that this machine runs.
+fn is_running(finder: &Finder, kernel: &RecordedKernel) -> bool {
+    if finder.is_live || kernel.build_id.is_empty() {
+        return finder.is_live || (finder.is_this_machine() && finder.is_this_release());
+    }
+    let notes = std::fs::read("/sys/kernel/notes").unwrap_or_default();
+    let notes = NoteIterator::<FileHeader64<Endianness>>::new(Endianness::default(), 4, &notes);
+    notes.into_iter().flatten().map_while(Result::ok).any(|note| {
+        note.name() == b"GNU"
+            && note.n_type(Endianness::default()) == NT_GNU_BUILD_ID
+            && same_build(&kernel.build_id, note.desc())
+    })
+}

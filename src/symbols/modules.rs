@@ -1,0 +1,75 @@
+//! The files and other bodies of code that a recording mentions.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::kernel::KernelPart;
+
+/// Names a module of one [`super::Symbolizer`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ModuleIndex(u32);
+
+impl ModuleIndex {
+    /// Holds every address that no mapping covers, at an offset equal to the address.
+    pub(crate) const UNKNOWN: ModuleIndex = ModuleIndex(0);
+    /// The same for the kernel's addresses.
+    pub(crate) const UNKNOWN_KERNEL: ModuleIndex = ModuleIndex(1);
+}
+
+/// A place in the code, which is the same in every process that maps it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Location {
+    pub(crate) module: ModuleIndex,
+    /// The offset in the file, or from the start of the kernel or its module. Otherwise the address.
+    pub(crate) offset: u64,
+}
+
+impl Location {
+    /// Whether no mapping covers it.
+    pub(crate) fn is_unmapped(self) -> bool {
+        self.module <= ModuleIndex::UNKNOWN_KERNEL
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Unknown,
+    File,
+    Generated { pid: i32 },
+    Kernel { part: KernelPart, base: u64 },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Module {
+    pub(crate) path: String,
+    pub(crate) build_id: Vec<u8>,
+    pub(super) kind: Kind,
+}
+
+impl Module {
+    pub(super) fn made_up(path: &str, kind: Kind) -> Self {
+        Module { path: path.into(), build_id: Vec::new(), kind }
+    }
+
+    /// The last part of its path.
+    pub(crate) fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+}
+
+pub(super) struct Modules(IndexSet<Module, FxBuildHasher>);
+
+impl Modules {
+    pub(super) fn new() -> Self {
+        let unknown_kernel = Module::made_up("[kernel]", Kind::Kernel { part: KernelPart::Unmapped, base: 0 });
+        Modules([Module::made_up("[unknown]", Kind::Unknown), unknown_kernel].into_iter().collect())
+    }
+
+    pub(super) fn add(&mut self, module: Module) -> ModuleIndex {
+        ModuleIndex(self.0.insert_full(module).0 as u32)
+    }
+
+    pub(super) fn get(&self, index: ModuleIndex) -> &Module {
+        &self.0[index.0 as usize]
+    }
+}

@@ -1,0 +1,90 @@
+//! The stubs through which a file calls into libraries. No symbol table lists them.
+
+use std::ops::Range;
+
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use rustc_hash::FxHashMap;
+
+/// Where a stub leads.
+#[derive(Debug)]
+pub(super) enum Target {
+    Named(Vec<u8>),
+    /// To the variant of a function that the resolver at this address picks.
+    ChosenBy(u64),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Stubs {
+    /// Each stub's extent, and the address of the slot that it jumps through. Sorted.
+    stubs: Vec<(Range<u64>, u64)>,
+    slots: FxHashMap<u64, Target>,
+}
+
+impl Stubs {
+    pub(super) fn of(elf: &object::File<'_>) -> Self {
+        let mut stubs = match elf.architecture() {
+            Architecture::X86_64 => decoded(elf),
+            _ => in_slot_order(elf).unwrap_or_default(),
+        };
+        stubs.sort_unstable_by_key(|(extent, _)| extent.start);
+        let used: rustc_hash::FxHashSet<u64> = stubs.iter().map(|(_, slot)| *slot).collect();
+        let symbols = elf.dynamic_symbol_table();
+        let relocations = elf.dynamic_relocations().into_iter().flatten().filter(|(slot, _)| used.contains(slot));
+        let slots = relocations.filter_map(|(slot, relocation)| {
+            let target = match relocation.target() {
+                RelocationTarget::Symbol(index) => {
+                    Target::Named(symbols.as_ref()?.symbol_by_index(index).ok()?.name_bytes().ok()?.into())
+                }
+                _ => Target::ChosenBy(relocation.addend() as u64),
+            };
+            Some((slot, target))
+        });
+        Stubs { slots: slots.collect(), stubs }
+    }
+
+    pub(super) fn at(&self, address: u64) -> Option<(Range<u64>, &Target)> {
+        let after = self.stubs.partition_point(|(extent, _)| extent.start <= address);
+        let (extent, slot) = self.stubs[..after].last().filter(|(extent, _)| extent.contains(&address))?;
+        Some((extent.clone(), self.slots.get(slot)?))
+    }
+}
+
+/// Linkers lay x86-64 stubs out in many ways, but each is a `jmp *slot(%rip)` after optional prefixes.
+fn decoded(elf: &object::File<'_>) -> Vec<(Range<u64>, u64)> {
+    const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+    let mut stubs = Vec::new();
+    for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
+        let Some(section) = elf.section_by_name(name) else { continue };
+        let code = section.data().unwrap_or_default();
+        let size = if name == ".plt.got" && !code.starts_with(ENDBR64) { 8 } else { 16 };
+        for (index, stub) in code.chunks_exact(size).enumerate() {
+            let jump = stub.strip_prefix(ENDBR64).unwrap_or(stub);
+            if let [0xff, 0x25, a, b, c, d, rest @ ..] | [0xf2, 0xff, 0x25, a, b, c, d, rest @ ..] = jump {
+                let start = section.address().wrapping_add((index * size) as u64);
+                let after_jump = start.wrapping_add((size - rest.len()) as u64);
+                let slot = after_jump.wrapping_add_signed(i32::from_le_bytes([*a, *b, *c, *d]).into());
+                stubs.push((start..start.wrapping_add(size as u64), slot));
+            }
+        }
+    }
+    stubs
+}
+
+/// Elsewhere, stubs of one size follow a header in the order of their slots. Any other layout gets no names.
+fn in_slot_order(elf: &object::File<'_>) -> Option<Vec<(Range<u64>, u64)>> {
+    let (header, size, reserved_slots) = match elf.architecture() {
+        Architecture::Aarch64 => (32, 16, 3),
+        Architecture::Arm => (20, 12, 3),
+        Architecture::I386 => (16, 16, 3),
+        Architecture::Riscv64 => (32, 16, 2),
+        _ => return None,
+    };
+    let word = if elf.is_64() { 8 } else { 4 };
+    let (code, table) = (elf.section_by_name(".plt")?, elf.section_by_name(".got.plt")?);
+    let count = (table.data().ok()?.len() as u64 / word).checked_sub(reserved_slots)?;
+    let stub = |index: u64| {
+        let start = code.address().wrapping_add(header + index * size);
+        (start..start.wrapping_add(size), table.address().wrapping_add((reserved_slots + index) * word))
+    };
+    (code.size() == header + count * size).then(|| (0..count).map(stub).collect())
+}

@@ -1,0 +1,131 @@
+//! Follows what each process has mapped, through forks, execs and exits.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::ModuleIndex;
+use super::ranges::RangeMap;
+use crate::record::Task;
+
+/// A process is still sampled while the kernel tears it down, so this many ended ones are remembered.
+const ENDED_PROCESSES_KEPT: usize = 1024;
+
+/// What a range of addresses holds.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Region {
+    /// Part of a module. An address less `bias`, wrapping, is an offset in it.
+    Module { module: ModuleIndex, bias: u64 },
+    /// Code that this process generated.
+    Generated { pid: i32 },
+}
+
+/// Names one state of an address space: under equal layouts, an address means the same code.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Layout(u64);
+
+#[derive(Debug, Clone, Default)]
+struct Space {
+    /// Shared with forked children until either side maps something.
+    regions: Arc<RangeMap<Region>>,
+    version: u32,
+}
+
+#[derive(Debug, Default)]
+struct Process {
+    space: Space,
+    threads: FxHashSet<i32>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Spaces {
+    kernel: Space,
+    processes: FxHashMap<i32, Process>,
+    ended: VecDeque<i32>,
+    versions: u32,
+}
+
+impl Spaces {
+    /// Adds a region to a process, or with `None` to the kernel.
+    pub(super) fn map(&mut self, pid: Option<i32>, range: Range<u64>, region: Region) {
+        self.versions = self.versions.wrapping_add(1);
+        let space = match pid {
+            Some(pid) => &mut self.processes.entry(pid).or_default().space,
+            None => &mut self.kernel,
+        };
+        Arc::make_mut(&mut space.regions).insert(range, region);
+        space.version = self.versions;
+    }
+
+    pub(super) fn add_thread(&mut self, task: Task) {
+        self.processes.entry(task.pid).or_default().threads.insert(task.tid);
+    }
+
+    pub(super) fn exec(&mut self, task: Task) {
+        self.processes.remove(&task.pid);
+        self.add_thread(task);
+    }
+
+    pub(super) fn fork(&mut self, parent: Task, child: Task) {
+        if child.pid != parent.pid && child.pid == child.tid {
+            let space = self.processes.get(&parent.pid).map(|parent| parent.space.clone()).unwrap_or_default();
+            self.processes.insert(child.pid, Process { space, ..Process::default() });
+        }
+        self.add_thread(child);
+    }
+
+    pub(super) fn exit(&mut self, task: Task) {
+        let Some(process) = self.processes.get_mut(&task.pid) else { return };
+        let was_known = process.threads.remove(&task.tid);
+        if !process.threads.is_empty() || !(was_known || task.pid == task.tid) {
+            return;
+        }
+        self.ended.push_back(task.pid);
+        // The id may have gone to a new process since.
+        if self.ended.len() > ENDED_PROCESSES_KEPT
+            && let Some(oldest) = self.ended.pop_front()
+            && self.processes.get(&oldest).is_some_and(|process| process.threads.is_empty())
+        {
+            self.processes.remove(&oldest);
+        }
+    }
+
+    #[inline]
+    pub(super) fn layout(&self, pid: Option<i32>) -> Layout {
+        let user = pid.and_then(|pid| self.processes.get(&pid)).map_or(0, |process| process.space.version);
+        Layout(u64::from(self.kernel.version) << 32 | u64::from(user))
+    }
+
+    pub(super) fn in_process(&self, pid: Option<i32>, address: u64) -> Option<Region> {
+        self.processes.get(&pid?)?.space.regions.get(address)
+    }
+
+    pub(super) fn in_kernel(&self, address: u64) -> Option<Region> {
+        self.kernel.regions.get(address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ended_processes_are_forgotten_but_not_one_whose_thread_lives() {
+        let mut spaces = Spaces::default();
+        let (shell, worker) = (Task { pid: 1, tid: 1 }, Task { pid: 1, tid: 2 });
+        spaces.exec(shell);
+        spaces.map(Some(1), 10..20, Region::Generated { pid: 1 });
+        spaces.fork(shell, worker);
+        spaces.exit(shell);
+        for pid in 10..10_000 {
+            let child = Task { pid, tid: pid };
+            spaces.fork(worker, child);
+            spaces.exit(child);
+            assert!(spaces.in_process(Some(pid), 15).is_some(), "samples may follow the exit");
+        }
+        assert_eq!(spaces.processes.len(), ENDED_PROCESSES_KEPT + 1);
+        assert!(spaces.in_process(Some(1), 15).is_some());
+    }
+}
