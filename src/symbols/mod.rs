@@ -5,21 +5,28 @@
 //! is used only if it is known to be the recorded one; every other address is
 //! called `module+0xoffset`, and [`Symbolizer::notes`] says why.
 
+mod cache;
 mod dwarf;
 mod elf;
 mod files;
 mod kernel;
 mod modules;
+mod observer;
 mod plt;
 mod ranges;
 mod spaces;
 mod stacks;
 mod symbolizer;
 mod table;
+mod totals;
 
+pub(crate) use cache::Cache;
 pub(crate) use modules::{Location, ModuleIndex};
+pub(crate) use observer::Observer;
+pub(crate) use spaces::Layout;
 pub use stacks::{Definition, FrameId, ModuleId, StackId, Stacks};
 pub use symbolizer::Symbolizer;
+pub use totals::{CodeRow, CodeShare, CodeSplit, CodeTable, CodeTotals};
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

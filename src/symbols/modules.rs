@@ -53,8 +53,13 @@ impl Module {
 
     /// The last part of its path.
     pub(crate) fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or(&self.path)
+        file_name(&self.path)
     }
+}
+
+/// The last part of a path of the recorded machine.
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 pub(super) struct Modules(IndexSet<Module, FxBuildHasher>);

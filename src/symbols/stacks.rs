@@ -224,8 +224,7 @@ impl Stacks {
             self.last_module
         });
         symbolizer.inlined(location, &mut self.names);
-        let function = symbolizer.function(location);
-        self.names.push(function.map_or_else(|| symbolizer.nameless(location).into(), |function| function.name));
+        self.names.push(symbolizer.name(location));
         let first = self.last_frame + 1;
         for name in self.names.drain(..).rev() {
             self.last_frame += 1;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::elf::Binary;
 use super::files::{Finder, Unnamed};
 use super::kernel::{Kallsyms, KernelPart, RecordedKernel};
-use super::modules::{Kind, Module, Modules};
+use super::modules::{Kind, Module, Modules, file_name};
 use super::spaces::{Layout, Region, Spaces};
 use super::table::JitMap;
 use super::{Location, ModuleIndex, SymbolOptions};
@@ -116,7 +116,7 @@ impl Symbolizer {
                 (KERNEL, KernelPart::Core)
             }
             None => {
-                let file = mapping.path.rsplit('/').next().unwrap_or_default().trim_matches(['[', ']']);
+                let file = file_name(mapping.path).trim_matches(['[', ']']);
                 let name = file.split(".ko").next().unwrap_or(file).replace('-', "_");
                 (mapping.path, KernelPart::Loadable { name })
             }
@@ -234,12 +234,13 @@ impl Symbolizer {
         binary.dwarf()?.line_at(binary.address_of(location.offset)?)
     }
 
-    /// `module+0xoffset`, or the bare address if no mapping covers it.
-    pub(crate) fn nameless(&self, location: Location) -> String {
-        if location.is_unmapped() {
-            return format!("{:#x}", location.offset);
+    /// The function's name, or else `module+0xoffset`, or the bare address if no mapping covers it.
+    pub(crate) fn name(&mut self, location: Location) -> Arc<str> {
+        match self.function(location) {
+            Some(function) => function.name,
+            None if location.is_unmapped() => format!("{:#x}", location.offset).into(),
+            None => format!("{}+{:#x}", self.module(location.module).name(), location.offset).into(),
         }
-        format!("{}+{:#x}", self.module(location.module).name(), location.offset)
     }
 
     /// The name of the function at an address, or else `module+0xoffset`. Answers are cached.
@@ -254,7 +255,7 @@ impl Symbolizer {
                 self.names.clear();
             }
             let location = self.locate(pid, mode, address);
-            let name = self.function(location).map_or_else(|| self.nameless(location).into(), |found| found.name);
+            let name = self.name(location);
             self.names.insert(key, name);
         }
         &self.names[&key]
