@@ -87,3 +87,53 @@ pub(super) fn generic_name(kind: u32, config: u64) -> Option<String> {
         _ => None,
     }
 }
+
+/// The `type` and `config` of a generic event, by any of perf's spellings or the kernel's constant.
+pub(super) fn generic_code(name: &str) -> Option<AttrCode> {
+    let name = name.to_ascii_lowercase();
+    let constant = ["perf_count_hw_", "perf_count_sw_"].iter().find_map(|prefix| name.strip_prefix(prefix));
+    let name = constant.map_or(name.clone(), |constant| constant.replace('_', "-"));
+    let position = |events: &[&[&str]]| events.iter().position(|spellings| spellings.contains(&name.as_str()));
+    let (kind, config) = None
+        .or_else(|| Some((kind::HARDWARE, position(&HARDWARE)?)))
+        .or_else(|| Some((kind::SOFTWARE, position(&SOFTWARE)?)))
+        .or_else(|| Some((kind::CACHE, cache_config(&name)?)))?;
+    Some(AttrCode::new(kind, config as u64))
+}
+
+/// The names of all generic events, with their `type`.
+pub(super) fn generic_names() -> impl Iterator<Item = (String, u32)> {
+    let caches = (0..CACHES.len()).flat_map(|cache| {
+        let operations = (0..OPERATIONS.len()).filter(move |&operation| has_operation(cache, operation));
+        operations.flat_map(move |operation| [0, 1 << 16].map(|misses| (kind::CACHE, cache | operation << 8 | misses)))
+    });
+    let plain = [(kind::HARDWARE, HARDWARE.len()), (kind::SOFTWARE, SOFTWARE.len())];
+    let plain = plain.into_iter().flat_map(|(kind, count)| (0..count).map(move |config| (kind, config)));
+    plain.chain(caches).filter_map(|(kind, config)| Some((generic_name(kind, config as u64)?, kind)))
+}
+
+/// Reads `cache[-operation][-result]`. As in perf, the defaults are loads and accesses.
+fn cache_config(name: &str) -> Option<usize> {
+    const RESULTS: [&[&str]; 2] = [&["refs", "reference", "ops", "access"], &["misses", "miss"]];
+    let dashed = format!("{name}-");
+    let mut rest = dashed.as_str();
+    let mut take = |choices: &[&[&str]]| {
+        let spellings = choices.iter().enumerate().flat_map(|(index, all)| all.iter().map(move |one| (index, one)));
+        let (index, after) = spellings
+            .filter_map(|(index, one)| Some((index, rest.strip_prefix(&format!("{}-", one.to_ascii_lowercase()))?)))
+            .next()?;
+        rest = after;
+        Some(index)
+    };
+    let (cache, operation, result) = (take(&CACHES)?, take(&OPERATIONS).unwrap_or(0), take(&RESULTS).unwrap_or(0));
+    (rest.is_empty() && has_operation(cache, operation)).then_some(cache | operation << 8 | result << 16)
+}
+
+/// Nothing stores to the instruction side, and only its first-level cache prefetches.
+fn has_operation(cache: usize, operation: usize) -> bool {
+    match CACHES[cache][0] {
+        "L1-icache" => operation != 1,
+        "iTLB" | "branch" => operation == 0,
+        _ => true,
+    }
+}

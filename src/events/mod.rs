@@ -1,12 +1,38 @@
-//! Event names and encodings.
+//! Translates between event names and the numbers that `perf_event_open` takes.
+//!
+//! ```
+//! use cpuperf_import::events::{Machine, MachineOptions};
+//!
+//! let skylake = MachineOptions { cpu_model: Some("GenuineIntel-6-55-4".into()), ..Default::default() };
+//! let machine = Machine::new(&skylake)?;
+//! let code = machine.encode("BR_INST_RETIRED:NEAR_TAKEN:u")?[0].code;
+//! assert_eq!((code.config, code.exclude_kernel), (0x20c4, true));
+//! assert_eq!(machine.decode(None, &code)?, ["BR_INST_RETIRED.NEAR_TAKEN"]);
+//! # Ok::<(), cpuperf_import::Error>(())
+//! ```
 
 mod code;
+mod cpuid;
+mod decode;
+mod encode;
 mod generic;
+mod list;
+mod machine;
+mod offcore;
+mod pmu;
+mod pmu_events;
+mod syntax;
+mod table;
+mod vendor;
 
 pub use code::{AttrCode, kind};
+pub use decode::vendor_name;
+pub use encode::{Encoding, Scope};
 pub use generic::name_of_attr;
+pub use list::Listed;
+pub use machine::{Machine, MachineOptions};
+pub use syntax::{parse_groups, parse_number};
+pub use table::{PackedTables, pack_tables};
 
-/// The vendor's name for a raw event, on the CPU that a recording names.
-pub fn vendor_name(_cpuid: &str, _pmu: Option<&str>, _code: &AttrCode) -> Option<String> {
-    None
-}
+#[cfg(target_os = "linux")]
+pub(crate) use {code::with_modifiers, cpuid::cpuinfo, pmu::parse_cpu_list};

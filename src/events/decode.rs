@@ -1,0 +1,150 @@
+//! From an encoding back to names.
+
+use super::code::{AttrCode, kind};
+use super::cpuid::CpuId;
+use super::generic::generic_name;
+use super::machine::{Machine, Vendor};
+use super::pmu::{Alias, Pmu, file_names};
+use super::syntax::parse_number;
+use super::table::{CORE, Row, pairs};
+use super::vendor::Draft;
+use crate::Result;
+
+/// The user, kernel, interrupt and enable bits of an x86 event select register. The kernel sets these itself.
+const X86_CONTROL_BITS: u64 = 0x53_0000;
+
+/// The x86 fields that modifiers set: each one's modifier, position and width.
+const X86_MODIFIERS: [(&str, u32, u32); 4] = [("c", 24, 8), ("i", 23, 1), ("e", 18, 1), ("t", 21, 1)];
+
+/// The vendor's name for a raw core event, on the CPU that a recording names.
+///
+/// `cpuid` is `GenuineIntel,6,85,4`, `GenuineIntel-6-55-4` or an Arm MIDR. `pmu` is the name of the PMU
+/// that `code.kind` stands for, if the recording says. Nothing is read from this machine.
+pub fn vendor_name(cpuid: &str, pmu: Option<&str>, code: &AttrCode) -> Option<String> {
+    let is_core = |name: &str| name == CORE || ["cpu_", "armv"].iter().any(|start| name.starts_with(start));
+    if !pmu.map_or(code.kind == kind::RAW, is_core) || code.kind < kind::RAW {
+        return None;
+    }
+    let machine = Machine::with_cpu(CpuId::parse(cpuid)?);
+    let core = machine.cores().ok()?.first()?;
+    let unit = pmu.filter(|name| name.starts_with("cpu_")).unwrap_or(&core.pmu.name);
+    let rows = core.table.rows().filter(|row| row.pmu == CORE || row.pmu == unit);
+    core_names(rows.collect(), &core.pmu, core.vendor, code).into_iter().next()
+}
+
+impl Machine {
+    /// Every name that encodes to `code`, best first, without privilege levels or precision.
+    ///
+    /// The PMU is the one called `pmu`, or else the one that `code.kind` numbers.
+    pub fn decode(&self, pmu: Option<&str>, code: &AttrCode) -> Result<Vec<String>> {
+        match (pmu, code.kind) {
+            (_, kind::HARDWARE | kind::SOFTWARE | kind::CACHE) => {
+                return Ok(generic_name(code.kind, code.config).into_iter().collect());
+            }
+            (None, kind::TRACEPOINT) => return self.tracepoint_names(code.config),
+            _ => {}
+        }
+        let is_meant = |candidate: &Pmu| match pmu {
+            Some(name) => candidate.belongs_to(name),
+            None => candidate.kind().is_ok_and(|kind| kind == code.kind),
+        };
+        let cores = self.cores()?;
+        let by_default = pmu.is_none() && code.kind == kind::RAW;
+        let (pmu, mut names) = match cores.iter().find(|core| is_meant(&core.pmu)).or(by_default.then(|| &cores[0])) {
+            Some(core) => (&core.pmu, core_names(core.rows().collect(), &core.pmu, core.vendor, code)),
+            None => {
+                let absent = || self.absent(pmu.unwrap_or(&format!("of type {}", code.kind)));
+                let pmu = self.pmus().iter().find(|candidate| is_meant(candidate)).ok_or_else(absent)?;
+                let rows = encoded(cores[0].table.rows().filter(|row| pmu.belongs_to(row.pmu)).collect(), pmu);
+                (pmu, rows.filter(|(_, own)| *own == registers(code)).map(|(name, _)| name.into()).collect())
+            }
+        };
+        let is_alias = |name: &String| {
+            let mut own = AttrCode::default();
+            let set =
+                |alias: Alias| pairs(&alias.terms).all(|(term, value)| pmu.set_text(&mut own, term, value).is_ok());
+            pmu.alias(name).is_some_and(set) && registers(&own) == registers(code)
+        };
+        names.extend(pmu.alias_names().into_iter().filter(is_alias).map(|name| format!("{}/{name}/", pmu.name)));
+        Ok(names)
+    }
+
+    fn tracepoint_names(&self, id: u64) -> Result<Vec<String>> {
+        let folder = self.tracepoints()?;
+        let has_id = |name: &String| {
+            let text = std::fs::read_to_string(folder.join(name.replacen(':', "/", 1)).join("id"));
+            text.is_ok_and(|text| parse_number(&text).is_ok_and(|own| own == id))
+        };
+        Ok(self.all_tracepoints().into_iter().find(has_id).into_iter().collect())
+    }
+
+    /// Each tracepoint as `system:name`; none where tracefs cannot be read.
+    pub(crate) fn all_tracepoints(&self) -> Vec<String> {
+        let Ok(folder) = self.tracepoints() else { return Vec::new() };
+        let mut names = Vec::new();
+        for system in file_names(&folder) {
+            let inner = file_names(&folder.join(&system)).into_iter();
+            let events = inner.filter(|name| name != "enable" && name != "filter");
+            names.extend(events.map(|name| format!("{system}:{name}")));
+        }
+        names
+    }
+}
+
+fn registers(code: &AttrCode) -> [u64; 3] {
+    [code.config, code.config1, code.config2]
+}
+
+/// The rows' names and registers: current names before deprecated ones, and short ones before long ones.
+fn encoded<'a>(mut rows: Vec<Row<'a>>, pmu: &Pmu) -> impl Iterator<Item = (&'a str, [u64; 3])> {
+    rows.sort_by_key(|row| (row.note("deprecated").is_some(), row.name.len()));
+    rows.into_iter().filter_map(|row| {
+        let mut code = AttrCode::default();
+        Draft::of(row).and_then(|draft| draft.apply(pmu, &mut code)).ok()?;
+        Some((row.name, registers(&code)))
+    })
+}
+
+/// The names for exactly this code or, failing those, the names that modifiers turn into it.
+fn core_names(rows: Vec<Row<'_>>, pmu: &Pmu, vendor: Vendor, code: &AttrCode) -> Vec<String> {
+    let [mut config, mut config1, config2] = registers(code);
+    let is_x86 = matches!(vendor, Vendor::Intel | Vendor::Amd);
+    if is_x86 {
+        config &= !X86_CONTROL_BITS;
+    } else {
+        // Arm's config1 holds the counter's width and whether user code may read it.
+        config1 &= !3;
+    }
+    // The second offcore counter has a code of its own for the same events.
+    let second = |row: &Row<'_>| Some((parse_number(row.note("second")?).ok()?, Draft::of(*row).ok()?.term("event")?));
+    if let Some((_, first)) =
+        rows.iter().find_map(second).filter(|(second, _)| config1 != 0 && config & 0xff == *second)
+    {
+        config = config & !0xff | first;
+    }
+    let has_threshold = |row: &&Row<'_>| row.terms.contains("ldlat=");
+    let latency_events: Vec<_> = rows.iter().filter(has_threshold).map(|row| row.name).collect();
+    let with_modifiers = |(name, [mut own, own1, own2]): (&str, [u64; 3])| {
+        let mut words = Vec::new();
+        for (letter, shift, width) in X86_MODIFIERS.into_iter().filter(|_| is_x86) {
+            let field = ((1 << width) - 1) << shift;
+            if own & field == 0 && config & field != 0 {
+                own |= config & field;
+                words.push(format!("{letter}={}", (config & field) >> shift));
+            }
+        }
+        let mut name = name;
+        if own1 != config1 {
+            let is_latency = latency_events.contains(&name) && (3..=0xffff).contains(&config1);
+            name = name.rsplit_once('_').filter(|_| is_latency)?.0.trim_end_matches("_GT");
+            words.push(format!("ldlat={config1}"));
+        }
+        (own == config && own2 == config2).then(|| (words.len(), [vec![name.into()], words].concat().join(":")))
+    };
+    let found: Vec<(usize, String)> = encoded(rows.clone(), pmu).filter_map(with_modifiers).collect();
+    let fewest = found.iter().map(|(modifiers, _)| *modifiers).min();
+    let mut names: Vec<_> =
+        found.into_iter().filter(|(count, _)| Some(*count) == fewest).map(|(_, name)| name).collect();
+    names.dedup();
+    names
+}

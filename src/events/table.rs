@@ -1,0 +1,147 @@
+//! Vendors' event tables: the built-in ones, or those of a `pmu-events` folder.
+//!
+//! A table is text, with one tab-separated [`Row`] a line. The built-in tables are one zstd frame
+//! each, so a lookup inflates only its own model's, and an unused table costs nothing.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::cpuid::CpuId;
+use super::pmu_events;
+use crate::{Error, Result};
+
+/// Each line holds a CPU id pattern, a model's name, and where its frame starts and ends in [`FRAMES`].
+const MODELS: &str = include_str!("tables/models.tsv");
+static FRAMES: &[u8] = include_bytes!("tables/events.zst");
+
+/// The PMU column of a core event on a CPU with one kind of core.
+pub(super) const CORE: &str = "cpu";
+
+/// One vendor event.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Row<'a> {
+    pub name: &'a str,
+    /// The PMU's name in sysfs, without the number of an instance.
+    pub pmu: &'a str,
+    /// The encoding in the PMU's own terms: `event=0xc4,umask=0x20`.
+    pub terms: &'a str,
+    /// Comma-separated: `pebs=` Intel's level, `deprecated`, `second=` an offcore event's other code, `scale=`, `unit=`.
+    notes: &'a str,
+    pub description: &'a str,
+}
+
+impl<'a> Row<'a> {
+    fn parse(line: &'a str) -> Self {
+        let mut columns = line.split('\t');
+        let mut next = || columns.next().unwrap_or_default();
+        Row { name: next(), pmu: next(), terms: next(), notes: next(), description: next() }
+    }
+
+    /// A note's value, which is empty for a flag.
+    pub fn note(&self, key: &str) -> Option<&'a str> {
+        pairs(self.notes).find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn is_core(&self) -> bool {
+        self.pmu == CORE || self.pmu.starts_with("cpu_")
+    }
+}
+
+/// Splits `a=1,b` into names and values.
+pub(super) fn pairs(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+    items.map(|item| item.split_once('=').map_or((item, ""), |(name, value)| (name.trim(), value.trim())))
+}
+
+/// The events of one CPU model.
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    /// The model's folder in `pmu-events`, such as `skylakex`.
+    pub model: String,
+    text: String,
+}
+
+impl Table {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.text.lines().map(Row::parse)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().filter_map(|line| line.split('\t').next())
+    }
+
+    /// Whether any row holds `text`.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.text.contains(text)
+    }
+}
+
+/// A line of a map file.
+#[derive(Debug, Clone)]
+pub(super) struct Model {
+    /// The CPU ids that it stands for.
+    pub pattern: String,
+    pub name: String,
+    pub source: Source,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Source {
+    Frame(Range<usize>),
+    /// The architecture's folder, and the model's within it.
+    Folder(PathBuf, PathBuf),
+}
+
+impl Model {
+    pub fn built_in() -> Vec<Model> {
+        let parse = |line: &str| {
+            let [pattern, name, start, end] = line.split('\t').collect::<Vec<_>>()[..] else { return None };
+            let source = Source::Frame(start.parse().ok()?..end.parse().ok()?);
+            Some(Model { pattern: pattern.into(), name: name.into(), source })
+        };
+        MODELS.lines().filter_map(parse).collect()
+    }
+
+    pub fn is_for(&self, cpu: &CpuId) -> bool {
+        cpu.matches(&self.pattern)
+    }
+
+    pub fn table(&self) -> Result<Table> {
+        let text = match &self.source {
+            Source::Frame(range) => {
+                let frame = zstd::Decoder::with_buffer(&FRAMES[range.clone()]);
+                frame.and_then(std::io::read_to_string).map_err(Error::Read)?
+            }
+            Source::Folder(architecture, folder) => pmu_events::read_table(architecture, folder)?,
+        };
+        Ok(Table { model: self.name.clone(), text })
+    }
+}
+
+/// The contents of the two files in `src/events/tables`.
+#[derive(Debug, Default)]
+pub struct PackedTables {
+    /// `models.tsv`, which maps CPU ids to tables.
+    pub models: String,
+    /// `events.zst`, the tables themselves.
+    pub frames: Vec<u8>,
+}
+
+/// Makes the built-in tables from Linux's `tools/perf/pmu-events`, keeping the facts and dropping the prose.
+pub fn pack_tables(folder: &Path) -> Result<PackedTables> {
+    let mut packed = PackedTables::default();
+    let mut frames: HashMap<String, Range<usize>> = HashMap::new();
+    for model in pmu_events::read_models(folder)? {
+        if !frames.contains_key(&model.name) {
+            let line = |row: Row<'_>| [row.name, row.pmu, row.terms, row.notes].join("\t") + "\n";
+            let text: String = model.table()?.rows().map(line).collect();
+            let start = packed.frames.len();
+            packed.frames.extend(zstd::bulk::compress(text.as_bytes(), 19).map_err(Error::output)?);
+            frames.insert(model.name.clone(), start..packed.frames.len());
+        }
+        let Range { start, end } = frames[&model.name];
+        packed.models += &format!("{}\t{}\t{start}\t{end}\n", model.pattern, model.name);
+    }
+    Ok(packed)
+}

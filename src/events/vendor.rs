@@ -1,0 +1,231 @@
+//! Finds a vendor's event by perf's spelling or libpfm4's, and applies its modifiers.
+
+use super::machine::{Core, Vendor};
+use super::offcore;
+use super::syntax::{Modifiers, parse_number};
+use super::table::{Row, pairs};
+use crate::{Error, Result};
+
+/// libpfm4's names for the events that every Intel core has.
+const ARCHITECTURAL: [(&[&str], &[&str]); 7] = [
+    (&["UNHALTED_CORE_CYCLES"], &["CPU_CLK_UNHALTED.THREAD", "CPU_CLK_UNHALTED.CORE"]),
+    (&["UNHALTED_REFERENCE_CYCLES"], &["CPU_CLK_UNHALTED.REF_TSC", "CPU_CLK_UNHALTED.REF"]),
+    (&["INSTRUCTION_RETIRED", "INSTRUCTIONS_RETIRED"], &["INST_RETIRED.ANY_P"]),
+    (&["BRANCH_INSTRUCTIONS_RETIRED"], &["BR_INST_RETIRED.ALL_BRANCHES"]),
+    (&["MISPREDICTED_BRANCH_RETIRED"], &["BR_MISP_RETIRED.ALL_BRANCHES"]),
+    (&["LLC_REFERENCES", "LAST_LEVEL_CACHE_REFERENCES"], &["LONGEST_LAT_CACHE.REFERENCE"]),
+    (&["LLC_MISSES", "LAST_LEVEL_CACHE_MISSES"], &["LONGEST_LAT_CACHE.MISS"]),
+];
+
+/// The unit masks that an event's bare name stands for, best first.
+const DEFAULT_MASKS: [&str; 6] = ["ANY_P", "THREAD_P", "CORE_P", "ALL_BRANCHES", "ANY", "ALL"];
+
+/// The least load-latency threshold that Intel's manual allows.
+const MIN_LATENCY: u64 = 3;
+
+/// The low byte of the frontend register when it selects stalls of some length.
+const FRONTEND_STALLS: u64 = 6;
+
+/// AMD samples these two codes precisely, through IBS: cycles and retired micro-operations.
+const IBS_CODES: [u64; 2] = [0x76, 0xc1];
+
+/// A table's event on its way to an encoding.
+#[derive(Debug, Clone)]
+pub(super) struct Draft<'a> {
+    pub row: Row<'a>,
+    pub terms: Vec<(&'a str, u64)>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn of(row: Row<'a>) -> Result<Self> {
+        let terms = pairs(row.terms).map(|(term, value)| Ok((term, parse_number(value)?)));
+        Ok(Draft { row, terms: terms.collect::<Result<_>>()? })
+    }
+
+    pub fn term(&self, name: &str) -> Option<u64> {
+        self.terms.iter().find(|(term, _)| *term == name).map(|(_, value)| *value)
+    }
+
+    fn with(mut self, name: &'a str, value: u64) -> Self {
+        self.terms.retain(|(term, _)| *term != name);
+        self.terms.push((name, value));
+        self
+    }
+
+    /// Applies modifiers such as `c=1`. One that contradicts the event's own definition is refused.
+    pub fn modified(mut self, fields: &[(&'static str, u64)], vendor: Vendor) -> Result<Self> {
+        let refuse = |cause: String| Err(Error::Usage(cause));
+        for &(term, value) in fields {
+            self = match (term, self.term(term), self.term("frontend")) {
+                ("ldlat", None, _) => return refuse("ldlat applies only to load-latency events".into()),
+                ("ldlat", ..) if !(MIN_LATENCY..=0xffff).contains(&value) => {
+                    return refuse(format!("ldlat={value} is out of range: it takes {MIN_LATENCY} to 65535"));
+                }
+                ("fe_thres", ..) if !(1..=0xfff).contains(&value) => {
+                    return refuse(format!("fe_thres={value} is out of range: it takes 1 to 4095"));
+                }
+                ("fe_thres", _, Some(frontend)) if frontend & 0xff == FRONTEND_STALLS => {
+                    self.with("frontend", frontend & !0xf_ff00 | value << 8)
+                }
+                ("fe_thres", ..) => return refuse("fe_thres applies only to frontend latency events".into()),
+                (_, Some(own), _) if own != value && term != "ldlat" => {
+                    return refuse(format!(
+                        "{} is defined with {term}={own}, so it cannot take {value}",
+                        self.row.name
+                    ));
+                }
+                // A PMU need not have a field to leave it off.
+                _ if value == 0 => self,
+                _ => self.with(term, value),
+            };
+        }
+        if vendor == Vendor::Intel
+            && self.row.is_core()
+            && fields.contains(&("edge", 1))
+            && self.term("cmask").is_none()
+        {
+            return refuse("edge detection needs a counter mask; add c=1".into());
+        }
+        Ok(self)
+    }
+
+    /// The highest precision that the event can be sampled with.
+    pub fn max_precision(&self, core: &Core) -> u64 {
+        match core.vendor {
+            _ if !self.row.is_core() => 0,
+            // The newest tables no longer mark events, because all of them can use PEBS.
+            Vendor::Intel if self.row.note("pebs").is_some() || !core.table.mentions("pebs=1") => 3,
+            Vendor::Amd
+                if self.terms.len() == 1 && self.term("event").is_some_and(|code| IBS_CODES.contains(&code)) =>
+            {
+                2
+            }
+            _ => 0,
+        }
+    }
+}
+
+/// The events of one PMU.
+pub(super) struct Events<'a> {
+    pub rows: Vec<Row<'a>>,
+    pub model: &'a str,
+}
+
+impl<'a> Events<'a> {
+    /// Resolves a name and the words that followed it, each a unit mask or a modifier.
+    pub fn find(&self, event: &str, words: &[&str]) -> Result<Option<(Draft<'a>, Modifiers)>> {
+        let (mut masks, mut modifiers) = (Vec::new(), Modifiers::default());
+        for word in words {
+            // Some unit masks are spelled like modifiers: L2_LINES_IN:E.
+            let is_mask = masks.is_empty() && self.row(&format!("{event}.{word}")).is_some();
+            if is_mask || !modifiers.take(word)? {
+                masks.push(word.to_ascii_uppercase());
+            }
+        }
+        let event = event.to_ascii_uppercase();
+        let found = match self.row(&[std::slice::from_ref(&event), &masks].concat().join(".")) {
+            Some(row) => Some(Draft::of(row)?),
+            None => self.find_as_libpfm4(&event, masks)?,
+        };
+        Ok(found.map(|draft| (draft, modifiers)))
+    }
+
+    /// libpfm4 writes `_` for the second dot of a name, so dots and underscores are alike if nothing else fits.
+    fn row(&self, name: &str) -> Option<Row<'a>> {
+        let exact = self.rows.iter().find(|row| row.name.eq_ignore_ascii_case(name));
+        exact.or_else(|| self.rows.iter().find(|row| is_spelled(row.name, name))).copied()
+    }
+
+    fn named(&self, event: &str, mask: &str) -> Result<Option<Draft<'a>>> {
+        self.row(&format!("{event}.{mask}")).map(Draft::of).transpose()
+    }
+
+    /// The event's variants: all rows whose name is `event`, a dot, and more.
+    fn family(&self, event: &str) -> Result<Vec<Draft<'a>>> {
+        let in_family =
+            |row: &&Row<'_>| row.name.split_once('.').is_some_and(|(head, _)| head.eq_ignore_ascii_case(event));
+        self.rows.iter().filter(in_family).map(|row| Draft::of(*row)).collect()
+    }
+
+    fn find_as_libpfm4(&self, name: &str, mut masks: Vec<String>) -> Result<Option<Draft<'a>>> {
+        let mut parts = name.split('.');
+        let event = parts.next().unwrap_or_default();
+        masks.splice(..0, parts.map(String::from));
+        if let Some((_, names)) = ARCHITECTURAL.iter().find(|(aliases, _)| aliases.contains(&event) && masks.is_empty())
+        {
+            return names.iter().find_map(|name| self.row(name)).map(Draft::of).transpose();
+        }
+        if matches!(event, "OFFCORE_RESPONSE" | "OFFCORE_RESPONSE_0" | "OFFCORE_RESPONSE_1" | "OCR") {
+            return self.find_offcore(event.ends_with('1'), &masks);
+        }
+        let family = self.family(event)?;
+        let with_term = |term: &str| family.iter().find(|draft| draft.term(term).is_some()).cloned();
+        Ok(match &masks.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [] if family.len() == 1 => family.first().cloned(),
+            [] => DEFAULT_MASKS.iter().find_map(|mask| self.named(event, mask).transpose()).transpose()?,
+            ["LOAD_LATENCY" | "LATENCY_ABOVE_THRESHOLD"] => {
+                with_term("ldlat").map(|draft| draft.with("ldlat", MIN_LATENCY))
+            }
+            [mask @ ("IDQ_1_BUBBLE" | "IDQ_2_BUBBLES" | "IDQ_3_BUBBLES" | "IDQ_4_BUBBLES")] => {
+                let bubbles = parse_number(&mask[4..5])?;
+                with_term("frontend").map(|draft| draft.with("frontend", bubbles << 20 | 1 << 8 | FRONTEND_STALLS))
+            }
+            [number] if number.starts_with("0X") => {
+                let umask = parse_number(number)?;
+                let code =
+                    family.first().filter(|first| family.iter().all(|all| all.term("event") == first.term("event")));
+                code.cloned().map(|mut draft| {
+                    draft.terms.retain(|(term, _)| *term == "event");
+                    draft.with("umask", umask)
+                })
+            }
+            masks => match masks.iter().map(|mask| self.named(event, mask)).collect::<Result<Option<Vec<_>>>>()? {
+                Some(drafts) => Some(combined(drafts)?),
+                None => None,
+            },
+        })
+    }
+
+    fn find_offcore(&self, second: bool, masks: &[String]) -> Result<Option<Draft<'a>>> {
+        let mut events = self.family("OCR")?;
+        if events.is_empty() {
+            events = self.family("OFFCORE_RESPONSE")?;
+        }
+        let wanted = masks.join(".");
+        let listed = events
+            .iter()
+            .find(|draft| draft.row.name.split_once('.').is_some_and(|(_, rest)| is_spelled(rest, &wanted)));
+        let value = match masks {
+            [number] if number.starts_with("0X") => Some(parse_number(number)?),
+            _ => offcore::compose(self.model, &events, masks),
+        };
+        let composed = || Some(events.first()?.clone().with("offcore_rsp", value?));
+        let Some(draft) = listed.cloned().or_else(composed) else { return Ok(None) };
+        // Where the table lists one code, the kernel picks the free register by itself.
+        Ok(Some(match draft.row.note("second").filter(|_| second) {
+            Some(code) => draft.with("event", parse_number(code)?),
+            None => draft,
+        }))
+    }
+}
+
+/// Whether two names differ only in letter case and in dots for underscores.
+pub(super) fn is_spelled(name: &str, other: &str) -> bool {
+    let plain = |byte: u8| if byte == b'.' { b'_' } else { byte.to_ascii_uppercase() };
+    name.len() == other.len() && name.bytes().map(plain).eq(other.bytes().map(plain))
+}
+
+/// Several unit masks at once. They add up only if each is its own bits of one and the same event.
+fn combined(drafts: Vec<Draft<'_>>) -> Result<Draft<'_>> {
+    let mut all = drafts[0].clone();
+    for draft in &drafts[1..] {
+        let (mask, more) = (all.term("umask").unwrap_or(0), draft.term("umask").unwrap_or(0));
+        let same_event = all.clone().with("umask", 0).terms == draft.clone().with("umask", 0).terms;
+        if !same_event || mask & more != 0 || mask == 0 || more == 0 {
+            let cause = format!("{} and {} cannot be counted as one event", all.row.name, draft.row.name);
+            return Err(Error::Usage(cause));
+        }
+        all = all.with("umask", mask | more);
+    }
+    Ok(all)
+}
