@@ -1,10 +1,113 @@
 //! The `tally` command.
 
-use super::Outcome;
+pub mod load;
+pub mod report;
+
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use cpuperf_import::display::parse_time;
+use cpuperf_import::read::{Input, ReadOptions};
+use cpuperf_import::record::{Nanos, Note};
+use cpuperf_import::symbols::CodeSplit;
+use cpuperf_import::tally::{By, Collector, Tally, tally_moments};
+use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
+
+use super::flags::{ReadFlags, SPLITS, TrackFlags};
+use super::{Outcome, messages, progress};
+use load::Recordings;
+pub use report::ReportFlags;
+
+const EXAMPLES: &str = "\
+Examples:
+  cpuperf-import tally perf.data
+  cpuperf-import tally perf.data --by function
+  cpuperf-import tally perf.data --bucket 100ms --sort IPC    the worst moments
+  cpuperf-import tally run1.txt run2.txt -o baseline.json     two runs, saved
+  cpuperf-import tally host-*.json --format csv               merge saved tallies
+  cpuperf-import tally results/ --format markdown             a suite: each file is a case";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Recordings, saved tallies, or folders of them; - is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Split the totals [default: cpu where records carry one, else thread]
+    #[arg(long, value_parser = by_parser())]
+    by: Option<By>,
+    /// List the stretches of this length, such as 100ms; --sort ranks them
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "by")]
+    bucket: Option<Nanos>,
+    #[command(flatten)]
+    report: ReportFlags,
+    #[command(flatten)]
+    track: TrackFlags,
+    #[command(flatten)]
+    read: ReadFlags,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("not built yet")
+fn by_parser() -> impl TypedValueParser<Value = By> {
+    let places = SPLITS.into_iter().map(|(name, split)| (name, By::Place(split)));
+    let choices: Vec<(&str, By)> = places.chain([("function", By::Function), ("module", By::Module)]).collect();
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
+        .map(move |word| choices.iter().find(|(name, _)| *name == word).expect("clap offers only these").1)
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let recordings = Recordings::open(&args.inputs)?;
+    ensure!(!recordings.inputs.is_empty(), "{}: the folder holds no recordings", args.inputs[0].display());
+    let output = args.report.open(&recordings.files())?;
+    let read = args.read.options();
+    let (split, code) = match args.by {
+        Some(By::Place(split)) => (Some(split), None),
+        Some(By::Function) => (None, Some(CodeSplit::Function)),
+        Some(By::Module) => (None, Some(CodeSplit::Module)),
+        None => (None, None),
+    };
+    let bucket = args.bucket.filter(|&width| width > 0);
+    let track = args.track.options(split, bucket)?;
+    let mut tally = match bucket {
+        Some(width) => moments(recordings, width, &args.report, &read, track)?,
+        None => recordings.read(&read, |input| {
+            let mut collector = Collector::new(input.name(), track.clone());
+            if let Some(split) = code {
+                collector = collector
+                    .by_code(split, cpuperf_import::symbols::SymbolOptions::default().for_recording(input.path()))?;
+            }
+            totals(collector, input, &read)
+        })?,
+    };
+    args.report.write(&mut tally, output)?;
+    Ok(Outcome::of_input(tally.complete))
+}
+
+/// The tally of one recording, and all the notes about it.
+pub fn totals(
+    mut collector: Collector,
+    input: &mut Input,
+    read: &ReadOptions,
+) -> cpuperf_import::Result<(Tally, Vec<Note>)> {
+    let notes = input.read(read, &mut collector)?;
+    collector.finish().map(|(tally, more)| (tally, [notes, more].concat()))
+}
+
+fn moments(
+    mut recordings: Recordings,
+    width: Nanos,
+    report: &ReportFlags,
+    read: &ReadOptions,
+    track: TrackOptions,
+) -> anyhow::Result<Tally> {
+    let size = progress::size_of(&recordings.inputs);
+    let [input] = &mut recordings.inputs[..] else { bail!("--bucket cuts one recording at a time") };
+    let mut tracker = EventTracker::new(track, Moments::new(width));
+    let notes = progress::while_showing(&read.progress, size, || input.read(read, &mut tracker))?;
+    let ranked = tracker.finish().and_then(|(tracked, moments)| {
+        tally_moments(input.name(), (tracked, moments.into_moments()), &report.formulas, &report.ranking())
+    });
+    let (tally, more) = ranked.map_err(|error| error.in_file(input.name()))?;
+    messages::notes(input.name(), &[notes, more].concat());
+    Ok(tally)
 }

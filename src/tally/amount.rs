@@ -47,6 +47,11 @@ impl Amount {
         self.0.checked_add(other.0).map(Amount).ok_or_else(too_large)
     }
 
+    /// The difference, which is exact until it is rounded to a double.
+    pub(crate) fn minus(self, other: Amount) -> f64 {
+        Amount(self.0.saturating_sub(other.0)).to_f64()
+    }
+
     /// Multiplies by 10^`exponent`.
     pub(crate) fn shifted(self, exponent: i32) -> Result<Self> {
         let factor = 10i128.checked_pow(exponent.unsigned_abs());

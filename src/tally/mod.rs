@@ -1,9 +1,28 @@
 //! Totals, their report formats, and the gate.
+//!
+//! A [`Collector`] makes a [`Tally`] of one recording, a [`Merger`] adds tallies
+//! up, and a [`gate::Gate`] judges them against limits.
 
 mod amount;
+mod collect;
+mod derived;
+mod document;
+mod event;
+mod export;
+pub mod gate;
+mod merge;
 mod model;
+mod moments;
+mod report;
 mod saved;
+mod spellings;
+mod units;
 
 pub use amount::Amount;
-pub use model::{Diagnostics, EventTotal, MetricValue, RunInfo, Shares, Tally};
+pub use collect::Collector;
+pub use event::{By, EventTotal, Shares};
+pub use merge::Merger;
+pub use model::{Diagnostics, MetricValue, RunInfo, Tally};
+pub use moments::{RankedMoment, tally_moments};
+pub use report::Ranking;
 pub use saved::SCHEMA;

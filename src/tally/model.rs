@@ -1,14 +1,10 @@
 //! The totals of recordings, as `cpuperf-tally/1` stores them.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::Amount;
-use crate::Result;
-use crate::record::{EventKind, Nanos, Split, Status};
-
-/// An event's total in each place of one kind, by the place's number or label.
-pub type Shares = IndexMap<String, Amount>;
+use super::{By, EventTotal, RankedMoment};
+use crate::record::Nanos;
 
 /// The totals of one or more runs. The cases of a suite are tallies too, with a name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,8 +28,8 @@ pub struct Tally {
     pub cpu_model: Option<String>,
     /// The events of the runs that belong to no case.
     pub events: Vec<EventTotal>,
-    /// What can be derived from those events.
-    #[serde(default)]
+    /// What can be derived from those events. They are derived afresh, not read back.
+    #[serde(skip_deserializing)]
     pub metrics: Vec<MetricValue>,
     /// What was odd or lost.
     #[serde(default)]
@@ -44,6 +40,12 @@ pub struct Tally {
     /// The names of the threads or processes that events are split among, by id.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub task_names: IndexMap<String, String>,
+    /// The module of each function that events are split among.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub function_modules: IndexMap<String, String>,
+    /// Stretches of the run, if it was cut into buckets. They are not read back.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub moments: Vec<RankedMoment>,
     /// The cases of a suite.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<Tally>,
@@ -63,6 +65,8 @@ impl Default for Tally {
             diagnostics: Diagnostics::default(),
             run_info: Vec::new(),
             task_names: IndexMap::new(),
+            function_modules: IndexMap::new(),
+            moments: Vec::new(),
             cases: Vec::new(),
         }
     }
@@ -82,6 +86,29 @@ impl Tally {
     /// A suite of cases.
     pub fn suite(cases: Vec<Tally>) -> Self {
         Tally { cases, ..Tally::default() }
+    }
+
+    /// The tally itself, then its cases.
+    pub fn scopes(&self) -> impl Iterator<Item = &Tally> {
+        std::iter::once(self).chain(&self.cases)
+    }
+
+    pub(super) fn for_each_scope(&mut self, mut change: impl FnMut(&mut Tally)) {
+        change(self);
+        self.cases.iter_mut().for_each(change);
+    }
+
+    /// Makes a case of its runs, and puts `name/` before the names of the cases that it had.
+    pub fn into_case(mut self, name: &str) -> Tally {
+        let mut cases = std::mem::take(&mut self.cases);
+        for case in cases.iter_mut().filter(|case| case.name != name) {
+            case.name = format!("{name}/{}", case.name);
+        }
+        let complete = self.complete;
+        if cases.is_empty() || !self.events.is_empty() {
+            cases.insert(0, Tally { name: name.into(), ..self });
+        }
+        Tally { complete, ..Tally::suite(cases) }
     }
 }
 
@@ -108,201 +135,11 @@ pub struct RunInfo {
     pub repeats: Option<u32>,
 }
 
-/// One event's figures, in its `unit`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct EventTotal {
-    /// The recording's own spelling.
-    pub name: String,
-    /// The vendor's name, when `name` is only a raw code.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub alias: Option<String>,
-    /// The control group that it was confined to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cgroup: Option<String>,
-    /// Whether its records add up.
-    pub kind: EventKind,
-    /// Whether it has a figure in any run.
-    pub status: Status,
-    /// The unit that the recording's own tool reports it in.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unit: Option<String>,
-    /// Whether the total is a sum over samples.
-    #[serde(default)]
-    pub sampled: bool,
-    /// Events that share this number were read at the same instants, so their ratios are exact.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub read_with: Option<u32>,
-    /// Whether each run's figure is per iteration of a benchmark, which makes `total` their mean.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub per_iteration: bool,
-    /// Its samples, rows, non-zero deltas or readings.
-    #[serde(default)]
-    pub samples: u64,
-    /// The sum of `runs`. Values have none, nor have events that were not counted or have no known period.
-    pub total: Option<Amount>,
-    /// The part of `total` that has no interval to stand in.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub undrawn: Option<Amount>,
-    /// What was counted after the measurement's stated end, and is no part of `total`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub excluded: Option<Amount>,
-    /// An estimate for the whole time, where `total` is as counted and `running` is below 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub scaled: Option<Amount>,
-    /// `running_ns` over `enabled_ns`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub running: Option<f64>,
-    /// How long its counters were on the PMU.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub running_ns: Option<Nanos>,
-    /// How long its counters were wanted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub enabled_ns: Option<Nanos>,
-    /// How often the kernel throttled it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub throttled: u64,
-    /// Its figure in each run that has one.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub runs: Vec<Amount>,
-    /// `runs` as counted, where they arrived scaled. The core types of a hybrid CPU add up by these.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unscaled_runs: Vec<Amount>,
-    /// The runs that `runs` skips, by ascending index into [`Tally::run_info`].
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub missing_runs: Vec<usize>,
-    /// The standard deviation of `runs`, or the one that a lone report of means states.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stddev: Option<f64>,
-    /// A value's latest reading.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last: Option<Amount>,
-    /// A value's lowest reading.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub min: Option<Amount>,
-    /// A value's highest reading.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max: Option<Amount>,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_cpu: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_thread: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_process: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_core: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_cache: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_cluster: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_die: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_socket: Shares,
-    #[serde(default, skip_serializing_if = "Shares::is_empty")]
-    per_node: Shares,
-}
-
-impl EventTotal {
-    /// A count that has no figure yet.
-    pub fn new(name: impl Into<String>, status: Status) -> Self {
-        EventTotal {
-            name: name.into(),
-            alias: None,
-            cgroup: None,
-            kind: EventKind::Count,
-            status,
-            unit: None,
-            sampled: false,
-            read_with: None,
-            per_iteration: false,
-            samples: 0,
-            total: None,
-            undrawn: None,
-            excluded: None,
-            scaled: None,
-            running: None,
-            running_ns: None,
-            enabled_ns: None,
-            throttled: 0,
-            runs: Vec::new(),
-            unscaled_runs: Vec::new(),
-            missing_runs: Vec::new(),
-            stddev: None,
-            last: None,
-            min: None,
-            max: None,
-            per_cpu: Shares::new(),
-            per_thread: Shares::new(),
-            per_process: Shares::new(),
-            per_core: Shares::new(),
-            per_cache: Shares::new(),
-            per_cluster: Shares::new(),
-            per_die: Shares::new(),
-            per_socket: Shares::new(),
-            per_node: Shares::new(),
-        }
-    }
-
-    /// An event that was counted exactly, in one run.
-    pub fn counted(name: impl Into<String>, total: impl Into<Amount>) -> Self {
-        let total = total.into();
-        EventTotal { samples: 1, total: Some(total), runs: vec![total], ..EventTotal::new(name, Status::Counted) }
-    }
-
-    /// A benchmark's counter, from its figure per iteration in each repetition.
-    pub fn per_iteration(name: impl Into<String>, runs: Vec<Amount>) -> Result<Self> {
-        Ok(EventTotal {
-            per_iteration: true,
-            samples: runs.len() as u64,
-            total: Some(Amount::sum(&runs)?.divided(runs.len())),
-            runs,
-            ..EventTotal::new(name, Status::Counted)
-        })
-    }
-
-    /// The same event, with a unit.
-    pub fn with_unit(self, unit: impl Into<String>) -> Self {
-        EventTotal { unit: Some(unit.into()), ..self }
-    }
-
-    /// Its total in each place, for each split that it has.
-    pub fn splits(&self) -> impl Iterator<Item = (Split, &Shares)> {
-        let EventTotal { per_cpu, per_thread, per_process, per_core, per_cache, per_cluster, per_die, .. } = self;
-        let (per_socket, per_node) = (&self.per_socket, &self.per_node);
-        let all = [per_cpu, per_thread, per_process, per_core, per_cache, per_cluster, per_die, per_socket, per_node];
-        SPLITS.into_iter().zip(all).filter(|(_, shares)| !shares.is_empty())
-    }
-
-    pub(super) fn splits_mut(&mut self) -> impl Iterator<Item = (Split, &mut Shares)> {
-        let EventTotal {
-            per_cpu,
-            per_thread,
-            per_process,
-            per_core,
-            per_cache,
-            per_cluster,
-            per_die,
-            per_socket,
-            per_node,
-            ..
-        } = self;
-        let all = [per_cpu, per_thread, per_process, per_core, per_cache, per_cluster, per_die, per_socket, per_node];
-        SPLITS.into_iter().zip(all)
+impl RunInfo {
+    pub(super) fn has_failed(&self) -> bool {
+        self.exit_status.is_some_and(|status| status != 0)
     }
 }
-
-/// The splits that have a `per_` key, in the keys' order.
-const SPLITS: [Split; 9] = [
-    Split::Cpu,
-    Split::Thread,
-    Split::Process,
-    Split::Core,
-    Split::Cache,
-    Split::Cluster,
-    Split::Die,
-    Split::Socket,
-    Split::Node,
-];
 
 /// The stored form of [`crate::track::Diagnostics`], summed over runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -319,18 +156,31 @@ pub struct Diagnostics {
 }
 
 /// A derived metric's value.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct MetricValue {
     /// Its name, such as `IPC`.
     pub name: String,
     /// Its value over all runs.
     pub value: f64,
+    /// Its unit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<&'static str>,
     /// Whether its inputs were sampled separately or multiplexed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimate: bool,
+    /// Which way is better, if either is.
+    #[serde(skip)]
+    pub higher_is_better: Option<bool>,
+    /// Its value in each place where it has one, for each split.
+    #[serde(flatten, serialize_with = "per_keys")]
+    pub splits: IndexMap<By, IndexMap<String, f64>>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+fn per_keys<S: Serializer>(splits: &IndexMap<By, impl Serialize>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(splits.iter().map(|(by, values)| (format!("per_{}", by.name()), values)))
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

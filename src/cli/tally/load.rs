@@ -1,0 +1,81 @@
+//! Reads files and folders into one tally, in parallel.
+
+use std::path::{Path, PathBuf};
+
+use cpuperf_import::Result;
+use cpuperf_import::read::{Input, ReadOptions};
+use cpuperf_import::record::Note;
+use cpuperf_import::tally::{Merger, Tally};
+use rayon::prelude::*;
+
+use crate::cli::{messages, progress};
+
+/// Recordings that are about to be read, each with the case that its folder makes it.
+pub struct Recordings {
+    pub inputs: Vec<Input>,
+    cases: Vec<Option<String>>,
+}
+
+impl Recordings {
+    /// A folder is a suite. Each of its files is a case, and so is each folder in it, whose files are runs.
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        let mut recordings = Recordings { inputs: Vec::new(), cases: Vec::new() };
+        for input in Input::open_all(paths)? {
+            let Some(suite) = folder(&input) else {
+                recordings.add(input, None);
+                continue;
+            };
+            for member in Input::open_folder(suite)? {
+                let name = Some(case_name(&member));
+                match folder(&member) {
+                    Some(case) => {
+                        Input::open_folder(case)?.into_iter().for_each(|run| recordings.add(run, name.clone()))
+                    }
+                    None => recordings.add(member, name),
+                }
+            }
+        }
+        Ok(recordings)
+    }
+
+    fn add(&mut self, input: Input, case: Option<String>) {
+        self.inputs.push(input);
+        self.cases.push(case);
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.inputs.iter().flat_map(Input::files).collect()
+    }
+
+    /// Tallies each recording with `tally`, prints their notes in order, and adds them up.
+    pub fn read(
+        mut self,
+        options: &ReadOptions,
+        tally: impl Fn(&mut Input) -> Result<(Tally, Vec<Note>)> + Sync,
+    ) -> Result<Tally> {
+        let size = progress::size_of(&self.inputs);
+        let tallies: Vec<_> = progress::while_showing(&options.progress, size, || match &mut self.inputs[..] {
+            [input] => vec![tally(input)],
+            inputs => inputs.par_iter_mut().map(&tally).collect(),
+        });
+        let mut merger = Merger::default();
+        for ((input, case), outcome) in self.inputs.iter().zip(&self.cases).zip(tallies) {
+            let in_file = |error: cpuperf_import::Error| error.in_file(input.name());
+            let (tally, notes) = outcome.map_err(in_file)?;
+            messages::notes(input.name(), &notes);
+            merger.add(if let Some(name) = case { tally.into_case(name) } else { tally }).map_err(in_file)?;
+        }
+        merger.finish()
+    }
+}
+
+fn folder(input: &Input) -> Option<&Path> {
+    input.path().filter(|_| input.is_folder())
+}
+
+/// A folder's name, or a file's without its extension and that of its compression.
+fn case_name(input: &Input) -> String {
+    let path = input.path().unwrap_or(Path::new(input.name()));
+    let name = if input.is_folder() { path.file_name() } else { super::report::uncompressed(path).file_stem() };
+    name.unwrap_or_default().to_string_lossy().into()
+}

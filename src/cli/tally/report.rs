@@ -1,0 +1,103 @@
+//! The flags that choose a tally's form and destination, which `stat` shares.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use cpuperf_import::Error;
+use cpuperf_import::metrics::Formula;
+use cpuperf_import::output::Output;
+use cpuperf_import::tally::{Ranking, Tally};
+
+use crate::cli::messages;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct ReportFlags {
+    /// The report's format [default: from the output's extension, else table]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Write the report to this file [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Add a metric, such as 'CPI=cycles/instructions'
+    #[arg(long = "metric", value_name = "NAME=FORMULA")]
+    pub formulas: Vec<Formula>,
+    /// Put the worst places or moments first, by this event or metric
+    #[arg(long, value_name = "NAME")]
+    sort: Option<String>,
+    /// Put the best first instead
+    #[arg(long, requires = "sort")]
+    reverse: bool,
+    /// Show this many places or moments; 0 shows all [default: 20 of a ranked list]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Format {
+    /// For a terminal
+    Table,
+    /// The form to keep as a baseline, and to merge
+    Json,
+    /// One row per figure
+    Csv,
+    /// For a pull request or a job summary
+    #[value(alias = "md")]
+    Markdown,
+    /// Counts and miss rates, for that action's customSmallerIsBetter
+    #[value(alias = "github")]
+    GithubActionBenchmark,
+    /// IPC and the like, for its customBiggerIsBetter
+    GithubActionBenchmarkBigger,
+    /// Bencher Metric Format, version 0
+    #[value(alias = "bmf")]
+    Bencher,
+    /// Bencher Metric Format, version 1
+    BencherV1,
+}
+
+impl ReportFlags {
+    pub fn ranking(&self) -> Ranking {
+        Ranking { sort: self.sort.clone(), reverse: self.reverse, top: self.top }
+    }
+
+    /// Opens the destination. Doing so before the work spares the user from waiting for a refusal.
+    pub fn open(&self, inputs: &[PathBuf]) -> anyhow::Result<Output> {
+        Ok(Output::create(self.output.as_deref().unwrap_or(Path::new("-")), inputs)?)
+    }
+
+    /// Derives the tally's metrics, and writes its report.
+    pub fn write(&self, tally: &mut Tally, output: Output) -> anyhow::Result<()> {
+        for note in tally.derive_metrics(&self.formulas)? {
+            messages::say(&format!("note: {}", note.message));
+        }
+        let text = match self.format.or_else(|| format_of(self.output.as_deref()?)).unwrap_or(Format::Table) {
+            Format::Table => tally.to_table(&self.ranking())?,
+            Format::Json => tally.to_json(),
+            Format::Csv => tally.to_csv(),
+            Format::Markdown => tally.to_markdown(&self.ranking())?,
+            Format::GithubActionBenchmark => tally.to_github_benchmark(false),
+            Format::GithubActionBenchmarkBigger => tally.to_github_benchmark(true),
+            Format::Bencher => tally.to_bencher(false),
+            Format::BencherV1 => tally.to_bencher(true),
+        };
+        Ok(deliver(&text, output)?)
+    }
+}
+
+/// The format that a file's extension names.
+pub fn format_of<F: ValueEnum>(path: &Path) -> Option<F> {
+    F::from_str(uncompressed(path).extension()?.to_str()?, true).ok()
+}
+
+/// The file's name without `.gz` or `.zst`.
+pub fn uncompressed(path: &Path) -> &Path {
+    let is_compressed = path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
+    path.file_stem().filter(|_| is_compressed).map_or(path, Path::new)
+}
+
+pub fn deliver(text: &str, mut output: Output) -> Result<(), Error> {
+    output.write_all(text.as_bytes()).map_err(|cause| Error::Write { what: "the report".into(), cause })?;
+    output.commit()
+}

@@ -1,0 +1,233 @@
+//! Makes a tally of one recording's records.
+
+use rustc_hash::FxHashMap;
+
+use super::{Amount, By, Diagnostics, EventTotal, Merger, RunInfo, Tally};
+use crate::record::{Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
+use crate::select::{Selection, Selector};
+use crate::symbols::{CodeRow, CodeSplit, CodeTable, CodeTotals, SymbolOptions};
+use crate::track::{EventTracker, TrackOptions, Tracked};
+use crate::{Error, Result};
+
+/// A sink that sums one recording up.
+pub struct Collector {
+    input: String,
+    options: TrackOptions,
+    tracker: EventTracker<()>,
+    by: Option<By>,
+    code: Option<CodeTotals>,
+    /// What the input held already summed up.
+    totals: Vec<Tally>,
+    complete: bool,
+}
+
+impl Collector {
+    /// Begins the tally of the recording called `input`.
+    pub fn new(input: impl Into<String>, options: TrackOptions) -> Self {
+        let tracker = EventTracker::new(options.clone(), ());
+        let by = options.by.map(By::Place);
+        Collector { input: input.into(), options, tracker, by, code: None, totals: Vec::new(), complete: true }
+    }
+
+    /// Splits the totals by function or module, and not by place.
+    pub fn by_code(self, split: CodeSplit, symbols: SymbolOptions) -> Result<Self> {
+        if self.options.measured_from.or(self.options.measured_to).is_some() {
+            return Err(Error::Usage("--measured-from and --measured-to do not go with a split by code".into()));
+        }
+        let code = Some(CodeTotals::new(split, self.options.selection.clone(), symbols));
+        let by = Some(if split == CodeSplit::Function { By::Function } else { By::Module });
+        Ok(Collector { by, code, ..self })
+    }
+
+    /// The tally, and what the user should know of it. [`Tally::derive_metrics`] fills in its metrics.
+    pub fn finish(self) -> Result<(Tally, Vec<Note>)> {
+        let mut merger = Merger::default();
+        let mut notes = Vec::new();
+        if self.totals.is_empty() {
+            let (mut tracked, ()) = self.tracker.finish()?;
+            notes = std::mem::take(&mut tracked.notes);
+            let mut tally = Tally::of_tracked(&self.input, &tracked)?;
+            if let Some((by, code)) = self.by.zip(self.code) {
+                let table = code.finish()?;
+                tally.for_each_scope(|scope| scope.split_by_code(by, &table));
+                notes.extend(table.notes);
+            }
+            merger.add(tally)?;
+        }
+        for mut tally in self.totals {
+            if !tally.complete {
+                notes.push(Note::incomplete("it is the tally of a recording that was cut short or damaged"));
+            }
+            tally.complete &= self.complete;
+            tally.normalise(&self.input)?;
+            tally.select(&self.options, self.by)?;
+            merger.add(tally)?;
+        }
+        Ok((merger.finish()?, notes))
+    }
+}
+
+impl Sink for Collector {
+    #[inline]
+    fn record(&mut self, record: Record<'_>) -> Result<()> {
+        match record {
+            Record::Totals(tally) => self.totals.push(tally.clone()),
+            Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
+            _ => {}
+        }
+        if let Some(code) = &mut self.code {
+            code.record(record)?;
+        }
+        self.tracker.record(record)
+    }
+
+    fn wants(&self) -> Wants {
+        Wants::COUNTS
+    }
+}
+
+impl Tally {
+    /// What a tracker summed up from the recording called `input`.
+    pub(super) fn of_tracked(input: &str, tracked: &Tracked) -> Result<Tally> {
+        let case = tracked.runs.first().and_then(|run| run.case.clone());
+        if tracked.runs.iter().any(|run| run.case != case) {
+            return Err(Error::Usage("the runs of one recording must belong to one case".into()));
+        }
+        let run_info = tracked.runs.iter().map(|run| RunInfo {
+            input: input.into(),
+            duration_ns: run.elapsed,
+            command: run.command.clone(),
+            exit_status: run.exit_status,
+            cpu_model: tracked.about.cpu_model.clone().or_else(|| tracked.about.cpuid.clone()),
+            repeats: run.repeats,
+        });
+        let crate::track::Diagnostics { backwards, empty, late, lost_records, .. } = tracked.diagnostics;
+        let tally = Tally {
+            complete: tracked.complete,
+            events: (0..tracked.events.len()).map(|position| event_total(tracked, position)).collect(),
+            diagnostics: Diagnostics { backwards, empty, late, lost_records },
+            run_info: run_info.collect(),
+            task_names: tracked.lanes.iter().filter_map(|lane| Some((lane.key.clone(), lane.name.clone()?))).collect(),
+            ..Tally::default()
+        };
+        Ok(match case {
+            Some(name) => Tally::suite(vec![Tally { name, ..tally }]),
+            None => tally,
+        })
+    }
+
+    /// Replaces the split by place. The table's events are the tally's counts, in the same order.
+    fn split_by_code(&mut self, by: By, table: &CodeTable) {
+        let plain = |row: &CodeRow| row.function.clone().unwrap_or_else(|| row.module.clone());
+        let mut uses: FxHashMap<String, usize> = FxHashMap::default();
+        table.rows.iter().for_each(|row| *uses.entry(plain(row)).or_default() += 1);
+        // Two programs may each have a `main`.
+        let distinct = |row: &CodeRow| match plain(row) {
+            name if uses[&name] > 1 => format!("{name} ({})", row.path),
+            name => name,
+        };
+        let names: Vec<String> = table.rows.iter().map(distinct).collect();
+        self.task_names.clear();
+        let counts = self.events.iter_mut().filter(|event| event.kind == EventKind::Count);
+        for (column, (total, event)) in counts.zip(&table.events).enumerate() {
+            total.splits_mut().for_each(|(_, shares)| shares.clear());
+            let rows = || names.iter().cloned().zip(table.rows.iter().map(|row| row.shares[column]));
+            total.code_samples.extend(rows().map(|(name, share)| (name, share.samples)).filter(|(_, n)| *n > 0));
+            if total.total.is_some()
+                && let Some(shares) = total.shares_mut(by)
+            {
+                let rows = rows().filter(|(_, share)| share.total > 0);
+                shares.extend(rows.map(|(name, share)| (name, Amount::with_decimals(share.total, event.decimals))));
+            }
+        }
+        if by == By::Function && !self.events.is_empty() {
+            self.function_modules = names.into_iter().zip(table.rows.iter().map(|row| row.module.clone())).collect();
+        }
+    }
+
+    /// Applies as much of a selection as totals allow, and refuses the rest.
+    fn select(&mut self, options: &TrackOptions, by: Option<By>) -> Result<()> {
+        let Selection { from, to, cpus, processes, threads, .. } = &options.selection;
+        let times = [*from, *to, options.measured_from, options.measured_to];
+        if times.iter().any(Option::is_some) || !(cpus.is_empty() && processes.is_empty() && threads.is_empty()) {
+            return Err(Error::Usage("it holds only totals, so it cannot be cut by time, CPU or task".into()));
+        }
+        let mut selector = Selector::new(options.selection.clone());
+        let mut ids = (0..).map(EventId);
+        let mut has_split = false;
+        self.for_each_scope(|scope| {
+            scope.events.retain(|total| {
+                let event = Event { alias: total.alias.clone(), ..Event::new(&total.name, Method::Counted) };
+                ids.next().is_some_and(|id| {
+                    selector.observe(&Record::Event(id, &event));
+                    selector.keeps_event(id)
+                })
+            });
+            for (split, shares) in scope.events.iter_mut().flat_map(EventTotal::splits_mut) {
+                if by.is_some_and(|by| by != split) {
+                    shares.clear();
+                }
+                has_split |= !shares.is_empty();
+            }
+        });
+        match by.map(By::name) {
+            Some(by) if !has_split => Err(Error::Usage(format!("it holds only totals, which are not split by {by}"))),
+            _ => selector.check(None),
+        }
+    }
+}
+
+impl From<&Event> for EventTotal {
+    /// A counted event that has no figure yet.
+    fn from(event: &Event) -> Self {
+        let mut total = EventTotal::new(&event.name, Status::Counted);
+        (total.alias, total.cgroup, total.unit) = (event.alias.clone(), event.cgroup.clone(), event.unit.clone());
+        (total.kind, total.sampled, total.read_with) = (event.kind, event.method.is_sampled(), event.read_with);
+        total
+    }
+}
+
+fn event_total(recording: &Tracked, position: usize) -> EventTotal {
+    let tracked = &recording.events[position];
+    let event = &tracked.event;
+    let amount = |units: u64| Amount::with_decimals(units, event.decimals);
+    let mut total = EventTotal::from(event);
+    (total.status, total.samples, total.throttled) = (tracked.status, tracked.samples, tracked.throttles);
+    (total.running_ns, total.enabled_ns) = tracked.timing.map(|timing| (timing.running, timing.enabled)).unzip();
+    if let Some(readings) = tracked.readings {
+        [total.last, total.min, total.max] = [readings.last, readings.min, readings.max].map(amount).map(Some);
+    }
+    if event.kind == EventKind::Value || tracked.status != Status::Counted || event.method == Method::PeriodUnknown {
+        return total;
+    }
+    total.total = Some(amount(tracked.total));
+    total.undrawn = Some(amount(tracked.undrawn));
+    total.excluded = (tracked.excluded > 0).then(|| amount(tracked.excluded));
+    for (index, run) in tracked.per_run.iter().enumerate() {
+        match run {
+            Some(units) => total.runs.push(amount(*units)),
+            None => total.missing_runs.push(index),
+        }
+    }
+    if let Some(timing) = tracked.timing.filter(|timing| (1..timing.enabled).contains(&timing.running)) {
+        if event.method.is_sampled() {
+            let scaled = u128::from(tracked.total) * u128::from(timing.enabled) / u128::from(timing.running);
+            total.scaled = u64::try_from(scaled).ok().map(amount);
+        } else {
+            let unscaled =
+                |units: &u64| (u128::from(*units) * u128::from(timing.running) / u128::from(timing.enabled)) as u64;
+            total.unscaled_runs = tracked.per_run.iter().flatten().map(unscaled).map(amount).collect();
+        }
+    }
+    if let ([run], [figure]) = (&recording.runs[..], &total.runs[..]) {
+        let stated = run.relative_stddev.iter().find(|(id, _)| id.index() == position);
+        total.stddev = stated.map(|(_, fraction)| fraction * figure.to_f64());
+    }
+    for (lane, units) in &tracked.per_lane {
+        let lane = &recording.lanes[*lane];
+        if let Some(shares) = lane.split.and_then(|split| total.shares_mut(By::Place(split))) {
+            shares.insert(lane.key.clone(), amount(*units));
+        }
+    }
+    total
+}

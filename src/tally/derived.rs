@@ -1,0 +1,191 @@
+//! Works metrics out from a tally's events, and knows how far each can be trusted.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Amount, By, EventTotal, MetricValue, Tally};
+use crate::Result;
+use crate::metrics::{Formula, Metric, Signal, bind};
+use crate::record::{EventKind, Nanos, Note};
+use crate::track::SAMPLES_PER_RATIO;
+
+/// A metric with its inputs. [`Metric::inputs`] holds their positions in the tally.
+pub(super) struct Derived<'a> {
+    pub(super) metric: Metric,
+    pub(super) inputs: Vec<&'a EventTotal>,
+    scope: &'a Tally,
+}
+
+impl Tally {
+    /// Fills in the built-in metrics and `formulas`, in every case and split.
+    /// The notes explain those that have no value.
+    ///
+    /// Fails if no case has the events that a formula names.
+    pub fn derive_metrics(&mut self, formulas: &[Formula]) -> Result<Vec<Note>> {
+        require_inputs(formulas, self.scopes())?;
+        let mut notes = IndexSet::new();
+        let mut outcome = Ok(());
+        self.for_each_scope(|scope| match scope.derived(formulas) {
+            Ok(metrics) => {
+                let value = |derived: &Derived<'_>| derived.overall().map_err(|why| notes.extend(why)).ok();
+                scope.metrics = metrics.iter().filter_map(value).collect();
+            }
+            Err(error) => outcome = Err(error),
+        });
+        outcome.map(|()| notes.into_iter().map(Note::info).collect())
+    }
+
+    /// The metrics that its own events allow.
+    pub(super) fn derived(&self, formulas: &[Formula]) -> Result<Vec<Derived<'_>>> {
+        let (positions, signals) = self.signals();
+        let has_inputs = |formula: &&Formula| bind(&signals, std::slice::from_ref(formula)).is_ok();
+        let formulas: Vec<Formula> = formulas.iter().filter(has_inputs).cloned().collect();
+        let with_inputs = |mut metric: Metric| {
+            metric.inputs.iter_mut().for_each(|input| *input = positions[*input]);
+            Derived { inputs: metric.inputs.iter().map(|&input| &self.events[input]).collect(), metric, scope: self }
+        };
+        Ok(bind(&signals, &formulas)?.into_iter().map(with_inputs).collect())
+    }
+
+    /// Its counts and their positions. Those with a figure come first, so that metrics prefer them.
+    fn signals(&self) -> (Vec<usize>, Vec<Signal<'_>>) {
+        let mut counts: Vec<_> = self.events.iter().enumerate().filter(|(_, e)| e.kind == EventKind::Count).collect();
+        counts.sort_by_key(|(_, event)| event.total.is_none());
+        let signals = counts.into_iter().map(|(position, EventTotal { name, alias, unit, cgroup, .. })| {
+            (position, Signal { name, alias: alias.as_deref(), unit: unit.as_deref(), cgroup: cgroup.as_deref() })
+        });
+        signals.unzip()
+    }
+
+    /// The summed wall time of some of its runs, if each one's is known.
+    pub(super) fn duration_of(&self, runs: impl IntoIterator<Item = usize>) -> Option<Nanos> {
+        runs.into_iter().try_fold(0, |sum: Nanos, run| sum.checked_add(self.run_info[run].duration_ns?))
+    }
+
+    /// How often an event occurred per second of wall time.
+    pub(super) fn rate_of(&self, event: &EventTotal) -> Option<f64> {
+        let duration = self.duration_of((0..self.run_info.len()).filter(|&run| event.position_of(run).is_some()))?;
+        (duration > 0 && !event.per_iteration).then_some(event.total?.to_f64() * 1e9 / duration as f64)
+    }
+}
+
+/// Refuses a formula whose events none of `scopes` has.
+pub(super) fn require_inputs<'a>(formulas: &[Formula], scopes: impl Iterator<Item = &'a Tally>) -> Result<()> {
+    let scopes: Vec<&Tally> = scopes.filter(|scope| !scope.events.is_empty()).collect();
+    for formula in formulas.chunks(1) {
+        let attempt = |scope: &&Tally| bind(&scope.signals().1, formula).map(drop);
+        if !scopes.iter().any(|scope| attempt(scope).is_ok()) {
+            scopes.first().map_or(Ok(()), attempt)?;
+        }
+    }
+    Ok(())
+}
+
+impl Derived<'_> {
+    /// Whether its inputs come from samples that were not taken at the same instants.
+    pub(super) fn is_sampled_apart(&self) -> bool {
+        self.inputs.iter().any(|input| input.sampled) && !self.is_one_group_read()
+    }
+
+    fn is_one_group_read(&self) -> bool {
+        let group = self.inputs[0].read_with;
+        group.is_some() && self.inputs.iter().all(|input| input.sampled && input.read_with == group)
+    }
+
+    /// A group shares the PMU as one, so multiplexing leaves the ratios within it exact.
+    pub(super) fn is_hurt_by_multiplexing(&self) -> bool {
+        self.inputs.iter().any(|input| input.is_multiplexed()) && self.needs_scaling()
+    }
+
+    fn needs_scaling(&self) -> bool {
+        !self.is_one_group_read() || self.metric.uses_wall_time()
+    }
+
+    /// Whether these numbers of samples, one for each input, are enough for a value.
+    pub(super) fn has_enough(&self, mut samples: impl Iterator<Item = f64>) -> bool {
+        !self.is_sampled_apart() || self.inputs.len() == 1 || samples.all(|samples| samples >= SAMPLES_PER_RATIO)
+    }
+
+    /// Its value for these figures, one for each input. An estimate that no machine could produce is none.
+    pub(super) fn value(&self, figures: impl Iterator<Item = Option<f64>>, wall_ns: Option<f64>) -> Option<f64> {
+        let scale = |input: &EventTotal| Some(input.scaled?.to_f64() / input.total?.to_f64().max(f64::MIN_POSITIVE));
+        let scaled = figures
+            .zip(&self.inputs)
+            .map(|(figure, input)| Some(figure? * scale(input).filter(|_| self.needs_scaling()).unwrap_or(1.0)));
+        let value = self.metric.value(&scaled.collect::<Option<Vec<f64>>>()?, wall_ns)?;
+        (!self.is_estimate() || self.metric.is_possible(value)).then_some(value)
+    }
+
+    fn is_estimate(&self) -> bool {
+        self.is_sampled_apart() || self.is_hurt_by_multiplexing()
+    }
+
+    /// Its value from the sums over `runs`, each divided by `divisor`.
+    pub(super) fn over(&self, runs: &[usize], divisor: usize) -> Option<f64> {
+        let sum = |input: &&EventTotal| {
+            let sum = runs.iter().try_fold(Amount::ZERO, |sum, &run| sum.plus(input.in_run(run)?).ok())?;
+            Some(sum.divided(if input.per_iteration { runs.len() } else { divisor }).to_f64())
+        };
+        let wall_ns = self.scope.duration_of(runs.iter().copied()).map(|nanos| nanos as f64 / divisor as f64);
+        self.value(self.inputs.iter().map(sum), wall_ns).filter(|_| !runs.is_empty())
+    }
+
+    /// The runs that counted all its inputs.
+    fn runs(&self) -> Vec<usize> {
+        (0..self.scope.run_info.len())
+            .filter(|&run| self.inputs.iter().all(|input| input.in_run(run).is_some()))
+            .collect()
+    }
+
+    pub(super) fn labelled(&self, value: f64) -> MetricValue {
+        let Metric { name, unit, higher_is_better, .. } = self.metric.clone();
+        MetricValue { name, value, unit, estimate: self.is_estimate(), higher_is_better, splits: IndexMap::new() }
+    }
+
+    /// Its value over the whole tally and in each place, or what to tell the user about its absence.
+    fn overall(&self) -> Result<MetricValue, Option<String>> {
+        let (name, runs) = (&self.metric.name, self.runs());
+        if !runs.is_empty() && !self.has_enough(self.inputs.iter().map(|input| input.samples as f64)) {
+            return Err(Some(format!(
+                "{name} is left out: it needs {SAMPLES_PER_RATIO} samples of each of its events"
+            )));
+        }
+        let value = self.over(&runs, 1).ok_or_else(|| {
+            let cause = "an event has no figure, a divisor is zero, or the wall time is unknown";
+            self.metric.is_custom().then(|| format!("{name} has no value: {cause}"))
+        })?;
+        let mut labelled = self.labelled(value);
+        // Places are summed over all of an event's runs, so those must be the same for each input.
+        if self.inputs.iter().all(|input| input.runs.len() == runs.len()) {
+            let wall_ns = self.scope.duration_of(runs).map(|nanos| nanos as f64);
+            for (by, shares) in self.inputs[0].splits() {
+                let values =
+                    shares.keys().filter_map(|place| Some((place.clone(), self.in_place(by, place, wall_ns)?)));
+                labelled.splits.insert(by, values.collect());
+            }
+            labelled.splits.retain(|_, values| !values.is_empty());
+        }
+        Ok(labelled)
+    }
+
+    fn in_place(&self, by: By, place: &str, wall_ns: Option<f64>) -> Option<f64> {
+        let share = |input: &EventTotal| Some(input.shares(by)?.get(place)?.to_f64());
+        if by.is_code() {
+            // Even a group read is put down to the code that its sample happened to hit.
+            let samples = |input: &&EventTotal| input.code_samples.get(place).map_or(0.0, |&samples| samples as f64);
+            let mut samples = self.inputs.iter().map(samples);
+            let enough = match self.is_one_group_read() {
+                true => samples.any(|samples| samples >= SAMPLES_PER_RATIO),
+                false => self.has_enough(samples),
+            };
+            let figures = self.inputs.iter().map(|input| share(input).or(Some(0.0)));
+            return self.value(figures, None).filter(|_| enough);
+        }
+        // Samples are not kept by place, so their number is taken to follow the counts.
+        let samples = |input: &&EventTotal| {
+            let (share, total) = (share(input).unwrap_or(0.0), input.total.unwrap_or_default().to_f64());
+            input.samples as f64 * share / total
+        };
+        let value = self.value(self.inputs.iter().map(|input| share(input)), wall_ns);
+        value.filter(|_| self.has_enough(self.inputs.iter().map(samples)))
+    }
+}

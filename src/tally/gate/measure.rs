@@ -1,0 +1,147 @@
+//! What one side has to offer for an event or metric, and what stands against it.
+
+use statrs::statistics::Statistics;
+
+use super::Figure;
+use super::noise::Spread;
+use crate::Result;
+use crate::display::counted;
+use crate::metrics::Formula;
+use crate::record::{EventKind, Status};
+use crate::tally::derived::Derived;
+use crate::tally::report::status_name;
+use crate::tally::spellings::{Meaning, core_type_sums};
+use crate::tally::{Amount, EventTotal, Tally};
+
+/// An event or a metric of one case, on one side.
+#[derive(Debug, Clone)]
+pub(super) struct Measure {
+    pub(super) label: String,
+    pub(super) unit: Option<String>,
+    /// The event and what it counts. Metrics have none.
+    pub(super) event: Option<(EventTotal, Meaning)>,
+    /// What each of a metric's inputs counts, or what the event does.
+    pub(super) sources: Vec<Meaning>,
+    /// The figure, or why there is none: the end of a sentence that begins with the side.
+    pub(super) figure: Result<Figure, String>,
+    /// Why the figure is only an estimate, in the same form.
+    pub(super) doubt: Option<String>,
+    /// The share by which one sample more or less in each run would move the figure.
+    pub(super) grain: f64,
+}
+
+/// Why nothing in a tally can be judged.
+pub(super) fn flaw_of(tally: &Tally) -> Option<String> {
+    let status = tally.exit_status.filter(|&status| status != 0);
+    let failed = status.map(|status| format!("measured a command that failed, with status {status}"));
+    (!tally.complete).then(|| "is incomplete: an input is cut short or damaged".into()).or(failed)
+}
+
+/// The events of one case, then its metrics. The core types of a hybrid CPU also appear as their sum.
+pub(super) fn measures_of(scope: &Tally, formulas: &[Formula]) -> Result<Vec<Measure>> {
+    let mut events = scope.distinct_events()?;
+    let sums = core_type_sums(&events, scope.run_info.len())?;
+    events.splice(0..0, sums.into_iter().map(|(sum, _)| sum));
+    let scope = Tally { events, run_info: scope.run_info.clone(), diagnostics: scope.diagnostics, ..Tally::default() };
+    let events = scope.events.iter().map(|event| Measure::of_event(event, &scope));
+    Ok(events.chain(scope.derived(formulas)?.iter().map(|metric| Measure::of_metric(metric, &scope))).collect())
+}
+
+impl Figure {
+    pub(super) fn new(mean: Amount, runs: usize, stddev: Option<f64>) -> Self {
+        let margin = Spread { runs, stddev }.margin();
+        Figure { mean, runs, stddev, interval: margin.map(|margin| [mean.to_f64() - margin, mean.to_f64() + margin]) }
+    }
+
+    pub(super) fn spread(self) -> Spread {
+        Spread { runs: self.runs, stddev: self.stddev }
+    }
+}
+
+impl Measure {
+    fn of_event(event: &EventTotal, scope: &Tally) -> Self {
+        let figure = obstacle(event, scope).map_or(Ok(()), Err).map(|()| {
+            let runs = event.runs.len().max(1);
+            let mean =
+                event.scaled.map(|scaled| scaled.divided(runs)).or(event.mean()).or(event.last).unwrap_or_default();
+            let scale = event.scaled.zip(event.total).map_or(1.0, |(scaled, total)| scaled.to_f64() / total.to_f64());
+            // The deviation that a lone `perf stat -r` report states is not that of the figure it prints.
+            let stddev = event.stddev.filter(|_| runs > 1).map(|stddev| stddev * scale.max(1.0));
+            Figure::new(mean, runs, stddev)
+        });
+        Measure {
+            label: event.label(),
+            unit: event.unit.clone(),
+            event: Some((event.clone(), event.meaning())),
+            sources: vec![event.meaning()],
+            figure,
+            doubt: multiplexing(event).or_else(|| loss(event, scope)),
+            grain: grain(event),
+        }
+    }
+
+    fn of_metric(derived: &Derived<'_>, scope: &Tally) -> Self {
+        let (inputs, name) = (&derived.inputs, &derived.metric.name);
+        let figure = || {
+            if let Some(obstacle) = inputs.iter().find_map(|input| obstacle(input, scope)) {
+                return Err(obstacle);
+            }
+            let runs: Vec<usize> = (0..scope.run_info.len()).collect();
+            let undefined =
+                || format!("has no value for {name}: a divisor is zero or unknown, or the estimate impossible");
+            let mean = derived.over(&runs, runs.len()).and_then(Amount::from_f64).ok_or_else(undefined)?;
+            let each: Vec<f64> =
+                runs.chunks(1).map(|run| derived.over(run, 1)).collect::<Option<_>>().ok_or_else(undefined)?;
+            Ok(Figure::new(mean, runs.len(), (runs.len() > 1).then(|| each.std_dev())))
+        };
+        let scarce = !derived.has_enough(inputs.iter().map(|input| input.samples as f64));
+        let doubt = (inputs.iter().find_map(|input| multiplexing(input)).filter(|_| derived.is_hurt_by_multiplexing()))
+            .or_else(|| inputs.iter().find_map(|input| loss(input, scope)))
+            .or_else(|| scarce.then(|| format!("has too few samples for {name}")));
+        Measure {
+            label: name.clone(),
+            unit: derived.metric.unit.map(Into::into),
+            event: None,
+            sources: inputs.iter().map(|input| input.meaning()).collect(),
+            figure: figure(),
+            doubt,
+            grain: if derived.is_sampled_apart() { inputs.iter().map(|input| grain(input)).sum() } else { 0.0 },
+        }
+    }
+}
+
+fn obstacle(event: &EventTotal, scope: &Tally) -> Option<String> {
+    let label = event.label();
+    Some(if event.status != Status::Counted {
+        format!("has {label} as {}", status_name(event.status))
+    } else if event.lacks_period() {
+        format!("has no total for {label}, whose sample period is unknown; --period supplies it")
+    } else if event.kind == EventKind::Value && event.last.is_none() {
+        format!("has no reading of {label}")
+    } else if !event.missing_runs.is_empty() {
+        let runs = counted(scope.run_info.len() as u64, "run");
+        format!("has no count of {label} in {} of its {runs}", event.missing_runs.len())
+    } else {
+        return None;
+    })
+}
+
+fn multiplexing(event: &EventTotal) -> Option<String> {
+    let percent = 100.0 * event.running.filter(|_| event.is_multiplexed())?.min(0.9999);
+    Some(format!("has {} multiplexed: it ran {percent:.2}% of the time", event.label()))
+}
+
+fn loss(event: &EventTotal, scope: &Tally) -> Option<String> {
+    Some(match scope.diagnostics.lost_records {
+        lost @ 1.. => format!("lost {}", counted(lost, "record")),
+        _ if event.throttled > 0 => format!("lost samples of {} to throttling", event.label()),
+        _ if event.sampled && event.samples == 0 => format!("has no samples of {}", event.label()),
+        _ => return None,
+    })
+}
+
+fn grain(event: &EventTotal) -> f64 {
+    // With a period of 1, every occurrence is a sample, and nothing is left over.
+    let is_exact = !event.sampled || event.samples == 0 || event.total == Some(event.samples.into());
+    if is_exact { 0.0 } else { event.runs.len() as f64 / event.samples as f64 }
+}

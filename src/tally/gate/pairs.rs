@@ -1,0 +1,110 @@
+//! Lines up the cases and figures of base and head, and finds those that a limit names.
+
+use indexmap::IndexMap;
+
+use super::measure::{Measure, measures_of};
+use crate::Result;
+use crate::metrics::{EventName, Formula, Scope};
+use crate::select::Pattern;
+use crate::tally::Tally;
+use crate::tally::report::metric_stem;
+
+/// A case, or the runs that belong to none.
+pub(super) struct Case<'a> {
+    pub(super) name: &'a str,
+    pub(super) base: Option<&'a Tally>,
+    pub(super) head: Option<&'a Tally>,
+    pub(super) pairs: Vec<Pair>,
+}
+
+/// One figure, on the sides that have it.
+pub(super) struct Pair {
+    pub(super) base: Option<Measure>,
+    pub(super) head: Option<Measure>,
+}
+
+pub(super) fn pair_cases<'a>(base: Option<&'a Tally>, head: &'a Tally, formulas: &[Formula]) -> Result<Vec<Case<'a>>> {
+    let scopes = |tally: &'a Tally| tally.scopes().filter(|scope| !(scope.name.is_empty() && scope.events.is_empty()));
+    let mut sides: IndexMap<&str, [Option<&Tally>; 2]> = IndexMap::new();
+    for (side, tally) in [(1, Some(head)), (0, base)] {
+        for scope in tally.into_iter().flat_map(scopes) {
+            sides.entry(&scope.name).or_default()[side] = Some(scope);
+        }
+    }
+    let measures = |scope: Option<&Tally>| scope.map_or(Ok(Vec::new()), |scope| measures_of(scope, formulas));
+    let case = |(name, [base, head]): (&'a str, [Option<&'a Tally>; 2])| {
+        Ok(Case { name, base, head, pairs: pair_measures(measures(base)?, measures(head)?) })
+    };
+    sides.into_iter().map(case).collect()
+}
+
+/// Pairs by spelling, then by meaning, and last across privilege levels, which the judge then refuses by name.
+fn pair_measures(mut base: Vec<Measure>, head: Vec<Measure>) -> Vec<Pair> {
+    let mut pairs: Vec<Pair> = head.into_iter().map(|head| Pair { base: None, head: Some(head) }).collect();
+    let likenesses: [fn(&Measure, &Measure) -> bool; 3] = [
+        |a, b| a.label == b.label,
+        |a, b| a.sources == b.sources && (a.event.is_some() || metric_stem(&a.label) == metric_stem(&b.label)),
+        |a, b| match (&a.event, &b.event) {
+            (Some((_, (a, a_cgroup))), Some((_, (b, b_cgroup)))) => {
+                (&a.base, &a.core_type, a_cgroup) == (&b.base, &b.core_type, b_cgroup)
+            }
+            _ => false,
+        },
+    ];
+    for are_alike in likenesses {
+        for pair in pairs.iter_mut().filter(|pair| pair.base.is_none()) {
+            let Some(head) = &pair.head else { continue };
+            let fits = |base: &Measure| base.event.is_some() == head.event.is_some() && are_alike(base, head);
+            pair.base = base.iter().position(fits).map(|position| base.remove(position));
+        }
+    }
+    pairs.extend(base.into_iter().map(|base| Pair { base: Some(base), head: None }));
+    pairs
+}
+
+impl Pair {
+    /// Head's measure, then base's.
+    pub(super) fn measures(&self) -> impl Iterator<Item = &Measure> {
+        self.head.iter().chain(&self.base)
+    }
+
+    pub(super) fn label(&self) -> &str {
+        self.measures().next().map_or("", |measure| &measure.label)
+    }
+}
+
+impl Case<'_> {
+    /// The figures that `pattern` names. Exact names go before aliases, and events before metrics,
+    /// so that `*` means every event. One type of core is meant only where the pattern says so.
+    pub(super) fn matching(&self, pattern: &Pattern) -> Vec<&Pair> {
+        let wanted = EventName::parse(pattern.as_str());
+        let is_whole = |measure: &Measure| measure.sources.iter().all(|(name, _)| name.core_type.is_none());
+        let spelled = |measure: &Measure| match &measure.event {
+            Some((event, _)) => pattern.matches(&measure.label) || pattern.matches(&event.name),
+            None => false,
+        };
+        let meant = |measure: &Measure| {
+            measure.event.as_ref().is_some_and(|(event, (name, _))| {
+                (name.base == wanted.base || event.alias.as_ref().is_some_and(|alias| pattern.matches(alias)))
+                    && name.core_type == wanted.core_type
+                    && (name.scope == wanted.scope || wanted.scope == Scope::All)
+            })
+        };
+        let is_metric = |measure: &Measure, name: &str| measure.event.is_none() && pattern.matches(name);
+        let tests: [&dyn Fn(&Measure) -> bool; 6] = [
+            &|measure| is_whole(measure) && spelled(measure),
+            &spelled,
+            &meant,
+            &|measure| is_whole(measure) && is_metric(measure, metric_stem(&measure.label)),
+            &|measure| is_metric(measure, &measure.label),
+            &|measure| is_metric(measure, metric_stem(&measure.label)),
+        ];
+        let passing =
+            |test: &&dyn Fn(&Measure) -> bool| self.pairs.iter().filter(|pair| pair.measures().any(test)).collect();
+        tests.iter().map(passing).find(|pairs: &Vec<&Pair>| !pairs.is_empty()).unwrap_or_default()
+    }
+}
+
+pub(super) fn has_wildcard(pattern: &Pattern) -> bool {
+    pattern.as_str().contains(['*', '?'])
+}

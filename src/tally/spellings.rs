@@ -1,0 +1,133 @@
+//! Finds the events that count one thing: under several names, or on several types of core.
+
+use indexmap::IndexMap;
+
+use super::{Amount, EventTotal, Tally};
+use crate::Result;
+use crate::metrics::{EventName, Scope};
+use crate::record::Status;
+
+/// How far the shares of a task's core types may miss 100 %, which `perf stat` prints rounded.
+const SHARE_TOLERANCE: f64 = 0.002;
+
+/// Valgrind's events that have a namesake in perf. It never sees the kernel.
+const SIMULATED: [&str; 4] = ["Ir", "Dr", "I1mr", "D1mr"];
+
+/// What an event counts, and in which control group.
+pub(super) type Meaning = (EventName, Option<String>);
+
+impl EventTotal {
+    pub(super) fn meaning(&self) -> Meaning {
+        let mut name = EventName::parse(&self.name);
+        if let Some(alias) = &self.alias {
+            name.base = EventName::parse(alias).base;
+        }
+        if SIMULATED.contains(&self.name.as_str()) {
+            name.scope = Scope::User;
+        }
+        (name, self.cgroup.clone())
+    }
+
+    /// Replaces its figures with those of each of a tally's runs.
+    fn set_runs(&mut self, runs: &[Option<Amount>]) -> Result<()> {
+        self.runs = runs.iter().flatten().copied().collect();
+        self.missing_runs = (0..runs.len()).filter(|&run| runs[run].is_none()).collect();
+        self.total = Some(Amount::sum(&self.runs)?);
+        self.settle(runs.len())
+    }
+
+    fn unscaled_in(&self, run: usize) -> Option<Amount> {
+        Some(self.unscaled()[self.position_of(run)?])
+    }
+
+    /// Whether this is `other` under the name that other runs gave it.
+    fn continues(&self, other: &EventTotal, runs: usize) -> bool {
+        !(self.missing_runs.is_empty() || other.missing_runs.is_empty())
+            && (0..runs).all(|run| self.in_run(run).and(other.in_run(run)).is_none())
+            && (&self.unit, self.per_iteration) == (&other.unit, other.per_iteration)
+            && self.meaning() == other.meaning()
+    }
+
+    fn absorb(&mut self, other: &EventTotal, runs: usize) -> Result<()> {
+        let sum = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
+        let figures: Vec<_> = (0..runs).map(|run| self.in_run(run).or(other.in_run(run))).collect();
+        if self.scaled.or(other.scaled).is_some() {
+            let [ours, theirs] = [&*self, other].map(|event| event.scaled.or(event.total).unwrap_or_default());
+            self.scaled = Some(ours.plus(theirs)?);
+        }
+        self.unscaled_runs = (0..runs).filter_map(|run| self.unscaled_in(run).or(other.unscaled_in(run))).collect();
+        (self.running_ns, self.enabled_ns) =
+            (sum(self.running_ns, other.running_ns), sum(self.enabled_ns, other.enabled_ns));
+        self.samples = self.samples.saturating_add(other.samples);
+        self.throttled = self.throttled.saturating_add(other.throttled);
+        self.sampled |= other.sampled;
+        self.set_runs(&figures)
+    }
+}
+
+impl Tally {
+    /// Its events, each once, even if some runs spell it `cycles` and others `cpu-cycles`.
+    pub(super) fn distinct_events(&self) -> Result<Vec<EventTotal>> {
+        let runs = self.run_info.len();
+        let mut distinct: IndexMap<String, EventTotal> = IndexMap::new();
+        for event in &self.events {
+            if let Some(earlier) = distinct.values_mut().find(|earlier| event.continues(earlier, runs)) {
+                earlier.absorb(event, runs)?;
+            } else if distinct.get(&event.label()).is_none_or(|earlier| earlier.total.is_none()) {
+                distinct.insert(event.label(), event.clone());
+            }
+        }
+        Ok(distinct.into_values().collect())
+    }
+}
+
+/// For each event of a hybrid CPU, its sum over the types of core, and how many types that is.
+pub(super) fn core_type_sums(events: &[EventTotal], runs: usize) -> Result<Vec<(EventTotal, usize)>> {
+    let mut groups: IndexMap<Meaning, IndexMap<String, &EventTotal>> = IndexMap::new();
+    for event in events {
+        let (mut name, cgroup) = event.meaning();
+        if let Some(core_type) = name.core_type.take() {
+            groups.entry((name, cgroup)).or_default().entry(core_type).or_insert(event);
+        }
+    }
+    let sum = |((name, cgroup), parts): (Meaning, IndexMap<String, &EventTotal>)| {
+        let mut sum = EventTotal::new(format!("{}{}", name.base, name.scope), Status::NotCounted);
+        sum.cgroup = cgroup;
+        let parts: Vec<&EventTotal> = parts.into_values().collect();
+        add_core_types(&mut sum, &parts, runs).map(|()| (sum, parts.len()))
+    };
+    groups.into_iter().map(sum).collect()
+}
+
+/// A task is on one type of core at a time, so `perf stat` scales each up as if it were multiplexed.
+/// What they really counted adds up, and so do their running times.
+fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> Result<()> {
+    if parts.iter().any(|part| part.status == Status::NotSupported) {
+        sum.status = Status::NotSupported;
+        return Ok(());
+    }
+    let counted: Vec<&EventTotal> = parts.iter().copied().filter(|part| part.status == Status::Counted).collect();
+    let Some(first) = counted.first() else { return Ok(()) };
+    (sum.status, sum.unit, sum.per_iteration) = (Status::Counted, first.unit.clone(), first.per_iteration);
+    (sum.sampled, sum.read_with) = (first.sampled, first.read_with);
+    let total = |field: fn(&EventTotal) -> u64| counted.iter().map(|part| field(part)).fold(0, u64::saturating_add);
+    (sum.samples, sum.throttled) = (total(|part| part.samples), total(|part| part.throttled));
+    if counted.iter().any(|part| part.lacks_period()) {
+        return Ok(());
+    }
+    let in_run = |run: usize| {
+        let figures: Vec<Amount> = counted.iter().filter_map(|part| part.unscaled_in(run)).collect();
+        Amount::sum(&figures).map(|sum| Some(sum).filter(|_| !figures.is_empty()))
+    };
+    sum.set_runs(&(0..runs).map(in_run).collect::<Result<Vec<_>>>()?)?;
+    let enabled = parts.iter().filter_map(|part| part.enabled_ns).max().unwrap_or(0);
+    let share = total(|part| part.running_ns.unwrap_or(0)) as f64 / enabled as f64;
+    if counted.iter().any(|part| part.is_multiplexed()) && (share - 1.0).abs() > SHARE_TOLERANCE {
+        // Shares beyond 100 % come from counting whole CPUs, where each type has its own time.
+        let lowest = counted.iter().filter_map(|part| part.running).fold(1.0, f64::min);
+        let share = if share < 1.0 { share } else { lowest };
+        sum.running = Some(share);
+        sum.scaled = sum.total.and_then(|total| Amount::from_f64((total.to_f64() / share).round()));
+    }
+    Ok(())
+}
