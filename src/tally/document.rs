@@ -10,7 +10,7 @@ const MARKDOWN_BUDGET: usize = 60_000;
 
 /// Paragraphs and tables. All text in it is plain; printing escapes it.
 #[derive(Debug, Default)]
-pub(super) struct Document {
+pub(crate) struct Document {
     blocks: Vec<Block>,
 }
 
@@ -23,19 +23,19 @@ enum Block {
 
 /// A table. Columns that no row fills are left out.
 #[derive(Debug, Default)]
-pub(super) struct Sheet {
+pub(crate) struct Sheet {
     columns: Vec<(String, CellAlignment)>,
     rows: Vec<Vec<String>>,
 }
 
 impl Sheet {
     /// Adds columns of words.
-    pub(super) fn text(self, titles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub(crate) fn text(self, titles: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns(titles, CellAlignment::Left)
     }
 
     /// Adds columns of numbers.
-    pub(super) fn figures(self, titles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub(crate) fn figures(self, titles: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns(titles, CellAlignment::Right)
     }
 
@@ -44,7 +44,7 @@ impl Sheet {
         self
     }
 
-    pub(super) fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+    pub(crate) fn row(&mut self, cells: impl IntoIterator<Item = String>) {
         let mut cells: Vec<String> = cells.into_iter().collect();
         cells.resize(self.columns.len(), String::new());
         self.rows.push(cells);
@@ -81,25 +81,25 @@ impl Sheet {
 }
 
 impl Document {
-    pub(super) fn heading(&mut self, text: impl Into<String>) {
+    pub(crate) fn heading(&mut self, text: impl Into<String>) {
         self.blocks.push(Block::Heading(text.into()));
     }
 
-    pub(super) fn lines(&mut self, lines: impl IntoIterator<Item = String>) {
+    pub(crate) fn lines(&mut self, lines: impl IntoIterator<Item = String>) {
         let lines: Vec<String> = lines.into_iter().collect();
         if !lines.is_empty() {
             self.blocks.push(Block::Lines(lines));
         }
     }
 
-    pub(super) fn sheet(&mut self, mut sheet: Sheet) {
+    pub(crate) fn sheet(&mut self, mut sheet: Sheet) {
         if !sheet.rows.is_empty() {
             sheet.drop_empty_columns();
             self.blocks.push(Block::Sheet(sheet));
         }
     }
 
-    pub(super) fn terminal(&self) -> String {
+    pub(crate) fn terminal(&self) -> String {
         let blocks = self.blocks.iter().map(|block| match block {
             Block::Heading(text) => format!("{}\n", printable(text)),
             Block::Lines(lines) => lines.iter().map(|line| format!("{}\n", printable(line))).collect(),
@@ -109,7 +109,7 @@ impl Document {
     }
 
     /// GitHub-flavoured Markdown. It ends in an empty line, so that reports can be appended to each other.
-    pub(super) fn markdown(&self) -> String {
+    pub(crate) fn markdown(&self) -> String {
         let mut text = String::new();
         for block in &self.blocks {
             // Each block leaves a quarter of the room to those after it.
@@ -161,7 +161,7 @@ fn escaped(text: &str) -> String {
 }
 
 /// An amount with commas between thousands. Whole ones keep every digit.
-pub(super) fn amount(amount: Amount) -> String {
+pub(crate) fn amount(amount: Amount) -> String {
     match amount.whole().and_then(|whole| u64::try_from(whole).ok()) {
         Some(count) => grouped(count),
         None => number(amount.to_f64()),
@@ -169,7 +169,7 @@ pub(super) fn amount(amount: Amount) -> String {
 }
 
 /// A number with commas between thousands, and at least three digits that matter.
-pub(super) fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     let size = value.abs();
     let decimals = match size {
         0.0 | 1e5.. => 0,
@@ -183,6 +183,6 @@ pub(super) fn number(value: f64) -> String {
 }
 
 /// An optional figure's cell.
-pub(super) fn cell<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+pub(crate) fn cell<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map(show).unwrap_or_default()
 }

@@ -4,9 +4,10 @@
 //! up, and a [`gate::Gate`] judges them against limits.
 
 mod amount;
+mod breakdown;
 mod collect;
 mod derived;
-mod document;
+pub(crate) mod document;
 mod event;
 mod export;
 pub mod gate;
@@ -19,10 +20,10 @@ mod spellings;
 mod units;
 
 pub use amount::Amount;
+pub use breakdown::Ranking;
 pub use collect::Collector;
 pub use event::{By, EventTotal, Shares};
 pub use merge::Merger;
 pub use model::{Diagnostics, MetricValue, RunInfo, Tally};
 pub use moments::{RankedMoment, tally_moments};
-pub use report::Ranking;
 pub use saved::SCHEMA;
