@@ -143,17 +143,20 @@ impl Machine {
         let mut words = unprefixed.split(':').map(str::trim);
         let (event, words) = (words.next().unwrap_or_default(), words.collect::<Vec<_>>());
         let modifiers = || Modifiers::parse(words.iter().copied());
-        if let Some(code) = generic_code(event).or_else(|| raw_code(event)) {
+        // `L1D:u` is perf's cache event, but `L1D:REPLACEMENT` is Intel's.
+        let kernels_own = generic_code(event).or_else(|| raw_code(event));
+        if let Some(code) = kernels_own.filter(|code| code.kind != kind::CACHE || modifiers().is_ok()) {
             return self.encode_code(name, code, &modifiers()?);
         }
         let mut found = self.encode_vendor(name, event, &words)?;
         found.retain(|encoding| encoding.pmu.as_deref().is_some_and(|pmu| is_meant_by(prefix, pmu)));
-        if found.is_empty() {
-            for (pmu, alias) in self.pmus().iter().filter_map(|pmu| Some((pmu, pmu.alias(event)?))) {
-                let mut encoding = Encoding::on(pmu, &self.name_on(pmu, name))?;
-                encoding.set_alias(pmu, alias)?;
-                found.push(encoding.modified(&modifiers()?, Some(pmu))?);
-            }
+        // The tables of some Arm cores leave the architecture's own events to sysfs.
+        let listed: Vec<_> = found.iter().filter_map(|encoding| encoding.pmu.clone()).collect();
+        let is_unlisted = |pmu: &&Pmu| listed.is_empty() || pmu.is_core() && !listed.contains(&pmu.name);
+        for (pmu, alias) in self.pmus().iter().filter(is_unlisted).filter_map(|pmu| Some((pmu, pmu.alias(event)?))) {
+            let mut encoding = Encoding::on(pmu, &self.name_on(pmu, name))?;
+            encoding.set_alias(pmu, alias)?;
+            found.push(encoding.modified(&modifiers()?, Some(pmu))?);
         }
         if let ([], Some((tracepoint, words))) = (&found[..], words.split_first()) {
             found = self.encode_tracepoints(event, tracepoint, words)?;

@@ -5,8 +5,13 @@
 //! table uses get the bits that they have there; the rest are those of Intel's manual.
 
 use super::vendor::Draft;
+use crate::{Error, Result};
 
 const REQUESTS: u64 = 0xffff;
+/// The request bits that are not reserved.
+const REQUESTS_BEFORE_SKYLAKE: u64 = 0x8fff;
+const SKYLAKE_REQUESTS: u64 = 0x85b7;
+const OTHER_REQUESTS: u64 = 1 << 15;
 const SUPPLIERS: u64 = 0x7fff_0000;
 const SNOOPS: u64 = 0x3f_8000_0000;
 /// Matches whatever the supplier and the snoop, and so overrides both.
@@ -22,7 +27,7 @@ const COMMON_BITS: Bits = &[
     (&["DMND_DATA_RD"], 1),
     (&["DMND_RFO"], 1 << 1),
     (&["DMND_CODE_RD", "DMND_IFETCH"], 1 << 2),
-    (&["OTHER"], 1 << 15),
+    (&["OTHER"], OTHER_REQUESTS),
     (&["ANY_RESPONSE"], ANY_RESPONSE),
     (&["NO_SUPP", "SUPPLIER_NONE"], 1 << 17),
     (&["L3_HITM"], 1 << 18),
@@ -49,20 +54,21 @@ const BITS_BEFORE_SKYLAKE: Bits = &[
     (&["PF_L3_CODE_RD", "PF_L3_IFETCH"], 1 << 9),
     (&["BUS_LOCKS", "SPLIT_LOCK_UC_LOCK"], 1 << 10),
     (&["STRM_ST"], 1 << 11),
-    (&["ANY_REQUEST"], 0x8fff),
 ];
 
-/// The register's value for `parts`, given the model's offcore events. `None` if they do not make one.
-pub(super) fn compose(model: &str, events: &[Draft<'_>], parts: &[String]) -> Option<u64> {
+/// The register's value for `parts`, given the model's offcore events. `None` if a part is unknown.
+pub(super) fn compose(model: &str, events: &[Draft<'_>], parts: &[String]) -> Option<Result<u64>> {
     let older = BEFORE_SKYLAKE.contains(&model);
     if !older && !SKYLAKE.contains(&model) {
         return None;
     }
     let values = || events.iter().filter_map(|event| Some((event.row.name, event.term("offcore_rsp")?)));
-    let all_requests = if older { 0x8fff } else { values().fold(0, |all, (_, value)| all | value & REQUESTS) };
+    let listed_requests = values().fold(OTHER_REQUESTS, |all, (_, value)| all | value);
+    let all_requests = if older { REQUESTS_BEFORE_SKYLAKE } else { listed_requests & SKYLAKE_REQUESTS };
     let mut value = 0;
     for part in parts {
         let part = part.to_ascii_uppercase().replace("LLC", "L3");
+        let part = if part == "L3_MISS_LOCAL" { "L3_MISS_LOCAL_DRAM".into() } else { part };
         let mut fixed = COMMON_BITS.iter().chain(BITS_BEFORE_SKYLAKE.iter().filter(|_| older));
         // The bits of one field that all events share which have this name in that field's place.
         let listed = |place: usize, field: u64| {
@@ -79,10 +85,12 @@ pub(super) fn compose(model: &str, events: &[Draft<'_>], parts: &[String]) -> Op
             .or_else(|| listed(2, SUPPLIERS))?;
     }
     let requests = if value & REQUESTS == 0 { all_requests } else { value & REQUESTS };
-    match (value & SUPPLIERS, value & SNOOPS) {
-        (0 | ANY_RESPONSE, 0) => Some(requests | ANY_RESPONSE),
-        // A snoop outcome counts nothing without a supplier, and is ignored beside ANY_RESPONSE.
-        (suppliers, _) if suppliers == 0 || suppliers & ANY_RESPONSE != 0 => None,
-        (suppliers, snoops) => Some(requests | suppliers | if snoops == 0 { SNOOPS } else { snoops }),
-    }
+    Some(match (value & SUPPLIERS, value & SNOOPS) {
+        (0 | ANY_RESPONSE, 0) => Ok(requests | ANY_RESPONSE),
+        (0, _) => Err(Error::Usage("a snoop outcome counts nothing alone; add a supplier such as L3_HIT".into())),
+        (suppliers, _) if suppliers & ANY_RESPONSE != 0 => {
+            Err(Error::Usage("ANY_RESPONSE overrides every supplier and snoop outcome; give it alone".into()))
+        }
+        (suppliers, snoops) => Ok(requests | suppliers | if snoops == 0 { SNOOPS } else { snoops }),
+    })
 }

@@ -71,6 +71,11 @@ impl Table {
         self.text.lines().filter_map(|line| line.split('\t').next())
     }
 
+    /// Whether it says which events can use PEBS. The newest tables have a stray mark at most, because all can.
+    pub fn marks_precise_events(&self) -> bool {
+        self.text.matches("pebs=1").nth(1).is_some()
+    }
+
     /// Whether any row holds `text`.
     pub fn mentions(&self, text: &str) -> bool {
         self.text.contains(text)

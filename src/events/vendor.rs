@@ -6,8 +6,16 @@ use super::syntax::{Modifiers, parse_number};
 use super::table::{Row, pairs};
 use crate::{Error, Result};
 
-/// libpfm4's names for the events that every Intel core has.
-const ARCHITECTURAL: [(&[&str], &[&str]); 7] = [
+/// libpfm4's names for the events that every Intel or Zen core has, and the vendors' names for them.
+const ARCHITECTURAL: [(&[&str], &[&str]); 15] = [
+    (&["CYCLES_NOT_IN_HALT"], &["ls_not_halted_cyc"]),
+    (&["RETIRED_INSTRUCTIONS"], &["ex_ret_instr"]),
+    (&["RETIRED_OPS", "RETIRED_UOPS"], &["ex_ret_ops", "ex_ret_cops"]),
+    (&["RETIRED_BRANCH_INSTRUCTIONS"], &["ex_ret_brn"]),
+    (&["RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED"], &["ex_ret_brn_misp"]),
+    (&["RETIRED_TAKEN_BRANCH_INSTRUCTIONS"], &["ex_ret_brn_tkn"]),
+    (&["RETIRED_CONDITIONAL_BRANCH_INSTRUCTIONS"], &["ex_ret_cond"]),
+    (&["RETIRED_NEAR_RETURNS"], &["ex_ret_near_ret"]),
     (&["UNHALTED_CORE_CYCLES"], &["CPU_CLK_UNHALTED.THREAD", "CPU_CLK_UNHALTED.CORE"]),
     (&["UNHALTED_REFERENCE_CYCLES"], &["CPU_CLK_UNHALTED.REF_TSC", "CPU_CLK_UNHALTED.REF"]),
     (&["INSTRUCTION_RETIRED", "INSTRUCTIONS_RETIRED"], &["INST_RETIRED.ANY_P"]),
@@ -15,6 +23,19 @@ const ARCHITECTURAL: [(&[&str], &[&str]); 7] = [
     (&["MISPREDICTED_BRANCH_RETIRED"], &["BR_MISP_RETIRED.ALL_BRANCHES"]),
     (&["LLC_REFERENCES", "LAST_LEVEL_CACHE_REFERENCES"], &["LONGEST_LAT_CACHE.REFERENCE"]),
     (&["LLC_MISSES", "LAST_LEVEL_CACHE_MISSES"], &["LONGEST_LAT_CACHE.MISS"]),
+];
+
+/// Names that libpfm4 keeps for events that Intel calls otherwise on some models.
+const RENAMED: [(&str, &str); 9] = [
+    ("CPU_CLK_THREAD_UNHALTED", "CPU_CLK_UNHALTED"),
+    ("FP_ARITH", "FP_ARITH_INST_RETIRED"),
+    ("MEM_LOAD_UOPS_L3_HIT_RETIRED", "MEM_LOAD_L3_HIT_RETIRED"),
+    ("MEM_LOAD_UOPS_L3_MISS_RETIRED", "MEM_LOAD_L3_MISS_RETIRED"),
+    ("MEM_LOAD_UOPS_RETIRED", "MEM_LOAD_RETIRED"),
+    ("MEM_UOPS_RETIRED", "MEM_INST_RETIRED"),
+    ("SW_PREFETCH", "SW_PREFETCH_ACCESS"),
+    ("UOPS_DISPATCHED", "UOPS_DISPATCHED_PORT"),
+    ("UOPS_DISPATCHED_PORT", "UOPS_EXECUTED_PORT"),
 ];
 
 /// The unit masks that an event's bare name stands for, best first.
@@ -93,8 +114,7 @@ impl<'a> Draft<'a> {
     pub fn max_precision(&self, core: &Core) -> u64 {
         match core.vendor {
             _ if !self.row.is_core() => 0,
-            // The newest tables no longer mark events, because all of them can use PEBS.
-            Vendor::Intel if self.row.note("pebs").is_some() || !core.table.mentions("pebs=1") => 3,
+            Vendor::Intel if self.row.note("pebs").is_some() || !core.table.marks_precise_events() => 3,
             Vendor::Amd
                 if self.terms.len() == 1 && self.term("event").is_some_and(|code| IBS_CODES.contains(&code)) =>
             {
@@ -158,6 +178,8 @@ impl<'a> Events<'a> {
         if matches!(event, "OFFCORE_RESPONSE" | "OFFCORE_RESPONSE_0" | "OFFCORE_RESPONSE_1" | "OCR") {
             return self.find_offcore(event.ends_with('1'), &masks);
         }
+        let renamed = RENAMED.iter().find(|(old, _)| *old == event).map(|(_, new)| *new);
+        let event = renamed.filter(|_| self.family(event).is_ok_and(|family| family.is_empty())).unwrap_or(event);
         let family = self.family(event)?;
         let with_term = |term: &str| family.iter().find(|draft| draft.term(term).is_some()).cloned();
         Ok(match &masks.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -195,12 +217,18 @@ impl<'a> Events<'a> {
         let listed = events
             .iter()
             .find(|draft| draft.row.name.split_once('.').is_some_and(|(_, rest)| is_spelled(rest, &wanted)));
-        let value = match masks {
-            [number] if number.starts_with("0X") => Some(parse_number(number)?),
-            _ => offcore::compose(self.model, &events, masks),
+        let draft = match (listed, events.first()) {
+            (Some(draft), _) => draft.clone(),
+            (None, None) => return Ok(None),
+            (None, Some(any)) => {
+                let value = match masks {
+                    [number] if number.starts_with("0X") => Some(parse_number(number)?),
+                    _ => offcore::compose(self.model, &events, masks).transpose()?,
+                };
+                let Some(value) = value else { return Ok(None) };
+                any.clone().with("offcore_rsp", value)
+            }
         };
-        let composed = || Some(events.first()?.clone().with("offcore_rsp", value?));
-        let Some(draft) = listed.cloned().or_else(composed) else { return Ok(None) };
         // Where the table lists one code, the kernel picks the free register by itself.
         Ok(Some(match draft.row.note("second").filter(|_| second) {
             Some(code) => draft.with("event", parse_number(code)?),
