@@ -10,6 +10,7 @@ mod name;
 
 pub use binding::bind;
 pub use formula::Formula;
+pub(crate) use name::is_common_event;
 pub use name::{EventName, Scope};
 
 use crate::record::Event;

@@ -163,6 +163,12 @@ impl EventName {
     }
 }
 
+/// Whether this is one of perf's generic events, as perf spells it.
+pub(crate) fn is_common_event(name: &str) -> bool {
+    let hardware = HARDWARE.iter().map(|names| &names[0]);
+    hardware.chain(SOFTWARE.iter().copied().flatten()).any(|known| known.eq_ignore_ascii_case(name))
+}
+
 fn is_core_type(pmu: &str) -> bool {
     pmu != "armv8_pmuv3"
         && (matches!(pmu, "cpu_core" | "cpu_atom" | "cpu_lowpower")

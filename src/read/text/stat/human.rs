@@ -1,0 +1,198 @@
+//! The form for people, of both `perf stat` and `simpleperf stat`:
+//! `[time] [place [cpus]] count [unit] event [cgroup] [# metric] [( +- noise% )] [(running%)]`.
+
+use memchr::memmem;
+
+use super::number::{self, Decimal};
+use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event};
+use crate::record::{Nanos, Split};
+
+/// Counts are right-aligned in this many columns.
+const COUNT_WIDTH: usize = 18;
+/// Units are padded to the longest one. Event names, which old versions put in their place, are padded to 25.
+const MAX_UNIT_WIDTH: usize = 12;
+
+/// A line that frames the rows.
+pub(super) enum Frame {
+    /// `# started on ...`, which `-o` writes before each run, in every form.
+    Started,
+    Heading(Heading),
+    /// The footer, with the wall time.
+    Elapsed(Nanos),
+    /// The column titles of `simpleperf stat --per-thread` or `--per-core`.
+    SimpleperfSplit,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Heading {
+    pub command: Option<String>,
+    pub repeats: Option<u32>,
+    pub is_simpleperf: bool,
+}
+
+pub(super) fn frame(line: &[u8]) -> Option<Frame> {
+    let after = |words: &str| memmem::find(line, words.as_bytes()).map(|at| &line[at + words.len()..]);
+    let seconds = |text: &[u8]| number::plain(text.trim_ascii_start(), true)?.0.scaled(9).map(Frame::Elapsed);
+    if let Some(rest) = after("Performance counter stat") {
+        return match rest.strip_prefix(b"s for ") {
+            Some(subject) => Some(Frame::Heading(heading(&String::from_utf8_lossy(subject)))),
+            None => rest
+                .starts_with(b"istics")
+                .then(|| Frame::Heading(Heading { is_simpleperf: true, ..Heading::default() })),
+        };
+    }
+    match line.trim_ascii_start() {
+        [b'#', ..] if after("# started on ").is_some() => Some(Frame::Started),
+        [b'#', titles @ ..] if after("count  event_name").is_some() => {
+            (!titles.trim_ascii_start().starts_with(b"count")).then_some(Frame::SimpleperfSplit)
+        }
+        [b'0'..=b'9', ..] => after("seconds time elapsed").and_then(|_| seconds(line)),
+        text => seconds(text.strip_prefix(b"Total test time:")?),
+    }
+}
+
+/// Reads `'make -j4' (3 runs):`. A command with a line break in it lacks the end.
+fn heading(subject: &str) -> Heading {
+    let (command, after) = subject.rsplit_once('\'').filter(|(front, _)| !front.is_empty()).unwrap_or((subject, ""));
+    let is_command = |name: &&str| *name != "system wide" && !name.starts_with("CPU(s) ");
+    Heading {
+        command: command.strip_prefix('\'').filter(is_command).map(String::from),
+        repeats: after.trim().strip_prefix('(').and_then(|runs| runs.split(' ').next()?.parse().ok()),
+        is_simpleperf: false,
+    }
+}
+
+/// Reads a line. One without a time can be a row only `in_report`, between a heading and its footer.
+#[inline]
+pub(super) fn parse(line: &[u8], in_report: bool) -> Parsed<'_> {
+    let (time, text) = match number::plain(skip_blanks(line), false) {
+        Some((time @ Decimal { places: 9, .. }, [b' ' | b'\t', rest @ ..])) => (time.scaled(9), rest),
+        _ if in_report => (None, line),
+        _ => return Parsed::Other,
+    };
+    let words = skip_blanks(text);
+    let row = |place, text| counter(Row { time, place, ..Row::default() }, text);
+    let parsed = match Place::parse_hardware(words) {
+        Some((place @ Place::Group(split, _), rest)) => {
+            let after_cpus = number::integer(skip_blanks(rest)).map_or(rest, |(_, rest)| rest);
+            // An event with the `percore` term is labelled like `--per-core`, without the number of CPUs.
+            let lacks_cpus = split == Split::Core && memmem::find(rest, b"percore").is_some();
+            match row(place, after_cpus) {
+                Parsed::Other if lacks_cpus => row(place, rest),
+                parsed => parsed,
+            }
+        }
+        Some((place, rest)) => row(place, rest),
+        None => row(Place::Everywhere, text),
+    };
+    if matches!(parsed, Parsed::Row(_) | Parsed::Continuation(_)) {
+        return parsed;
+    }
+    let threads = Place::parse_threads(words).filter(|(_, rest)| rest.first().is_some_and(u8::is_ascii_whitespace));
+    match threads.map(|(place, rest)| row(place, rest)).find(|parsed| !matches!(parsed, Parsed::Other)) {
+        Some(parsed) => parsed,
+        None if in_report && has_lost_its_count(words) => Parsed::Garbled,
+        None => parsed,
+    }
+}
+
+/// Reads from the count on.
+#[inline]
+fn counter<'a>(mut row: Row<'a>, text: &'a [u8]) -> Parsed<'a> {
+    let words = skip_blanks(text);
+    if words.first() == Some(&b'#') {
+        return Parsed::Continuation(remarks(words));
+    }
+    let Some((reading, mut rest)) = Reading::parse(words, number::grouped) else { return Parsed::Other };
+    row.reading = reading;
+    let is_aligned = text.len() - rest.len() >= COUNT_WIDTH;
+    if let Some(after) = rest.strip_prefix(b"(ms)") {
+        (row.unit, rest) = (b"msec", after);
+    }
+    let (first, after_first) = word(rest);
+    let gap = rest.len() - after_first.len() - first.len();
+    if gap == 0 || first.is_empty() || first == b"seconds" || first == b"+-" {
+        return Parsed::Other;
+    }
+    let (second, after_second) = word(after_first);
+    let first_width = rest.len() - after_second.len() - second.len();
+    if !second.is_empty() && (is_common_unit(first) || (gap == 1 && first_width <= MAX_UNIT_WIDTH)) {
+        (row.unit, row.event, rest) = (first, second, after_second);
+    } else {
+        (row.event, rest) = (first, after_first);
+    }
+    match rest {
+        [b' ', b'(', b'm', b's', b'e', b'c', b')', after @ ..] => (row.unit, rest) = (b"msec", after),
+        // `--no-merge` names the PMU: `cas_count_read [uncore_imc_0]`.
+        [b' ', b'[', b'a'..=b'z', ..] => {
+            let start = text.len() - rest.len() - row.event.len();
+            rest = &rest[memchr::memchr(b']', rest).map_or(0, |end| end + 1)..];
+            row.event = &text[start..text.len() - rest.len()];
+        }
+        _ => {}
+    }
+    (row.cgroup, rest) = word(rest);
+    let rest = skip_blanks(rest);
+    let ends_well = matches!(rest, [] | [b'#' | b'(' | b'[', ..]) && row.event[0].is_ascii_alphanumeric();
+    if !(is_aligned || rest.starts_with(b"#") || row.has_perf_words()) {
+        return Parsed::Other;
+    }
+    row.remarks = remarks(rest);
+    match ends_well {
+        true => Parsed::Row(row),
+        false if is_aligned => Parsed::Garbled,
+        false => Parsed::Other,
+    }
+}
+
+/// Whether an event's name follows something with digits in it, as in a row that other output ran into.
+fn has_lost_its_count(line: &[u8]) -> bool {
+    let columns = &line[..memchr::memchr(b'#', line).unwrap_or(line.len())];
+    let mut words = columns.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty() && !is_common_unit(word));
+    let is_padded = columns.ends_with(b"  ") || memmem::find(columns, b"      ").is_some();
+    is_padded
+        && words.next_back().is_some_and(looks_like_event)
+        && words.next_back().is_some_and(|count| count.iter().any(u8::is_ascii_digit))
+}
+
+/// Reads the percentages in brackets at the end of a line. Versions before 4.1 write `[50.00%]`.
+#[inline]
+fn remarks(mut text: &[u8]) -> Remarks {
+    let mut remarks = Remarks::default();
+    while let [front @ .., b')' | b']'] = text.trim_ascii_end()
+        && let Some(open) = memchr::memrchr2(b'(', b'[', front)
+    {
+        let inside = front[open + 1..].trim_ascii();
+        let (slot, figure) = match inside.strip_prefix(b"+-") {
+            Some(figure) => (&mut remarks.noise, figure),
+            None => (&mut remarks.running, inside.strip_prefix(b"scaled from").unwrap_or(inside)),
+        };
+        if let Some((percent, b"%")) = number::plain(figure.trim_ascii_start(), true) {
+            *slot = Some(percent.to_f64() as f32);
+        }
+        text = &front[..open];
+    }
+    remarks
+}
+
+/// The next word, unless the metric or the remarks begin there, and what follows it.
+#[inline]
+fn word(text: &[u8]) -> (&[u8], &[u8]) {
+    match skip_blanks(text) {
+        rest @ [b'#' | b'(' | b'[', ..] => (&[], rest),
+        rest => rest.split_at(memchr::memchr2(b' ', b'\t', rest).unwrap_or(rest.len())),
+    }
+}
+
+/// Most of a row is padding, so this takes eight bytes at a time.
+#[inline]
+fn skip_blanks(mut text: &[u8]) -> &[u8] {
+    while let Some(chunk) = text.first_chunk::<8>() {
+        let spaces = (u64::from_le_bytes(*chunk) ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() as usize / 8;
+        text = &text[spaces..];
+        if spaces < 8 {
+            break;
+        }
+    }
+    text.trim_ascii_start()
+}

@@ -1,0 +1,98 @@
+//! The form of `perf stat -j`: one flat object per row.
+//!
+//! It is often not JSON. Numbers take the locale's decimal comma, names are not
+//! escaped, and some commas are missing; hence this forgiving scanner.
+
+use super::number::{self, Decimal};
+use super::row::{Parsed, Place, Reading, Row};
+
+/// Reads the object whose `{` precedes `text`, and returns what follows it.
+#[inline]
+pub(super) fn parse(text: &[u8]) -> (Parsed<'_>, &[u8]) {
+    let mut object = Object::default();
+    let rest = object.read(text);
+    let parsed = match rest {
+        Some(_) if object.has_count && !object.row.event.is_empty() && !object.has_bad_member => {
+            Parsed::Row(object.row)
+        }
+        _ if object.has_count || object.row.running.is_some() && !object.row.event.is_empty() => Parsed::Garbled,
+        _ => Parsed::Other,
+    };
+    (parsed, rest.unwrap_or_default())
+}
+
+#[derive(Default)]
+struct Object<'a> {
+    row: Row<'a>,
+    has_count: bool,
+    has_bad_member: bool,
+}
+
+impl<'a> Object<'a> {
+    #[inline]
+    fn read(&mut self, mut text: &'a [u8]) -> Option<&'a [u8]> {
+        loop {
+            text = match text {
+                [b' ' | b',' | b'\t', rest @ ..] => rest,
+                [b'}', rest @ ..] => return Some(rest),
+                [b'"', rest @ ..] => {
+                    let (key, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
+                    let (value, rest) = value(rest[1..].trim_ascii_start().strip_prefix(b":")?.trim_ascii_start())?;
+                    self.has_bad_member |= self.member(key, value).is_none();
+                    rest
+                }
+                _ => return None,
+            };
+        }
+    }
+
+    #[inline]
+    fn member(&mut self, key: &[u8], value: &'a [u8]) -> Option<()> {
+        let number = || all_of(number::plain(value, true));
+        let row = &mut self.row;
+        match key {
+            b"counter-value" => {
+                self.has_count = true;
+                row.reading = match all_of(Reading::parse(value, |text| number::plain(text, true)))? {
+                    // Every count has six decimals here, so they say nothing about the event.
+                    Reading::Count(count @ Decimal { billionths: 0, .. }) => {
+                        Reading::Count(Decimal { places: 0, ..count })
+                    }
+                    reading => reading,
+                };
+            }
+            b"interval" | b"timestamp" => row.time = Some(number()?.scaled(9)?),
+            b"unit" => row.unit = value,
+            b"event" => row.event = value,
+            b"cgroup" => row.cgroup = value,
+            b"event-runtime" => row.running = Some(number()?.whole),
+            b"pcnt-running" => row.remarks.running = Some(number()?.to_f64() as f32),
+            b"variance" => row.remarks.noise = number().map(|percent| percent.to_f64() as f32),
+            b"cpu" => row.place = Place::Cpu(number()?.whole.try_into().ok()?),
+            b"thread" => row.place = Place::parse_threads(value).find_map(|parsed| all_of(Some(parsed)))?,
+            b"core" | b"cache" | b"cluster" | b"die" | b"socket" | b"node" => {
+                row.place = all_of(Place::parse_hardware(value))?;
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// The value that `text` begins with, without its quotes, and what follows it.
+#[inline]
+fn value(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    if let [b'"', text @ ..] = text {
+        let closes = |at: &usize| matches!(text[at + 1..].trim_ascii_start(), [b',' | b'}' | b'"', ..]);
+        let end = memchr::memchr_iter(b'"', text).find(closes)?;
+        return Some((&text[..end], &text[end + 1..]));
+    }
+    let ends = |at: &usize| !matches!(text[*at..], [b',', b'0'..=b'9', ..]);
+    let (value, rest) = text.split_at(memchr::memchr2_iter(b',', b'}', text).find(ends)?);
+    Some((value.trim_ascii_end(), rest))
+}
+
+/// What was parsed, if nothing follows it.
+fn all_of<T>(parsed: Option<(T, &[u8])>) -> Option<T> {
+    parsed.filter(|(_, rest)| rest.is_empty()).map(|(value, _)| value)
+}

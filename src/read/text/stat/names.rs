@@ -1,0 +1,154 @@
+//! Numbers the events and places that rows name, and declares each when it is first used.
+
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::row::{Place, Reading, Row};
+use crate::Error;
+use crate::Result;
+use crate::read::feed::Feed;
+use crate::record::{Event, EventId, GroupId, Method, Origin, Record, Status, Task};
+
+/// As many as the rest of the program takes.
+const MAX_NAMES: usize = 65_536;
+/// Raw events with many terms reach 200 bytes, and the cgroups of containers 300.
+const MAX_NAME_BYTES: usize = 1024;
+/// Past this many, threads are forgotten and named again when they return.
+const REMEMBERED_THREADS: usize = 100_000;
+/// `perf stat -j` prints this many.
+const DECIMALS: u8 = 6;
+
+/// An event name with its unit and cgroup. A report may list it more than once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct NameId(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum PlaceId {
+    Everywhere,
+    Cpu(u32),
+    Group(GroupId),
+    Thread(i32),
+}
+
+impl PlaceId {
+    #[inline]
+    pub fn origin(self) -> Origin {
+        let nowhere = Origin::default();
+        match self {
+            PlaceId::Everywhere => nowhere,
+            PlaceId::Cpu(cpu) => Origin { cpu: Some(cpu), ..nowhere },
+            PlaceId::Group(group) => Origin { group: Some(group), ..nowhere },
+            PlaceId::Thread(tid) => Origin { task: Some(Task { pid: Task::UNKNOWN, tid }), ..nowhere },
+        }
+    }
+}
+
+struct Name {
+    /// The event, unit and cgroup as they were printed.
+    words: [Box<[u8]>; 3],
+    event: Event,
+    /// One for each time that a report lists it.
+    ids: Vec<EventId>,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    names: Vec<Name>,
+    by_words: HashTable<NameId>,
+    groups: FxHashMap<Box<[u8]>, GroupId>,
+    /// The hash of each thread's latest name.
+    threads: FxHashMap<i32, u64>,
+}
+
+impl Names {
+    #[inline]
+    pub fn find(&self, row: &Row<'_>) -> Option<NameId> {
+        let is_same = |id: &NameId| {
+            let [event, unit, cgroup] = &self.names[id.0 as usize].words;
+            **event == *row.event && **unit == *row.unit && **cgroup == *row.cgroup
+        };
+        self.by_words.find(FxBuildHasher.hash_one((row.event, row.cgroup)), is_same).copied()
+    }
+
+    pub fn add(&mut self, row: &Row<'_>) -> Result<NameId> {
+        let words = [row.event, row.unit, row.cgroup];
+        if self.names.len() == MAX_NAMES || words.iter().any(|word| word.len() > MAX_NAME_BYTES) {
+            let limits = format!("the limits are {MAX_NAMES} events, with names of {MAX_NAME_BYTES} bytes");
+            return Err(Error::Unusable(format!("it has too many events or too long a name: {limits}")));
+        }
+        let id = NameId(self.names.len() as u32);
+        self.names.push(Name { words: words.map(Box::from), event: describe(row), ids: Vec::new() });
+        let hash = |id: &NameId| {
+            let [event, _, cgroup] = &self.names[id.0 as usize].words;
+            FxBuildHasher.hash_one((&**event, &**cgroup))
+        };
+        self.by_words.insert_unique(hash(&id), id, hash);
+        Ok(id)
+    }
+
+    #[inline]
+    pub fn event(&self, name: NameId) -> &Event {
+        &self.names[name.0 as usize].event
+    }
+
+    /// The id for a name's `listing`th appearance in one report, counted from 0.
+    #[inline]
+    pub fn event_id(&mut self, name: NameId, listing: usize, feed: &mut Feed<'_>) -> Result<EventId> {
+        let Name { event, ids, .. } = &mut self.names[name.0 as usize];
+        while ids.len() <= listing {
+            ids.push(feed.declare_event(event)?);
+        }
+        Ok(ids[listing])
+    }
+
+    #[inline]
+    pub fn place(&mut self, place: Place<'_>, feed: &mut Feed<'_>) -> Result<PlaceId> {
+        Ok(match place {
+            Place::Everywhere => PlaceId::Everywhere,
+            Place::Cpu(cpu) => PlaceId::Cpu(cpu),
+            Place::Group(split, label) => PlaceId::Group(match self.groups.get(label) {
+                Some(group) => *group,
+                None => {
+                    let group = feed.declare_group(split, &text(label).to_uppercase())?;
+                    *self.groups.entry(label.into()).or_insert(group)
+                }
+            }),
+            Place::Thread(name, tid) => {
+                if self.threads.len() == REMEMBERED_THREADS {
+                    self.threads.clear();
+                }
+                let hash = FxBuildHasher.hash_one(name);
+                if self.threads.insert(tid, hash) != Some(hash) {
+                    let task = Task { pid: Task::UNKNOWN, tid };
+                    feed.send(Record::Thread { task, name: &text(name), exec: false })?;
+                }
+                PlaceId::Thread(tid)
+            }
+        })
+    }
+}
+
+fn describe(row: &Row<'_>) -> Event {
+    let mut event = Event::new(text(row.event), Method::Counted);
+    let has_decimals = matches!(row.reading, Reading::Count(count) if count.places > 0);
+    let is_clock = event.name.starts_with("task-clock") || event.name.starts_with("cpu-clock");
+    event.unit = match row.unit {
+        // Old versions print the clocks in milliseconds without saying so.
+        b"" => (is_clock && has_decimals).then(|| "msec".into()),
+        unit => Some(text(unit)),
+    };
+    if has_decimals || !matches!(row.unit, b"" | b"ns" | b"Bytes") {
+        event.decimals = DECIMALS;
+    }
+    event.cgroup = (!row.cgroup.is_empty()).then(|| text(row.cgroup));
+    if row.reading == Reading::Missing(Status::NotSupported) {
+        event.status_if_silent = Status::NotSupported;
+    }
+    event
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

@@ -1,0 +1,375 @@
+//! Gathers rows into intervals and runs, and sends them on as records.
+//!
+//! Rows wait until their interval or report is whole, for only then does it show
+//! whether they repeat the totals, begin another run, or lack some of their number.
+
+use rustc_hash::FxHashMap;
+
+use super::human::Heading;
+use super::names::{NameId, Names, PlaceId};
+use super::row::{Reading, Remarks, Row};
+use crate::display::exact_time;
+use crate::read::feed::Feed;
+use crate::record::{About, Count, EventId, Format, Nanos, Origin, Record, Run, Status, Timing};
+use crate::{Error, Result};
+
+/// Enough for 10,000 threads with 40 events each.
+const MAX_ROWS: usize = 400_000;
+/// What a running percentage is a share of, when the text states no time at all.
+const NOMINAL_TIME: Nanos = 1_000_000_000;
+
+/// A row whose names are numbered.
+#[derive(Clone, Copy)]
+struct Entry {
+    name: NameId,
+    place: PlaceId,
+    amount: Result<u64, Status>,
+    running: Option<Nanos>,
+    remarks: Remarks,
+}
+
+impl Entry {
+    fn series(&self) -> (NameId, PlaceId) {
+        (self.name, self.place)
+    }
+
+    /// The share of its time that the counter ran.
+    fn share(&self) -> f64 {
+        self.remarks.running.map_or(1.0, |percent| (f64::from(percent) * 100.0).round().min(10_000.0) / 10_000.0)
+    }
+
+    /// The form for people has only the percentage, which is then taken of `span`.
+    #[inline]
+    fn timing(&self, span: Nanos) -> Timing {
+        // A counter with a count did run, though its percentage may round to 0.
+        let share = self.share().max(0.00005);
+        match self.running {
+            Some(running) if share == 1.0 => Timing { enabled: running, running },
+            Some(running) => Timing { enabled: (running as f64 / share).round() as Nanos, running },
+            None => Timing { enabled: span, running: (span as f64 * share).round() as Nanos },
+        }
+    }
+}
+
+/// The intervals of the open run.
+#[derive(Default)]
+struct Intervals {
+    /// The latest one's end, from the start of the run.
+    end: Nanos,
+    /// How many rows the latest one had, of those that every interval has.
+    rows: Option<usize>,
+    /// Each name's total, unless it was multiplexed: scaled intervals do not add up to the scaled total.
+    totals: FxHashMap<NameId, Option<u64>>,
+}
+
+/// Rows that are missing or cannot be read.
+#[derive(Default)]
+pub(super) struct Flaws {
+    /// The line and the cause of the first one.
+    pub first: Option<(u64, String)>,
+    pub count: u64,
+}
+
+impl Flaws {
+    pub fn add(&mut self, line: u64, cause: impl FnOnce() -> String) {
+        self.first.get_or_insert_with(|| (line, cause()));
+        self.count += 1;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Runs {
+    pub flaws: Flaws,
+    names: Names,
+    has_rows: bool,
+    waiting: Vec<Entry>,
+    /// What the waiting rows have in common: their time, and whether they are labelled as a summary.
+    kind: (Option<Nanos>, bool),
+    last_line: u64,
+    intervals: Option<Intervals>,
+    /// Where the open run begins on the timeline, on which appended runs follow each other.
+    start: Nanos,
+    /// Whether a heading or `# started on` opened the run, and so the next one will have one too.
+    is_framed: bool,
+    run: Run,
+    /// The series of the rows that were sent last, with their events. Intervals repeat them.
+    layout: Vec<((NameId, PlaceId), EventId)>,
+}
+
+impl Runs {
+    pub fn has_rows(&self) -> bool {
+        self.has_rows
+    }
+
+    pub fn knows(&self, row: &Row<'_>) -> bool {
+        self.names.find(row).is_some()
+    }
+
+    /// The time of the latest row of the open run.
+    pub fn time(&self) -> Option<Nanos> {
+        self.kind.0.or(self.intervals.as_ref().map(|intervals| intervals.end))
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: &Row<'_>, line: u64, feed: &mut Feed<'_>) -> Result<()> {
+        if !self.has_rows {
+            self.has_rows = true;
+            feed.send(Record::About(&About { format: Format::PerfStat, ..About::default() }))?;
+        }
+        if self.kind != (row.time, row.is_summary) {
+            self.flush(feed)?;
+            if row.time.is_some() && row.time < self.time() {
+                self.end_run(feed)?;
+            }
+            self.kind = (row.time, row.is_summary);
+        } else if self.waiting.len() == MAX_ROWS {
+            self.make_room(feed)?;
+        }
+        let name = match self.names.find(row) {
+            Some(name) => name,
+            None => self.names.add(row)?,
+        };
+        let amount = match row.reading {
+            Reading::Missing(status) => Err(status),
+            Reading::Count(count) if count.is_grouped && count.places == 0 && row.unit == b"msec" => {
+                self.flaws.add(line, || "a time in msec has three decimals or none, which perf never prints".into());
+                return Ok(());
+            }
+            Reading::Count(count) => match count.scaled(self.names.event(name).decimals) {
+                Some(amount) => Ok(amount),
+                None => {
+                    self.flaws.add(line, || "the count does not fit in 64 bits".into());
+                    return Ok(());
+                }
+            },
+        };
+        let place = self.names.place(row.place, feed)?;
+        self.waiting.push(Entry { name, place, amount, running: row.running, remarks: row.remarks });
+        self.last_line = line;
+        Ok(())
+    }
+
+    /// Adds remarks to the latest row.
+    pub fn remark(&mut self, remarks: Remarks) {
+        if let Some(Entry { remarks: known, .. }) = self.waiting.last_mut() {
+            *known = Remarks { running: known.running.or(remarks.running), noise: known.noise.or(remarks.noise) };
+        }
+    }
+
+    /// Takes `# started on`.
+    pub fn start(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        self.finish(None, feed)?;
+        self.is_framed = true;
+        Ok(())
+    }
+
+    /// Ends the run that has rows, if any, because the next row comes from another call of perf.
+    pub fn change_form(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        if self.waiting.is_empty() && self.intervals.is_none() { Ok(()) } else { self.finish(None, feed) }
+    }
+
+    /// Takes a report's heading. Intervals stay open, because the report may be their summary.
+    pub fn open_report(&mut self, heading: Heading, feed: &mut Feed<'_>) -> Result<()> {
+        self.flush(feed)?;
+        self.is_framed = true;
+        self.run = Run { command: heading.command, repeats: heading.repeats, ..Run::default() };
+        Ok(())
+    }
+
+    /// Ends whatever is open, with the wall time from a footer.
+    pub fn finish(&mut self, elapsed: Option<Nanos>, feed: &mut Feed<'_>) -> Result<()> {
+        if self.kind.0.is_some() {
+            self.flush(feed)?;
+        }
+        self.run.elapsed = elapsed;
+        self.flush(feed)?;
+        if self.intervals.is_some() {
+            self.end_run(feed)?;
+        }
+        (self.run, self.is_framed) = (Run::default(), false);
+        Ok(())
+    }
+
+    fn flush(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        let mut entries = std::mem::take(&mut self.waiting);
+        match std::mem::take(&mut self.kind) {
+            _ if entries.is_empty() => {}
+            (Some(end), _) => self.send_interval(&entries, end, feed)?,
+            (None, is_summary) => self.send_reports(&entries, is_summary, feed)?,
+        }
+        entries.clear();
+        self.waiting = entries;
+        Ok(())
+    }
+
+    /// Sends the whole runs among the waiting rows.
+    fn make_room(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        let length = self.rows_per_run(&self.waiting);
+        if self.kind.0.is_some() || length == self.waiting.len() {
+            return Err(Error::Unusable(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
+        }
+        let (kind, unfinished) = (self.kind, self.waiting.split_off(MAX_ROWS - MAX_ROWS % length));
+        self.flush(feed)?;
+        self.kind = kind;
+        self.waiting.extend(unfinished);
+        Ok(())
+    }
+
+    fn send_interval(&mut self, entries: &[Entry], end: Nanos, feed: &mut Feed<'_>) -> Result<()> {
+        let mut intervals = self.intervals.take().unwrap_or_default();
+        let mut rows = 0;
+        for same_name in entries.chunk_by(|one, next| one.name == next.name) {
+            let Entry { name, place, .. } = same_name[0];
+            // perf leaves out idle threads, and the events that it measures itself while they are 0.
+            if !matches!(place, PlaceId::Thread(_)) && !self.names.event(name).name.ends_with("_time") {
+                rows += same_name.len();
+            }
+            let total = intervals.totals.entry(name).or_insert(Some(0));
+            *total = total.and_then(|total| total.checked_add(unscaled_total(same_name)?));
+        }
+        if let Some(before) = intervals.rows.replace(rows).filter(|before| *before != rows) {
+            let end = exact_time(end);
+            self.flaws.add(self.last_line, || {
+                format!("the interval at {end} has {rows} rows, and the one before has {before}")
+            });
+        }
+        let since = std::mem::replace(&mut intervals.end, end);
+        self.intervals = Some(intervals);
+        self.send(entries, Some((self.start.saturating_add(since), self.start.saturating_add(end))), feed)
+    }
+
+    fn send_reports(&mut self, entries: &[Entry], is_summary: bool, feed: &mut Feed<'_>) -> Result<()> {
+        let length = self.rows_per_run(entries);
+        for report in entries.chunks(length) {
+            if report.len() < length {
+                let rows = report.len();
+                self.flaws
+                    .add(self.last_line, || format!("the last run has {rows} rows, and the others have {length}"));
+            }
+            if self.intervals.is_some() {
+                if is_summary || self.repeats_intervals(report) {
+                    self.end_run(feed)?;
+                    continue;
+                }
+                let next = std::mem::take(&mut self.run);
+                self.end_run(feed)?;
+                self.run = next;
+            }
+            self.send(report, None, feed)?;
+            let noises = report.iter().zip(&self.layout).filter(|(entry, _)| entry.amount.is_ok()).filter_map(
+                |(entry, (_, event))| {
+                    // The form for people leaves out a noise of 0.
+                    let percent = entry.remarks.noise.or(self.run.repeats.map(|_| 0.0))?;
+                    Some((*event, (f64::from(percent) * 100.0).round() / 10_000.0))
+                },
+            );
+            let mut noises: Vec<(EventId, f64)> = noises.collect();
+            noises.sort_by_key(|(event, _)| *event);
+            noises.dedup_by_key(|(event, _)| *event);
+            self.run.relative_stddev = noises;
+            self.end_run(feed)?;
+        }
+        Ok(())
+    }
+
+    /// Runs that were appended without `-o` have nothing between them, and show only by repeating their rows.
+    fn rows_per_run(&self, entries: &[Entry]) -> usize {
+        let period = shortest_period(entries);
+        let repeats = entries.len() >= 2 * period;
+        // Counters of one run often agree in their run time to the nanosecond; those of two runs never do.
+        let ran_together = || {
+            (0..period).any(|at| entries[at].running > Some(0) && entries[at].running == entries[at + period].running)
+        };
+        if self.is_framed || !repeats || (entries.len() == 2 * period && period == 1 && ran_together()) {
+            entries.len()
+        } else {
+            period
+        }
+    }
+
+    /// Whether a report without times is the `--summary` of the open intervals.
+    fn repeats_intervals(&self, report: &[Entry]) -> bool {
+        let mut by_name = report.to_vec();
+        by_name.sort_by_key(|entry| entry.name.0);
+        by_name.chunk_by(|one, next| one.name == next.name).all(|same_name| {
+            let name = same_name[0].name;
+            let may_be_left_out =
+                matches!(same_name[0].place, PlaceId::Thread(_)) || self.names.event(name).unit.is_some();
+            match (self.intervals.as_ref().and_then(|intervals| intervals.totals.get(&name)), unscaled_total(same_name))
+            {
+                // Figures with a unit are rounded in every row.
+                _ if may_be_left_out => true,
+                (Some(Some(summed)), Some(total)) => summed.abs_diff(total) <= total / 100,
+                (summed, _) => summed.is_some(),
+            }
+        })
+    }
+
+    #[inline]
+    fn send(&mut self, entries: &[Entry], interval: Option<(Nanos, Nanos)>, feed: &mut Feed<'_>) -> Result<()> {
+        if !entries.iter().map(Entry::series).eq(self.layout.iter().map(|(series, _)| *series)) {
+            self.lay_out(entries, feed)?;
+        }
+        let (since, time) = interval.unzip();
+        let span = interval.map(|(since, end)| end - since).or(self.run.elapsed).unwrap_or(NOMINAL_TIME);
+        for (entry, &(_, event)) in entries.iter().zip(&self.layout) {
+            let origin = &Origin { time, ..entry.place.origin() };
+            match entry.amount {
+                Ok(amount) => {
+                    let count = Count { event, amount, is_sample: true, since, timing: Some(entry.timing(span)) };
+                    feed.send(Record::Counts(origin, &[count], None))?;
+                }
+                Err(Status::NotSupported) => {}
+                Err(_) => {
+                    let enabled = if entry.share() < 1.0 { span } else { 0 };
+                    feed.send(Record::NotCounted { origin, event, enabled })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each row its event. A name that is listed twice for one place is two events.
+    fn lay_out(&mut self, entries: &[Entry], feed: &mut Feed<'_>) -> Result<()> {
+        let mut listings: FxHashMap<(NameId, PlaceId), u32> = FxHashMap::default();
+        self.layout.clear();
+        for entry in entries {
+            let listing = listings.entry(entry.series()).and_modify(|listing| *listing += 1).or_default();
+            self.layout.push((entry.series(), self.names.event_id(entry.name, *listing as usize, feed)?));
+        }
+        Ok(())
+    }
+
+    fn end_run(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        let mut run = std::mem::take(&mut self.run);
+        if let Some(intervals) = self.intervals.take() {
+            run.elapsed.get_or_insert(intervals.end);
+            self.start = self.start.saturating_add(intervals.end);
+        }
+        feed.send(Record::RunEnd(&run))
+    }
+}
+
+/// The sum of rows, unless one was multiplexed.
+#[inline]
+fn unscaled_total(entries: &[Entry]) -> Option<u64> {
+    entries.iter().try_fold(0u64, |total, entry| {
+        total
+            .checked_add(entry.amount.unwrap_or(0))
+            .filter(|_| entry.remarks.running.is_none_or(|percent| percent >= 100.0))
+    })
+}
+
+/// The least shift after which the series repeat, by Knuth, Morris and Pratt's table of borders.
+fn shortest_period(entries: &[Entry]) -> usize {
+    let mut borders = vec![0; entries.len()];
+    let mut border = 0;
+    for (at, entry) in entries.iter().enumerate().skip(1) {
+        while border > 0 && entries[border].series() != entry.series() {
+            border = borders[border - 1];
+        }
+        border += usize::from(entries[border].series() == entry.series());
+        borders[at] = border;
+    }
+    entries.len() - border
+}

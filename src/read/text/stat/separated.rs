@@ -1,0 +1,179 @@
+//! The form of `perf stat -x SEP`:
+//! `[time] [place [cpus]] count unit event [cgroup] [noise%] run-time running% metric metric-unit`.
+//!
+//! perf quotes nothing, so the separator can also be a decimal mark or part of a
+//! name. Fields are therefore known by their shape, and not by their position.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::number::{self, Decimal};
+use super::row::{Parsed, Place, Reading, Row, is_common_unit, looks_like_event, strip_word};
+use crate::metrics::is_common_event;
+use crate::record::Split;
+
+/// Separators that are tried on any line. A spreadsheet saves with one of them, and reformats numbers.
+const USUAL: [&[u8]; 3] = [b",", b";", b"\t"];
+
+/// The run time and the running percentage, with what stands between them.
+static TIMES: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)[0-9]([^0-9]{1,8})[0-9]{1,3}[.,][0-9]{2}").expect("the pattern is valid"));
+
+/// The separators with which `line` might be a row.
+pub(super) fn candidates(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let usual = USUAL.into_iter().filter(|separator| line.contains(&separator[0]));
+    let mut from = 0;
+    let others = std::iter::from_fn(move || {
+        let between = TIMES.captures_at(line, from)?.get(1)?;
+        from = between.end();
+        Some(between.as_bytes())
+    });
+    usual.chain(others.take(4).filter(|separator| !USUAL.contains(separator)))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Separator<'s>(pub &'s [u8]);
+
+impl Separator<'_> {
+    #[inline]
+    pub fn parse<'a>(self, line: &'a [u8]) -> Parsed<'a> {
+        let text = line.trim_ascii_start();
+        let timed = number::plain(text, self.0 != b",").filter(|(time, _)| time.places > 0).and_then(|(time, rest)| {
+            self.placed(Row { time: Some(time.scaled(9)?), ..Row::default() }, self.skip(rest)?)
+        });
+        let row = timed.or_else(|| match strip_word(text, b"summary").and_then(|rest| self.skip(rest)) {
+            Some(rest) => self.placed(Row { is_summary: true, ..Row::default() }, rest),
+            None => self.placed(Row::default(), text),
+        });
+        match row {
+            Some(row) => Parsed::Row(row),
+            None if self.ends_like_row(text) => Parsed::Garbled,
+            None => Parsed::Other,
+        }
+    }
+
+    #[inline]
+    fn placed<'a>(self, row: Row<'a>, text: &'a [u8]) -> Option<Row<'a>> {
+        let at = |place, rest| self.counter(Row { place, ..row }, self.skip(rest)?);
+        let placed = match Place::parse_hardware(text) {
+            Some((place @ Place::Group(split, _), rest)) => {
+                let with_cpus = self.skip(rest).and_then(number::integer).and_then(|(_, rest)| at(place, rest));
+                with_cpus.or_else(|| at(place, rest).filter(|_| split == Split::Core))
+            }
+            Some((place, rest)) => at(place, rest),
+            None => self.counter(row, text),
+        };
+        placed.or_else(|| Place::parse_threads(text.trim_ascii_start()).find_map(|(place, rest)| at(place, rest)))
+    }
+
+    /// Reads from the count on.
+    #[inline]
+    fn counter<'a>(self, mut row: Row<'a>, text: &'a [u8]) -> Option<Row<'a>> {
+        let may_be_grouped = matches!(self.0, b";" | b"\t");
+        let (reading, rest) =
+            Reading::parse(text, |text| if may_be_grouped { number::grouped(text) } else { self.decimal(text) })?;
+        row.reading = reading;
+        let (unit, rest) = self.field(self.skip(rest)?);
+        let Some(names) = self.skip(rest) else { return old_row(row, b"", unit) };
+        let mut rest = self.field(names).1;
+        // The terms between slashes may hold the separator.
+        while memchr::memchr_iter(b'/', &names[..names.len() - rest.len()]).count() % 2 == 1 && self.0 != b"/" {
+            rest = self.field(self.skip(rest)?).1;
+        }
+        let mut event_length = names.len() - rest.len();
+        let is_in_names = matches!(self.0, b":" | b"-" | b"_" | b"/");
+        while self.times(&mut row, rest).is_none() {
+            let Some(next) = self.skip(rest) else { return old_row(row, unit, names) };
+            if event_length < names.len() - rest.len() {
+                return None;
+            }
+            (row.cgroup, rest) = self.field(next);
+            if is_in_names || row.cgroup.starts_with(b"[") {
+                (row.cgroup, event_length) = (b"", names.len() - rest.len());
+            }
+        }
+        (row.unit, row.event) = (unit.trim_ascii(), names[..event_length].trim_ascii());
+        let is_distinct = (row.unit.is_empty() && self.0 != b" ") || row.has_perf_words();
+        let has_words = row.event.first()?.is_ascii_alphanumeric() && !row.unit.first().is_some_and(u8::is_ascii_digit);
+        (is_distinct && has_words).then_some(row)
+    }
+
+    /// Reads the noise, the run time and the running percentage, if `text` begins with them.
+    #[inline]
+    fn times(self, row: &mut Row<'_>, text: &[u8]) -> Option<()> {
+        let mut text = self.skip(text)?;
+        let mut noise = None;
+        if let Some((percent, [b'%', rest @ ..])) = number::plain(text, true) {
+            (noise, text) = (Some(percent.to_f64() as f32), self.skip(rest)?);
+        }
+        let (running, rest) = number::integer(text)?;
+        let (percent, rest) = self.decimal(self.skip(rest)?)?;
+        let is_whole = self.skip(rest).is_some() || (percent.places == 2 && rest.trim_ascii().is_empty());
+        (percent.whole < 1000 && is_whole).then(|| {
+            row.running = Some(running);
+            row.remarks.noise = noise;
+            // perf rounds this percentage down to a whole one, so a counter that ran may show 0.
+            row.remarks.running = Some(if running > 0 { percent.to_f64().max(0.5) } else { percent.to_f64() } as f32);
+        })
+    }
+
+    /// Whether an event's name and times follow something that is no count.
+    fn ends_like_row(self, line: &[u8]) -> bool {
+        let (mut before, mut rest) = self.field(line);
+        while let Some(next) = self.skip(rest) {
+            let name;
+            (name, rest) = self.field(next);
+            if (before.is_empty() || is_common_unit(before))
+                && self.times(&mut Row::default(), rest).is_some()
+                && looks_like_event(name)
+            {
+                return true;
+            }
+            before = name;
+        }
+        false
+    }
+
+    /// Where the separator is a comma, a field of 2 or 6 digits after a whole number is its fraction.
+    #[inline]
+    fn decimal(self, text: &[u8]) -> Option<(Decimal, &[u8])> {
+        Some(match number::plain(text, self.0 != b",")? {
+            (number @ Decimal { places: 0, .. }, [b',', rest @ ..]) if matches!(number::digits(rest), 2 | 6) => {
+                match number.with_fraction(rest) {
+                    fraction @ (_, [] | [b',', ..]) => fraction,
+                    _ => number::plain(text, false)?,
+                }
+            }
+            parsed => parsed,
+        })
+    }
+
+    /// What follows the separator that `text` begins with.
+    #[inline]
+    fn skip(self, text: &[u8]) -> Option<&[u8]> {
+        match (self.0, text) {
+            ([separator], [first, rest @ ..]) => (first == separator).then_some(rest),
+            _ => text.strip_prefix(self.0),
+        }
+    }
+
+    /// The text before the next separator, and the rest.
+    #[inline]
+    fn field(self, text: &[u8]) -> (&[u8], &[u8]) {
+        let length = match self.0 {
+            [separator] => text.iter().position(|byte| byte == separator),
+            separator => memchr::memmem::find(text, separator),
+        };
+        text.split_at(length.unwrap_or(text.len()))
+    }
+}
+
+/// Versions before 4.1 print no times, and those before 3.14 no unit. Only the name shows that it is a row.
+fn old_row<'a>(row: Row<'a>, unit: &'a [u8], event: &'a [u8]) -> Option<Row<'a>> {
+    let name = str::from_utf8(event).ok()?;
+    let is_row = (unit.is_empty() || is_common_unit(unit))
+        && row.cgroup.is_empty()
+        && (is_common_event(name.split(':').next()?) || (row.time.is_some() && looks_like_event(event)));
+    is_row.then_some(Row { unit, event, ..row })
+}
