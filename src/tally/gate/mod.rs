@@ -201,7 +201,7 @@ fn warnings(sides: &[(&str, &Tally)]) -> Vec<String> {
 
 /// The end of a sentence that offers the name nearest to `wanted`.
 fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
-    let likeness = |name: &str| strsim::jaro_winkler(&name.to_lowercase(), &wanted.to_lowercase());
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &wanted.to_lowercase());
     let names: IndexSet<&str> = names.filter(|name| !name.is_empty()).collect();
     let nearest = names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     nearest.map_or(String::new(), |name| format!("; the nearest is `{name}`"))
