@@ -1,0 +1,97 @@
+//! What `branches` and `values` share: one recording in, and one report on its code out.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::bail;
+use cpuperf_import::output::Output;
+use cpuperf_import::read::Input;
+use cpuperf_import::record::Sink;
+use cpuperf_import::select::Selection;
+use cpuperf_import::symbols::SymbolOptions;
+
+use super::flags::{ReadFlags, SelectFlags};
+use super::symbol_flags::SymbolFlags;
+use super::{Outcome, messages, progress};
+
+/// How many rows a table shows unless told otherwise.
+const TABLE_ROWS: usize = 10;
+
+#[derive(Debug, clap::Args)]
+pub struct CodeFlags {
+    /// The recording; - is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Where to write the result
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Cut each list to this many rows; 0 keeps all [default: 10 in a table, all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Keep the recorded addresses, without placing them in modules
+    #[arg(long)]
+    pub raw: bool,
+    #[command(flatten)]
+    select: SelectFlags,
+    #[command(flatten)]
+    symbols: SymbolFlags,
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+/// A recording that is being analysed, and the place for its result.
+pub struct Analysis<'a> {
+    flags: &'a CodeFlags,
+    input: Input,
+    pub out: BufWriter<Output>,
+    pub selection: Selection,
+    pub symbols: SymbolOptions,
+}
+
+impl CodeFlags {
+    /// Opens the recording and the output, which may replace neither it nor `other_input`.
+    pub fn open(&self, other_input: Option<&PathBuf>) -> anyhow::Result<Analysis<'_>> {
+        let selection = self.select.selection()?;
+        let Ok([input]) = <[Input; 1]>::try_from(Input::open_all(&self.inputs)?) else {
+            bail!("these are several recordings; give one, or the buffers of one Fuchsia recording");
+        };
+        let symbols = self.symbols.options().for_recording(input.path());
+        let mut inputs = input.files();
+        inputs.extend(other_input.into_iter().chain(&symbols.kallsyms).cloned());
+        let out = BufWriter::new(Output::create(&self.output, &inputs)?);
+        Ok(Analysis { flags: self, input, out, selection, symbols })
+    }
+
+    /// Whether the output's name asks for JSON.
+    pub fn names_json(&self) -> bool {
+        self.output.to_string_lossy().to_lowercase().trim_end_matches(".gz").ends_with(".json")
+    }
+
+    /// How many rows each list keeps, if not all.
+    pub fn top(&self, is_table: bool) -> Option<usize> {
+        self.top.or(is_table.then_some(TABLE_ROWS)).filter(|&rows| rows > 0)
+    }
+}
+
+impl Analysis<'_> {
+    pub fn name(&self) -> String {
+        self.input.name().into()
+    }
+
+    /// Reads the recording, prints its notes, and returns how the command should end.
+    pub fn read(&mut self, sink: &mut dyn Sink) -> anyhow::Result<Outcome> {
+        let options = self.flags.read.options();
+        let size = progress::size_of(std::slice::from_ref(&self.input));
+        let notes = progress::while_showing(&options.progress, size, || self.input.read(&options, sink))?;
+        Ok(Outcome::of_input(messages::notes(self.input.name(), &notes)))
+    }
+
+    pub fn write_json(&mut self, report: &impl serde::Serialize) -> std::io::Result<()> {
+        serde_json::to_writer_pretty(&mut self.out, report)?;
+        writeln!(self.out)
+    }
+
+    pub fn commit(self) -> anyhow::Result<()> {
+        Ok(self.out.into_inner().map_err(|error| error.into_error())?.commit()?)
+    }
+}
