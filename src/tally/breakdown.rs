@@ -45,7 +45,10 @@ impl Ranking {
         let exact = tally.columns().find(|column| column.name().eq_ignore_ascii_case(wanted));
         exact.or_else(|| tally.columns().find(is_near)).map(Some).ok_or_else(|| {
             let names: Vec<String> = tally.columns().map(Column::name).collect();
-            Error::Usage(format!("--sort: {wanted} has no figure here; there are {}", names.join(", ")))
+            Error::Usage(match &names[..] {
+                [] => "--sort ranks the places or moments of one case, and there are none here".into(),
+                names => format!("--sort: {wanted} has no figure here; there are {}", names.join(", ")),
+            })
         })
     }
 

@@ -176,7 +176,8 @@ impl Tally {
                 value: event.mean()?,
                 stddev: event.stddev,
                 runs: event.runs.len(),
-                higher_is_better: Some(false),
+                // Google Benchmark's throughput counters.
+                higher_is_better: Some(event.name.ends_with("_per_second")),
             })
         });
         let metrics = self.metrics.iter().filter_map(|metric| {

@@ -39,7 +39,8 @@ impl Tally {
         Ok(document)
     }
 
-    fn headline(&self) -> String {
+    /// What was measured, in one line.
+    pub fn headline(&self) -> String {
         let runs = self.scopes().map(|scope| scope.run_info.len() as u64).sum();
         let parts = [
             (!self.cases.is_empty()).then(|| counted(self.cases.len() as u64, "case")),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::merge::check_size;
 use super::{Amount, EventTotal, RunInfo, Tally};
 use crate::record::Status;
 use crate::{Error, Result};
@@ -51,14 +52,15 @@ impl Tally {
             event.runs.extend(event.total);
         }
         if self.run_info.is_empty() {
-            self.make_up_run_info(input);
+            self.make_up_run_info(input)?;
         }
         self.events.iter_mut().try_for_each(|event| event.validate(self.run_info.len()))
     }
 
-    fn make_up_run_info(&mut self, input: &str) {
+    fn make_up_run_info(&mut self, input: &str) -> Result<()> {
         let listed = |event: &EventTotal| event.runs.len() + event.missing_runs.len();
         let runs = self.events.iter().map(|event| listed(event).max(1)).max().unwrap_or(0);
+        check_size(self.events.len(), runs)?;
         for event in self.events.iter_mut().filter(|event| !event.runs.is_empty()) {
             event.missing_runs.extend(listed(event)..runs);
         }
@@ -71,6 +73,7 @@ impl Tally {
             repeats: None,
         };
         self.run_info = vec![run; runs];
+        Ok(())
     }
 }
 

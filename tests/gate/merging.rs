@@ -111,6 +111,7 @@ fn a_tally_that_cannot_be_trusted_is_refused() {
         (but(json!({"status": "not counted"})), "the status `counted`"),
         (but(json!({"missing_runs": [9]})), "do not match"),
         (but(json!({"unscaled_runs": [1]})), "do not match"),
+        (tally((0..3200).map(|n| event("n", &vec![1; if n == 0 { 3200 } else { 1 }]))).to_string(), "the limit"),
         (but(json!({}))[..70].into(), "not a whole, valid tally"),
     ] {
         assert_says(&Folder::new().write("saved", saved).run("tally saved", 2).err, cause);

@@ -17,6 +17,13 @@ fn five_runs_against_three_is_no_gain() {
 }
 
 #[test]
+fn equal_runs_have_no_noise() {
+    let runs = [(1 << 60) + 12_345_677; 7];
+    Folder::with(counts("n", &runs), counts("n", &runs))
+        .run("check base head --limit n=0% --metric x=n/7 --limit x=0%", 0);
+}
+
+#[test]
 fn noise_that_spans_the_limit_is_no_verdict() {
     let base = counts("n", &[900, 1000, 1100]);
     assert_says(&Folder::with(&base, &base).run(CHECK, 3).out, "too noisy to tell");

@@ -82,7 +82,11 @@ impl ReportFlags {
             Format::Bencher => tally.to_bencher(false),
             Format::BencherV1 => tally.to_bencher(true),
         };
-        Ok(deliver(&text, output)?)
+        deliver(&text, output)?;
+        if let Some(path) = self.output.as_ref().filter(|path| path.as_os_str() != "-") {
+            messages::say(&format!("wrote {}: {}", path.display(), tally.headline()));
+        }
+        Ok(())
     }
 }
 

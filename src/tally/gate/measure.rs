@@ -92,7 +92,11 @@ impl Measure {
             let mean = derived.over(&runs, runs.len()).and_then(Amount::from_f64).ok_or_else(undefined)?;
             let each: Vec<f64> =
                 runs.chunks(1).map(|run| derived.over(run, 1)).collect::<Option<_>>().ok_or_else(undefined)?;
-            Ok(Figure::new(mean, runs.len(), (runs.len() > 1).then(|| each.std_dev())))
+            Ok(Figure::new(
+                mean,
+                runs.len(),
+                (runs.len() > 1).then(|| each.iter().map(|value| value - each[0]).std_dev()),
+            ))
         };
         let scarce = !derived.has_enough(inputs.iter().map(|input| input.samples as f64));
         let doubt = (inputs.iter().find_map(|input| multiplexing(input)).filter(|_| derived.is_hurt_by_multiplexing()))
