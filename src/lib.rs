@@ -7,6 +7,7 @@ pub mod events;
 #[cfg(target_os = "linux")]
 pub mod live;
 pub mod metrics;
+mod order;
 pub mod output;
 pub mod read;
 pub mod record;
@@ -15,5 +16,6 @@ pub mod symbols;
 pub mod tally;
 pub mod track;
 pub mod values;
+mod window;
 
 pub use error::{Error, Place, Result};

@@ -2,6 +2,7 @@
 
 mod branches;
 mod check;
+mod code_flags;
 mod convert;
 mod dump;
 mod events;
@@ -11,6 +12,7 @@ mod messages;
 mod progress;
 mod record;
 mod stat;
+mod symbol_flags;
 mod tally;
 mod values;
 

@@ -1,6 +1,6 @@
 //! The readers' end of a [`Sink`]: numbers what they declare and keeps the stream well formed.
 
-use crate::record::{Event, EventId, GroupId, Note, Record, Run, Sink, Split, Wants};
+use crate::record::{Event, EventId, GroupId, Note, Record, Run, Severity, Sink, Split, Wants};
 use crate::{Error, Result};
 
 /// `perf stat` with every uncore event in many control groups stays below a tenth of this.
@@ -62,9 +62,14 @@ impl<'a> Feed<'a> {
     pub(crate) fn finish(mut self, outcome: Result<()>) -> Result<Vec<Note>> {
         match outcome {
             Err(error) if self.has_measurements && error.spares_earlier_records() => {
-                self.note(Note::incomplete(format!("{error}; what came before it was read")))?;
+                self.note(Note::incomplete(format!("{error}; all that could be read is kept")))?;
             }
             outcome => outcome?,
+        }
+        if !self.has_measurements
+            && let Some(fault) = self.notes.iter().find(|note| note.severity == Severity::Incomplete)
+        {
+            return Err(Error::Unusable(fault.message.clone()));
         }
         if self.run_is_open {
             self.send(Record::RunEnd(&Run::default()))?;

@@ -4,37 +4,87 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
+
 use super::bytes::{self, Bytes, Stream};
 use super::feed::Feed;
-use super::{ReadOptions, dump, text};
+use super::fuchsia::{self, BufferFile, Session};
+use super::{Progress, ReadOptions, dump, perf, text};
 use crate::record::{Note, Sink};
 use crate::{Error, Result};
 
 /// One recording, not yet read.
 pub struct Input {
     name: String,
+    path: Option<PathBuf>,
     source: Source,
 }
 
 enum Source {
     Path(PathBuf),
+    FuchsiaBuffers(Vec<PathBuf>),
     /// `None` once it has been read.
     Stream(Option<Stream>),
     Spooled(File),
 }
 
+/// A recording whose format is known.
+enum Opened {
+    Perf(Bytes),
+    Fuchsia(fuchsia::Recording),
+    Text(Bytes),
+}
+
 impl Input {
     /// The recording at `path`: a file, a `perf record --threads` directory, or `-` for standard input.
     pub fn open(path: impl AsRef<Path>) -> Self {
-        match path.as_ref() {
-            path if path == Path::new("-") => Self::from_reader("standard input", io::stdin()),
-            path => Input { name: path.display().to_string(), source: Source::Path(path.into()) },
+        let path = path.as_ref();
+        if path == Path::new("-") {
+            return Self::from_reader("standard input", io::stdin());
         }
+        let header = path.join(perf::DIRECTORY_HEADER);
+        let is_threads = header.is_file()
+            && Bytes::open(&header, &Progress::default()).is_ok_and(|bytes| perf::recognises(bytes.head()));
+        let source = Source::Path(if is_threads { header } else { path.into() });
+        Input { name: path.display().to_string(), path: Some(path.into()), source }
     }
 
-    /// The recordings at `paths`. Fuchsia buffers that belong together become one recording.
+    /// The recordings at `paths`. Fuchsia files that belong together become one recording.
     pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
-        Ok(paths.iter().map(Self::open).collect())
+        if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+            return Err(Error::Usage("standard input (-) can be given only once".into()));
+        }
+        let has = |path: &Path, part: &str| path.file_name().is_some_and(|name| name.to_string_lossy().contains(part));
+        let sessions = paths.iter().filter(|path| has(path, ".cpsession"));
+        let in_sessions: Vec<PathBuf> = sessions
+            .filter_map(|path| Self::open(path).fuchsia())
+            .flat_map(|session| session.buffer_files().collect::<Vec<_>>())
+            .collect();
+        let has_more_than_specs = !paths.iter().all(|path| fuchsia::is_spec(path));
+        let mut groups: IndexMap<_, Vec<PathBuf>> = IndexMap::new();
+        for (position, path) in paths.iter().enumerate() {
+            if in_sessions.contains(path) || fuchsia::is_spec(path) && has_more_than_specs {
+                continue;
+            }
+            let key =
+                if has(path, ".cpuperf") { Ok((path.parent(), BufferFile::named(path).1)) } else { Err(position) };
+            let group = groups.entry(key).or_default();
+            if !group.contains(path) {
+                group.push(path.clone());
+            }
+        }
+        let open = |paths: Vec<PathBuf>| match &paths[..] {
+            [first, _, ..] if Self::open(first).fuchsia().is_some() => {
+                let path = BufferFile::named(first).1.map_or(first.clone(), |prefix| first.with_file_name(prefix));
+                vec![Input {
+                    name: format!("{} ({} files)", path.display(), paths.len()),
+                    path: Some(path),
+                    source: Source::FuchsiaBuffers(paths),
+                }]
+            }
+            _ => paths.iter().map(Self::open).collect(),
+        };
+        Ok(groups.into_values().flat_map(open).collect())
     }
 
     /// The recordings in a folder, in order of name, without hidden files and Fuchsia's side files.
@@ -48,7 +98,7 @@ impl Input {
 
     /// The recording that `reader` yields. Messages call it `name`.
     pub fn from_reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
-        Input { name: name.into(), source: Source::Stream(Some(Box::new(reader))) }
+        Input { name: name.into(), path: None, source: Source::Stream(Some(Box::new(reader))) }
     }
 
     /// What messages call this recording.
@@ -56,33 +106,45 @@ impl Input {
         &self.name
     }
 
-    /// The path that it was opened by, unless it is a stream.
+    /// The path that it was opened by, or the prefix of its files. A stream has none.
     pub fn path(&self) -> Option<&Path> {
-        match &self.source {
-            Source::Path(path) => Some(path),
-            _ => None,
-        }
+        self.path.as_deref()
     }
 
     /// Whether this is a folder of separate recordings, for [`Input::open_folder`].
     pub fn is_folder(&self) -> bool {
-        self.path().is_some_and(Path::is_dir)
+        matches!(&self.source, Source::Path(path) if path.is_dir())
     }
 
-    /// Every file that reading it may touch, which no output may replace.
+    /// Every file that reading it may touch, which no output may replace. Standard input is `-`.
     pub fn files(&self) -> Vec<PathBuf> {
-        vec![self.path().unwrap_or(Path::new("-")).into()]
+        let mut files = match &self.source {
+            Source::Path(path) if path.ends_with(perf::DIRECTORY_HEADER) => {
+                [vec![path.clone()], perf::thread_files(&path.with_file_name("."))].concat()
+            }
+            Source::Path(path) => vec![path.clone()],
+            Source::FuchsiaBuffers(paths) => paths.clone(),
+            Source::Stream(_) | Source::Spooled(_) => vec!["-".into()],
+        };
+        if let Some(recording) = self.fuchsia() {
+            files.extend(recording.buffer_files().chain(recording.specs()));
+            files.sort();
+            files.dedup();
+        }
+        files
     }
 
     /// Lets a stream be read more than once, by copying it to a temporary file.
     pub fn make_rereadable(&mut self) -> Result<()> {
-        if let Source::Stream(stream) = &mut self.source
-            && let Some(stream) = stream.take()
-        {
-            match bytes::spool(stream)? {
-                (file, None) => self.source = Source::Spooled(file),
-                (_, Some(error)) => return Err(error.in_file(&self.name)),
-            }
+        let stream = match &mut self.source {
+            Source::Stream(stream) => stream.take(),
+            Source::Path(path) if !path.is_file() => File::open(path).ok().map(|pipe| Box::new(pipe) as Stream),
+            _ => None,
+        };
+        match stream.map(bytes::spool).transpose()? {
+            Some((_, Some(error))) => return Err(error.in_file(&self.name)),
+            Some((file, None)) => self.source = Source::Spooled(file),
+            None => {}
         }
         Ok(())
     }
@@ -92,30 +154,72 @@ impl Input {
     /// Damage after usable records is no error: it ends the stream with a
     /// [`Severity::Incomplete`](crate::record::Severity::Incomplete) note.
     pub fn read(&mut self, options: &ReadOptions, sink: &mut dyn Sink) -> Result<Vec<Note>> {
-        let mut feed = Feed::new(sink);
-        let outcome = self.bytes(options).and_then(|bytes| {
-            if bytes.head().is_empty() {
-                return Err(Error::Unusable("it is empty".into()));
-            }
-            let head = bytes.head().to_vec();
-            text::read(&head, bytes.into_stream(), &mut feed)
-        });
-        feed.finish(outcome).map_err(|error| error.in_file(&self.name))
+        self.recognise(options)
+            .and_then(|opened| self.feed(opened, options, sink))
+            .map_err(|error| error.in_file(&self.name))
     }
 
-    /// Prints one line per record.
+    /// Prints one line per record. Fuchsia's are printed as its own raw printer does.
     pub fn dump(&mut self, options: &ReadOptions, out: &mut dyn Write) -> Result<Vec<Note>> {
-        self.read(options, &mut dump::Printer::new(out))
+        let dumped = self.recognise(options).and_then(|opened| match opened {
+            Opened::Fuchsia(recording) => recording.dump(&options.progress, out),
+            opened => self.feed(opened, options, &mut dump::Printer::new(out)),
+        });
+        dumped.map_err(|error| error.in_file(&self.name))
     }
 
-    fn bytes(&mut self, options: &ReadOptions) -> Result<Bytes> {
-        match &mut self.source {
-            Source::Path(path) => Bytes::open(path, &options.progress),
-            Source::Spooled(file) => Bytes::from_file(file.try_clone().map_err(Error::Read)?, &options.progress),
+    fn feed(&self, opened: Opened, options: &ReadOptions, sink: &mut dyn Sink) -> Result<Vec<Note>> {
+        let mut feed = Feed::new(sink);
+        let outcome = match opened {
+            Opened::Fuchsia(recording) => recording.read(options, &mut feed),
+            Opened::Perf(bytes) => {
+                let folder = if let Source::Path(path) = &self.source { Some(path.with_file_name(".")) } else { None };
+                perf::read(bytes, folder.as_deref(), &options.progress, &mut feed)
+            }
+            Opened::Text(bytes) => {
+                let head = bytes.head().to_vec();
+                text::read(&head, bytes.into_stream(), &mut feed)
+            }
+        };
+        feed.finish(outcome)
+    }
+
+    fn recognise(&mut self, options: &ReadOptions) -> Result<Opened> {
+        let bytes = match &mut self.source {
+            Source::FuchsiaBuffers(paths) => return Ok(Opened::Fuchsia(fuchsia::Recording::of_files(paths))),
+            Source::Path(path) if path.is_dir() => {
+                return Err(Error::Unusable("it is a folder; name the recordings in it".into()));
+            }
+            Source::Path(path) => Bytes::open(path, &options.progress)?,
+            Source::Spooled(file) => Bytes::from_file(file.try_clone().map_err(Error::Read)?, &options.progress)?,
             Source::Stream(stream) => {
                 let stream = stream.take().ok_or_else(|| Error::Usage("a stream can be read only once".into()))?;
-                Bytes::from_stream(stream, &options.progress)
+                Bytes::from_stream(stream, &options.progress)?
             }
+        };
+        Ok(match bytes.head() {
+            [] => return Err(Error::Unusable("it is empty".into())),
+            head if perf::recognises(head) => Opened::Perf(bytes),
+            head if fuchsia::recognises(head) => Opened::Fuchsia(fuchsia::Recording::of_bytes(bytes, self.path())?),
+            head if Session::recognises(head) => {
+                Opened::Fuchsia(fuchsia::Recording::of_session(Session::parse(bytes.into_stream())?, self.path()))
+            }
+            _ => Opened::Text(bytes),
+        })
+    }
+
+    /// Its files as a Fuchsia recording, if it is one and a look costs no data.
+    fn fuchsia(&self) -> Option<fuchsia::Recording> {
+        let path = match &self.source {
+            Source::FuchsiaBuffers(paths) => return Some(fuchsia::Recording::of_files(paths)),
+            Source::Path(path) if path.is_file() => path,
+            _ => return None,
+        };
+        let bytes = Bytes::open(path, &Progress::default()).ok()?;
+        if fuchsia::recognises(bytes.head()) {
+            return Some(fuchsia::Recording::of_files(std::slice::from_ref(path)));
         }
+        let session = Session::recognises(bytes.head()).then(|| Session::parse(bytes.into_stream()).ok())??;
+        Some(fuchsia::Recording::of_session(session, Some(path)))
     }
 }

@@ -3,7 +3,10 @@
 mod bytes;
 mod dump;
 mod feed;
+mod fields;
+mod fuchsia;
 mod input;
+mod perf;
 mod text;
 
 pub use bytes::Progress;

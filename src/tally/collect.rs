@@ -214,9 +214,7 @@ fn event_total(recording: &Tracked, position: usize) -> EventTotal {
             let scaled = u128::from(tracked.total) * u128::from(timing.enabled) / u128::from(timing.running);
             total.scaled = u64::try_from(scaled).ok().map(amount);
         } else {
-            let unscaled =
-                |units: &u64| (u128::from(*units) * u128::from(timing.running) / u128::from(timing.enabled)) as u64;
-            total.unscaled_runs = tracked.per_run.iter().flatten().map(unscaled).map(amount).collect();
+            total.unscaled_runs = tracked.unscaled_per_run.iter().flatten().copied().map(amount).collect();
         }
     }
     if let ([run], [figure]) = (&recording.runs[..], &total.runs[..]) {

@@ -38,6 +38,9 @@ pub(super) struct Account {
     /// Everything that arrived, selected or not. While this does not overflow, no other sum does.
     pub arrived: u64,
     pub counted_in_run: bool,
+    /// The run's counts as they arrived, and how much of that the recorder added by scaling.
+    pub scaled_in_run: u64,
+    pub added_by_scaling: u64,
     total_before_run: u64,
     peak_rate: f64,
     last_reading_at: Nanos,
@@ -82,12 +85,15 @@ impl<T: Timeline> Ledger<T> {
             throttles: 0,
             per_lane: Vec::new(),
             per_run: vec![silent_run(event); self.runs.len()],
+            unscaled_per_run: vec![silent_run(event); self.runs.len()],
             readings: None,
         };
         self.accounts.push(Account {
             totals,
             arrived: 0,
             counted_in_run: false,
+            scaled_in_run: 0,
+            added_by_scaling: 0,
             total_before_run: 0,
             peak_rate: 0.0,
             last_reading_at: 0,
@@ -210,7 +216,11 @@ impl<T: Timeline> Ledger<T> {
             let totals = &mut account.totals;
             let counted =
                 std::mem::take(&mut account.counted_in_run).then_some(totals.total - account.total_before_run);
-            totals.per_run.push(counted.or(silent_run(&totals.event)));
+            let counted = counted.or(silent_run(&totals.event));
+            let [scaled, added] =
+                [&mut account.scaled_in_run, &mut account.added_by_scaling].map(std::mem::take).map(u128::from);
+            totals.per_run.push(counted);
+            totals.unscaled_per_run.push(counted.map(|sum| sum - (u128::from(sum) * added / scaled.max(1)) as u64));
             account.total_before_run = totals.total;
         }
         self.timeline.run_end()

@@ -51,6 +51,8 @@ pub struct TrackedEvent {
     pub per_lane: Vec<(usize, u64)>,
     /// Its total in each of [`Tracked::runs`]; `None` where it was not counted.
     pub per_run: Vec<Option<u64>>,
+    /// `per_run` as counted, before the recorder scaled it for multiplexing.
+    pub unscaled_per_run: Vec<Option<u64>>,
     /// Its readings, if it is a value.
     pub readings: Option<Readings>,
 }

@@ -174,6 +174,11 @@ impl<T: Timeline> EventTracker<T> {
                 totals.samples += u64::from(count.is_sample);
                 if let Some(timing) = count.timing {
                     totals.timing.get_or_insert_default().add(timing);
+                    account.scaled_in_run += count.amount;
+                    if timing.running < timing.enabled && totals.event.method == Method::Counted {
+                        let idle = u128::from(count.amount) * u128::from(timing.enabled - timing.running);
+                        account.added_by_scaling += (idle / u128::from(timing.enabled)) as u64;
+                    }
                 }
             }
             match origin.time {

@@ -164,6 +164,7 @@ fn a_limit_covers_both_core_types_by_their_unscaled_sum() {
         (hybrid(("2000", 20.0), ("750", 80.0)), 0, 1000.0),
         (hybrid(("1500", 50.0), ("600", 50.0)), 1, 1050.0),
         (hybrid(("1000", 100.0), ("<not counted>", 0.0)), 0, 1000.0),
+        (hybrid(("1500", 50.0), ("500", 50.0)) + &hybrid(("2000", 20.0), ("750", 80.0)), 0, 1000.0),
         // Off both PMUs for half of the time.
         (hybrid(("1500", 25.0), ("500", 25.0)), 3, 1000.0),
     ] {

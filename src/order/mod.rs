@@ -1,0 +1,206 @@
+//! Puts records in time order, in bounded memory.
+//!
+//! The sort is stable. Records leave in batches once a *round* has shown that
+//! nothing older can follow. If they outgrow the memory budget before that,
+//! they go to a temporary file as sorted runs, which are merged at the end.
+
+mod spill;
+
+use std::io;
+
+use spill::Spill;
+
+use crate::record::Nanos;
+use crate::{Error, Result};
+
+/// Small enough to stay in cache, large enough that handing it to another thread costs nothing.
+const BATCH_SIZE: usize = 1 << 20;
+/// The sorter's batch, the consumer's and a spare are alive at once.
+const BUDGET: usize = 10 << 20;
+
+#[derive(Debug, Clone, Copy)]
+struct Key {
+    time: Nanos,
+    start: u32,
+    length: u32,
+}
+
+/// Records, each a run of bytes with a time.
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    bytes: Vec<u8>,
+    keys: Vec<Key>,
+}
+
+impl Batch {
+    #[inline]
+    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys.iter().map(|key| self.record(key))
+    }
+
+    #[inline]
+    fn record(&self, key: &Key) -> &[u8] {
+        &self.bytes[key.start as usize..][..key.length as usize]
+    }
+
+    #[inline]
+    fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.keys.push(Key { time, start: start as u32, length: (self.bytes.len() - start) as u32 });
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.keys[..])
+    }
+
+    fn cleared(mut self) -> Self {
+        self.bytes.clear();
+        self.keys.clear();
+        self
+    }
+}
+
+/// Takes ordered batches.
+pub(crate) trait Consumer {
+    /// A batch that it has finished with, for its memory, or a new one.
+    fn spare(&mut self) -> Batch;
+    fn take(&mut self, batch: Batch) -> io::Result<()>;
+}
+
+pub(crate) struct Sorter<C> {
+    consumer: C,
+    open: Batch,
+    /// Records up to this time may leave.
+    settled: Nanos,
+    newest: Nanos,
+    newest_of_last_round: Nanos,
+    /// The size from which a round's end sends a batch.
+    send_at: usize,
+    spill: Option<Spill>,
+}
+
+impl<C: Consumer> Sorter<C> {
+    /// Records with times up to `settled` never wait for a round.
+    pub fn new(consumer: C, settled: Nanos) -> Self {
+        Sorter {
+            consumer,
+            open: Batch::default(),
+            settled,
+            newest: settled,
+            newest_of_last_round: settled,
+            send_at: BATCH_SIZE,
+            spill: None,
+        }
+    }
+
+    /// Adds the record that `write` appends.
+    #[inline]
+    pub fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.open.push(time, write);
+        self.newest = self.newest.max(time);
+        if self.open.size() < BUDGET { Ok(()) } else { self.make_room() }
+    }
+
+    /// Ends one pass over all buffers. Whatever is no newer than the previous pass has now arrived.
+    pub fn end_round(&mut self) -> Result<()> {
+        self.settled = std::mem::replace(&mut self.newest_of_last_round, self.newest);
+        if self.spill.is_none() && self.open.size() >= self.send_at { self.send_settled() } else { Ok(()) }
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        match self.spill.take() {
+            Some(mut spill) => {
+                self.open.keys.sort_by_key(|key| key.time);
+                spill.write_run(&self.open).map_err(Error::scratch)?;
+                drop(self.open);
+                spill.merge_into(&mut self.consumer).map_err(Error::scratch)
+            }
+            None => {
+                self.settled = Nanos::MAX;
+                self.send_settled()
+            }
+        }
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> Result<()> {
+        if self.spill.is_none() {
+            self.send_settled()?;
+            if self.open.size() < BUDGET - BUDGET / 8 {
+                return Ok(());
+            }
+        }
+        self.open.keys.sort_by_key(|key| key.time);
+        let spill = match &mut self.spill {
+            Some(spill) => spill,
+            None => self.spill.insert(Spill::new().map_err(Error::scratch)?),
+        };
+        spill.write_run(&self.open).map_err(Error::scratch)?;
+        self.open = std::mem::take(&mut self.open).cleared();
+        Ok(())
+    }
+
+    fn send_settled(&mut self) -> Result<()> {
+        self.open.keys.sort_by_key(|key| key.time);
+        let settled = self.open.keys.partition_point(|key| key.time <= self.settled);
+        if settled == 0 {
+            return Ok(());
+        }
+        let mut batch = std::mem::replace(&mut self.open, self.consumer.spare().cleared());
+        for key in &batch.keys[settled..] {
+            self.open.push(key.time, |bytes| bytes.extend_from_slice(batch.record(key)));
+        }
+        batch.keys.truncate(settled);
+        // What stays is copied, so it should be a small part of the next batch.
+        self.send_at = (3 * self.open.size()).clamp(BATCH_SIZE, BUDGET / 2);
+        self.consumer.take(batch).map_err(Error::output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    impl Consumer for &mut Vec<(u64, u64)> {
+        fn spare(&mut self) -> Batch {
+            Batch::default()
+        }
+
+        fn take(&mut self, batch: Batch) -> io::Result<()> {
+            let word = |bytes: &[u8]| u64::from_le_bytes(*bytes.first_chunk().unwrap());
+            self.extend(batch.records().map(|record| (word(record), word(&record[8..]))));
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn the_order_is_that_of_a_stable_sort_with_rounds_and_when_spilling() {
+        for (case, round, spills) in [("rounds", 500, false), ("no rounds", u64::MAX, true)] {
+            let mut random = StdRng::seed_from_u64(7);
+            let (mut got, mut want) = (Vec::new(), Vec::new());
+            let mut sorter = Sorter::new(&mut got, 0);
+            for serial in 0..30_000u64 {
+                let time =
+                    if spills { random.random_range(1..2_000) } else { serial / 2 + random.random_range(1..200) };
+                want.push((time, serial));
+                sorter
+                    .push(time, |bytes| {
+                        bytes.extend([&time.to_le_bytes()[..], &serial.to_le_bytes(), &[0; 1000]].concat())
+                    })
+                    .unwrap();
+                if serial % round == round - 1 {
+                    sorter.end_round().unwrap();
+                }
+            }
+            assert_eq!(sorter.spill.is_some(), spills, "{case}");
+            sorter.finish().unwrap();
+            want.sort();
+            assert!(got == want, "{case}");
+        }
+    }
+}

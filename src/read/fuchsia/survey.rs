@@ -1,0 +1,123 @@
+//! A first look at all the buffers, since none says what its ids mean or when the recording began.
+
+use std::collections::BTreeMap;
+
+use super::buffer::{Buffer, Payload, RawRecord};
+use super::names::{self, ARM64};
+use super::side_files::Spec;
+use crate::read::IdRevision::{self, FiveEleven, SixTen};
+use crate::read::bytes::Seekable;
+use crate::record::Nanos;
+use crate::{Error, Result};
+
+/// Frequent events show within this much of a buffer's start, and all events in its stop group.
+pub const GLANCE: u64 = 256 * 1024;
+
+/// How an id was seen.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sighting {
+    pub is_sampled: bool,
+    pub is_value: bool,
+    /// Read before the stop, as the followers of a timebase are.
+    pub is_follower: bool,
+    has_branches: bool,
+    beyond_cpu_0: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub arch: u16,
+    pub begin: Option<Nanos>,
+    pub ids: BTreeMap<u16, Sighting>,
+    /// Whether some buffer was too long to be seen whole.
+    pub is_partial: bool,
+    /// Whether a CPU other than 0 has a stop group, and so lists every event that is not the package's.
+    other_cpu_is_complete: bool,
+}
+
+impl Survey {
+    /// Looks at a buffer's first `depth` bytes and its stop group. Damage is left for the real reading to tell.
+    pub fn add(&mut self, cpu: u32, buffer: &Buffer, input: &mut Seekable, depth: u64) -> Result<()> {
+        self.arch = self.arch.max(buffer.arch);
+        let stop = buffer.stop_group(input)?;
+        self.other_cpu_is_complete |= cpu > 0 && stop.is_some();
+        self.is_partial |= buffer.length > depth;
+        let mut has_time = false;
+        let mut see = |record: RawRecord<'_>| {
+            if let Payload::Time(ticks) = record.payload
+                && !std::mem::replace(&mut has_time, true)
+            {
+                self.begin = self.begin.into_iter().chain(buffer.nanos(ticks)).min();
+            }
+            if record.event != 0 {
+                let sighting = self.ids.entry(record.event).or_default();
+                sighting.beyond_cpu_0 |= cpu > 0;
+                match record.payload {
+                    Payload::Time(_) | Payload::Tick | Payload::Pc { .. } => sighting.is_sampled = true,
+                    Payload::Count(_) => sighting.is_follower |= stop.is_none_or(|stop| record.offset < stop),
+                    Payload::Value(_) => sighting.is_value = true,
+                    Payload::LastBranch { .. } => sighting.has_branches = true,
+                }
+            }
+            Ok(())
+        };
+        for span in [
+            Some(buffer.records().start..depth),
+            stop.filter(|_| buffer.length > depth).map(|stop| stop..buffer.length),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            if let Err(error @ Error::Read(_)) = buffer.walk(input, span, &mut see) {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a glance left open if some event takes samples.
+    pub fn needs_full_look(&self) -> bool {
+        self.is_partial && self.ids.values().any(|seen| !(seen.is_sampled || seen.is_value || seen.is_follower))
+    }
+
+    /// The id revision, if the content, the spec or the session's age settles it.
+    pub fn revision(&self, spec: Option<&Spec>, session_is_old: bool) -> Option<IdRevision> {
+        let known = |revision| self.ids.keys().filter_map(move |&id| names::look_up(self.arch, revision, id));
+        let better = |score: &dyn Fn(IdRevision) -> usize| match score(SixTen).cmp(&score(FiveEleven)) {
+            std::cmp::Ordering::Greater => Some(SixTen),
+            std::cmp::Ordering::Less => Some(FiveEleven),
+            std::cmp::Ordering::Equal => None,
+        };
+        // These ids are fixed counters in 5+11, but in 6+10 events of the package, which only CPU 0 reads.
+        let by_place = || {
+            let mut disputed =
+                self.ids.range(0x1001..=0x1003).map(|(_, seen)| seen).filter(|_| self.arch != ARM64).peekable();
+            disputed.peek()?;
+            let is_a_cpus = disputed.any(|seen| seen.beyond_cpu_0 || seen.is_sampled || seen.has_branches);
+            if is_a_cpus { Some(FiveEleven) } else { self.other_cpu_is_complete.then_some(SixTen) }
+        };
+        better(&|revision| known(revision).count())
+            .or_else(by_place)
+            .or_else(|| {
+                better(&|revision| {
+                    known(revision).filter(|event| spec.is_some_and(|spec| event.position_in(spec).is_some())).count()
+                })
+            })
+            .or(session_is_old.then_some(SixTen))
+    }
+
+    /// The revision under which the ids are fixed counters, and whether the other would name them differently.
+    pub fn likeliest_revision(&self) -> (IdRevision, bool) {
+        let revision = if self.ids.keys().any(|&id| id >= 0x1000) { FiveEleven } else { SixTen };
+        let name = |revision, id| names::look_up(self.arch, revision, id).map(|event| event.name);
+        (revision, self.ids.keys().any(|&id| name(SixTen, id) != name(FiveEleven, id)))
+    }
+}
+
+impl names::Known {
+    pub fn position_in(&self, spec: &Spec) -> Option<usize> {
+        spec.events.iter().position(|event| {
+            event.group_name.eq_ignore_ascii_case(self.group) && event.event_name.eq_ignore_ascii_case(self.name)
+        })
+    }
+}

@@ -1,0 +1,225 @@
+//! `perf_event_attr`: what each event counts, how its records are laid out, and which ids are its.
+
+use rustc_hash::FxHashMap;
+
+use super::kind;
+use crate::events::AttrCode;
+use crate::read::fields::{Fields, Order};
+use crate::record::{Nanos, Origin, Task};
+
+/// The bits of `sample_type`.
+pub mod field {
+    pub const IP: u64 = 1 << 0;
+    pub const TID: u64 = 1 << 1;
+    pub const TIME: u64 = 1 << 2;
+    pub const ADDR: u64 = 1 << 3;
+    pub const READ: u64 = 1 << 4;
+    pub const CALLCHAIN: u64 = 1 << 5;
+    pub const ID: u64 = 1 << 6;
+    pub const CPU: u64 = 1 << 7;
+    pub const PERIOD: u64 = 1 << 8;
+    pub const STREAM_ID: u64 = 1 << 9;
+    pub const RAW: u64 = 1 << 10;
+    pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const REGS_USER: u64 = 1 << 12;
+    pub const STACK_USER: u64 = 1 << 13;
+    pub const WEIGHT: u64 = 1 << 14;
+    pub const IDENTIFIER: u64 = 1 << 16;
+    pub const WEIGHT_STRUCT: u64 = 1 << 24;
+}
+
+/// The first published size. Later kernels append fields.
+const SMALLEST_ATTR: usize = 64;
+/// More than the limit on events, which leaves dummies out.
+const MAX_ATTRS: usize = u16::MAX as usize;
+const SOFTWARE: u32 = 1;
+pub const TRACEPOINT: u32 = 2;
+/// simpleperf's period for a counter that is only read.
+const NEVER: u64 = 1 << 62;
+
+#[derive(Debug, Clone)]
+pub struct Attr {
+    pub code: AttrCode,
+    /// The period, or the frequency in Hz.
+    rate: u64,
+    is_frequency: bool,
+    pub sample_type: u64,
+    pub read_format: u64,
+    pub inherit: bool,
+    has_trailer: bool,
+    pub branch_sample_type: u64,
+    pub user_registers: u64,
+    /// The size of a sample's leading fixed-width fields, and where its time is among them.
+    pub fixed_size: usize,
+    pub time_offset: Option<usize>,
+}
+
+impl Attr {
+    /// Reads an attr of any age: fields that it lacks are zero.
+    pub fn parse(bytes: &[u8], order: Order) -> Option<Attr> {
+        if bytes.len() < SMALLEST_ATTR {
+            return None;
+        }
+        let fields = order.fields(bytes);
+        let word = |offset| fields.at(offset).and_then(|mut fields| fields.u64()).unwrap_or(0);
+        let flag = |bit| order.bitfield(word(40), bit, 1) == 1;
+        let sample_type = word(24);
+        let before_time = field::IDENTIFIER | field::IP | field::TID;
+        let after_time = field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD;
+        Some(Attr {
+            code: AttrCode {
+                kind: fields.at(0)?.u32()?,
+                config: word(8),
+                config1: word(56),
+                config2: word(64),
+                exclude_user: flag(4),
+                exclude_kernel: flag(5),
+                exclude_hv: flag(6),
+                precise_ip: order.bitfield(word(40), 15, 2) as u8,
+            },
+            rate: word(16),
+            is_frequency: flag(10),
+            sample_type,
+            read_format: word(32),
+            inherit: flag(1),
+            has_trailer: flag(18),
+            branch_sample_type: word(72),
+            user_registers: word(80).count_ones().into(),
+            fixed_size: size_of_fields(sample_type, before_time | field::TIME | after_time),
+            time_offset: (sample_type & field::TIME != 0).then(|| size_of_fields(sample_type, before_time)),
+        })
+    }
+
+    /// An attr's size by its own account, where the oldest say 0.
+    pub fn stated_size(fields: Fields<'_>) -> Option<u64> {
+        Some(u64::from(fields.at(4)?.u32()?).max(SMALLEST_ATTR as u64))
+    }
+
+    #[inline]
+    pub fn has(&self, fields: u64) -> bool {
+        self.sample_type & fields != 0
+    }
+
+    pub fn is_dummy(&self) -> bool {
+        (self.code.kind, self.code.config) == (SOFTWARE, 9)
+    }
+
+    /// Whether it counts nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.code.kind == SOFTWARE && self.code.config <= 1
+    }
+
+    /// Whether the kernel counts it without a PMU.
+    pub fn is_software(&self) -> bool {
+        matches!(self.code.kind, SOFTWARE | TRACEPOINT)
+    }
+
+    pub fn takes_samples(&self) -> bool {
+        (1..NEVER).contains(&self.rate)
+    }
+
+    /// The intended time between samples.
+    pub fn spacing(&self) -> Option<Nanos> {
+        if self.is_frequency {
+            1_000_000_000u64.checked_div(self.rate)
+        } else {
+            (self.is_clock() && self.takes_samples()).then_some(self.rate)
+        }
+    }
+
+    /// What a sample without a PERIOD field is worth. The kernel gives a clock's frequency a fixed period.
+    pub fn fixed_period(&self) -> Option<u64> {
+        if self.is_frequency { self.spacing().filter(|_| self.is_clock()) } else { Some(self.rate) }
+    }
+
+    fn trailer_size(&self) -> usize {
+        let fields = field::TID | field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
+        if self.has_trailer { size_of_fields(self.sample_type, fields) } else { 0 }
+    }
+
+    /// Parts a kernel record other than a sample into its own fields and its origin.
+    /// Records that the recorder made up have time 0, which is no time.
+    pub fn split_trailer<'a>(&self, body: Fields<'a>) -> Option<(Fields<'a>, Origin)> {
+        let (own, trailer) = body.rest().split_at(body.rest().len().checked_sub(self.trailer_size())?);
+        let (mut trailer, mut origin) = (body.order.fields(trailer), Origin::default());
+        if self.has_trailer {
+            if self.has(field::TID) {
+                origin.task = Some(Task { pid: trailer.i32()?, tid: trailer.i32()? });
+            }
+            if self.has(field::TIME) {
+                origin.time = Some(trailer.u64()?).filter(|&time| time != 0 && time != u64::MAX);
+            }
+            trailer.bytes(size_of_fields(self.sample_type, field::ID | field::STREAM_ID) as u64)?;
+            if self.has(field::CPU) {
+                origin.cpu = Some(trailer.u32()?).filter(|&cpu| cpu != u32::MAX);
+            }
+        }
+        Some((body.order.fields(own), origin))
+    }
+}
+
+fn size_of_fields(sample_type: u64, fields: u64) -> usize {
+    8 * (sample_type & fields).count_ones() as usize
+}
+
+/// A recording's attrs, and the ids that its records name them by.
+#[derive(Debug, Clone, Default)]
+pub struct Attrs {
+    pub all: Vec<Attr>,
+    by_id: FxHashMap<u64, u16>,
+    /// Where a sample has its id, by the first attr's layout.
+    id_offset: Option<usize>,
+}
+
+impl Attrs {
+    pub fn add(&mut self, attr: Attr, ids: &[u8], order: Order) -> Option<()> {
+        if self.all.is_empty() {
+            let before_id = size_of_fields(attr.sample_type, field::IP | field::TID | field::TIME | field::ADDR);
+            self.id_offset =
+                if attr.has(field::IDENTIFIER) { Some(0) } else { attr.has(field::ID).then_some(before_id) };
+        }
+        (self.all.len() < MAX_ATTRS).then(|| self.all.push(attr))?;
+        self.add_ids(self.all.len() - 1, ids.as_chunks().0.iter().map(|id| order.word(*id)));
+        Some(())
+    }
+
+    pub fn add_ids(&mut self, index: usize, ids: impl IntoIterator<Item = u64>) {
+        if index < self.all.len() {
+            self.by_id.extend(ids.into_iter().map(|id| (id, index as u16)));
+        }
+    }
+
+    /// Takes in the records that add attrs or ids, and ignores the rest.
+    pub fn learn(&mut self, kind: u32, mut body: Fields<'_>) -> Option<()> {
+        match kind {
+            kind::ATTR => {
+                let attr = Attr::parse(body.bytes(Attr::stated_size(body)?)?, body.order)?;
+                self.add(attr, body.rest(), body.order)?;
+            }
+            kind::SIMPLEPERF_EVENT_ID => {
+                for _ in 0..body.u64()? {
+                    self.add_ids(usize::try_from(body.u64()?).ok()?, [body.u64()?]);
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    pub fn with_id(&self, id: u64) -> Option<usize> {
+        if self.all.len() == 1 { Some(0) } else { self.by_id.get(&id).map(|&index| index.into()) }
+    }
+
+    #[inline]
+    pub fn of_sample(&self, body: Fields<'_>) -> Option<usize> {
+        if self.all.len() == 1 { Some(0) } else { self.with_id(body.at(self.id_offset?)?.u64()?) }
+    }
+
+    /// The attr whose trailer a kernel record has. Trailers can differ only where they end in an identifier.
+    pub fn of_trailer(&self, body: Fields<'_>) -> Option<usize> {
+        let first = self.all.first()?;
+        let id = body.rest().last_chunk().filter(|_| first.has_trailer && first.has(field::IDENTIFIER));
+        Some(id.and_then(|id| self.with_id(body.order.word(*id))).unwrap_or(0))
+    }
+}

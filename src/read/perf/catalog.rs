@@ -1,0 +1,198 @@
+//! Gathers what a recording says of itself, and declares its events.
+
+use rustc_hash::FxHashMap;
+
+use super::attr::{Attr, Attrs, field};
+use super::sample::read_format;
+use super::{features, kind};
+use crate::Result;
+use crate::events::{name_of_attr, vendor_name};
+use crate::read::feed::Feed;
+use crate::read::fields::Fields;
+use crate::record::{About, Event, EventId, Format, Method, Note, Record};
+
+/// PMUs whose events carry trace bytes, and count nothing.
+const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
+/// For scales that are no power of ten, such as that of Joules.
+const SCALED_DECIMALS: u8 = 6;
+
+#[derive(Debug, Clone, Default)]
+pub struct Details {
+    pub name: Option<String>,
+    unit: Option<String>,
+    scale: Option<f64>,
+}
+
+/// What became of an attr.
+#[derive(Debug, Clone, Copy)]
+pub struct Declared {
+    /// `None` for attrs that count nothing.
+    pub event: Option<EventId>,
+    /// What a sample without a period stands for.
+    pub period: u64,
+    /// Turns a `perf stat` count into an amount, where its decimals alone cannot.
+    pub factor: Option<f64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub attrs: Attrs,
+    pub about: About,
+    pub details: FxHashMap<usize, Details>,
+    /// Names by type and config, for recordings that do not name each attr.
+    pub names_by_code: FxHashMap<(u32, u64), String>,
+    pub pmus: FxHashMap<u32, String>,
+    pub build_ids: FxHashMap<String, Vec<u8>>,
+    pub cpu_count: u32,
+    pub command: Option<String>,
+    /// The measured threads. A single -1 stands for whole CPUs.
+    pub threads: Vec<(i32, String)>,
+    pub is_stat: bool,
+    /// One for each attr that has been declared.
+    pub declared: Vec<Declared>,
+    announced: bool,
+}
+
+impl Catalog {
+    /// Takes in a description record, or gives `None` if it is corrupt.
+    pub fn learn(&mut self, kind: u32, misc: u16, mut body: Fields<'_>) -> Option<()> {
+        match kind {
+            kind::FEATURE => features::read(body.u64()?, body, self)?,
+            kind::BUILD_ID => features::build_id(misc, body, self)?,
+            kind::TRACING_DATA | kind::SIMPLEPERF_TRACING_DATA => {
+                // In a file, simpleperf's record has the length that a stream's payload has left behind.
+                let data = if body.rest().starts_with(b"\x17\x08D") { Some(body) } else { body.at(4) };
+                data.and_then(|data| features::tracepoint_names(data, self));
+            }
+            kind::SIMPLEPERF_KERNEL_SYMBOLS => self.about.kallsyms = body.string(),
+            kind::STAT_CONFIG => self.is_stat = true,
+            kind::THREAD_MAP => {
+                let thread = |body: &mut Fields<'_>| {
+                    Some((body.u64()? as i32, body.order.fields(body.bytes(16)?).c_string().into_owned()))
+                };
+                self.threads = (0..body.u64()?).map(|_| thread(&mut body)).collect::<Option<_>>()?;
+            }
+            kind::EVENT_UPDATE => {
+                let (what, id) = (body.u64()?, body.u64()?);
+                let Some(index) = self.attrs.with_id(id) else { return Some(()) };
+                let details = self.details.entry(index).or_default();
+                match what {
+                    0 => details.unit = Some(body.c_string().into_owned()).filter(|unit| !unit.is_empty()),
+                    1 => {
+                        details.scale =
+                            Some(f64::from_bits(body.u64()?)).filter(|scale| scale.is_normal() && *scale > 0.0)
+                    }
+                    2 => details.name = Some(body.c_string().into_owned()),
+                    _ => {}
+                }
+            }
+            _ => self.attrs.learn(kind, body)?,
+        }
+        Some(())
+    }
+
+    /// Whether the counters belong to CPUs, not to tasks.
+    pub fn is_cpu_wide(&self) -> bool {
+        matches!(self.threads[..], [(-1, _)])
+    }
+
+    /// Tells the sink of the recording, and of any attrs that it has not heard of.
+    #[inline]
+    pub fn announce(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        if self.announced && self.declared.len() == self.attrs.all.len() { Ok(()) } else { self.announce_new(feed) }
+    }
+
+    #[cold]
+    fn announce_new(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        if !std::mem::replace(&mut self.announced, true) {
+            self.about.format = if self.is_stat { Format::PerfStat } else { Format::PerfData };
+            feed.send(Record::About(&self.about))?;
+            self.about.kallsyms = None;
+            self.explain(feed)?;
+        }
+        let mut leader = self.declared.len();
+        for index in self.declared.len()..self.attrs.all.len() {
+            let attr = &self.attrs.all[index];
+            if attr.takes_samples() || attr.read_format & read_format::GROUP == 0 {
+                leader = index;
+            }
+            let (event, factor) = self.event(index, leader);
+            let event = if self.counts_nothing(attr, &event.name) { None } else { Some(feed.declare_event(&event)?) };
+            self.declared.push(Declared { event, period: attr.fixed_period().unwrap_or(1), factor });
+        }
+        Ok(())
+    }
+
+    fn explain(&self, feed: &mut Feed<'_>) -> Result<()> {
+        let sampling = || self.attrs.all.iter().filter(|attr| !attr.is_dummy() && !self.is_stat);
+        if sampling().any(|attr| !attr.has(field::TIME)) {
+            feed.note(Note::info(
+                "its samples have no times, so it has totals but no timeline; record with `perf record -T`",
+            ))?;
+        }
+        if feed.wants().stacks && sampling().any(|attr| attr.has(field::STACK_USER)) {
+            feed.note(Note::info("DWARF stack dumps are not unwound, so user code shows without its callers; record with `--call-graph fp` or `lbr`"))?;
+        }
+        if sampling().any(|attr| !attr.has(field::PERIOD | field::READ) && attr.fixed_period().is_none()) {
+            feed.note(Note::warning(
+                "it was sampled by frequency without periods, so totals are unknown; record with `perf record -P`",
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn counts_nothing(&self, attr: &Attr, name: &str) -> bool {
+        let pmu = self.pmus.get(&attr.code.kind).map_or(name, String::as_str);
+        attr.is_dummy() || TRACE_PMUS.iter().any(|trace| pmu.starts_with(trace) || name.starts_with(trace))
+    }
+
+    fn event(&self, index: usize, leader: usize) -> (Event, Option<f64>) {
+        let (attr, details) = (&self.attrs.all[index], self.details.get(&index).cloned().unwrap_or_default());
+        let leading = &self.attrs.all[leader];
+        let method = match attr {
+            _ if self.is_stat => Method::Counted,
+            _ if leading.has(field::READ) => Method::Read { spacing: leading.spacing() },
+            attr if attr.has(field::PERIOD) || attr.fixed_period().is_some() => {
+                Method::Sampled { spacing: attr.spacing() }
+            }
+            _ => Method::PeriodUnknown,
+        };
+        let mut event =
+            Event::new(details.name.filter(|name| !name.is_empty()).unwrap_or_else(|| self.name_by_code(attr)), method);
+        let is_raw = event.name.contains("event=") || event.name.contains("config=") || is_raw_code(&event.name);
+        if is_raw && let Some(cpuid) = &self.about.cpuid {
+            event.alias = vendor_name(cpuid, self.pmus.get(&attr.code.kind).map(String::as_str), &attr.code);
+        }
+        if matches!(method, Method::Read { .. }) {
+            event.read_with = Some(leader as u32);
+        }
+        // Periods are never scaled, so the unit is only that of `perf stat`.
+        if !self.is_stat {
+            event.unit = attr.is_clock().then(|| "ns".into());
+            return (event, None);
+        }
+        let scale = details.scale.unwrap_or(1.0);
+        let power_of_ten = (0..=9u8).find(|&decimals| (scale * 10f64.powi(decimals.into()) - 1.0).abs() < 1e-9);
+        (event.unit, event.decimals) = (details.unit, power_of_ten.unwrap_or(SCALED_DECIMALS));
+        (event, power_of_ten.is_none().then(|| scale * 10f64.powi(SCALED_DECIMALS.into())))
+    }
+
+    fn name_by_code(&self, attr: &Attr) -> String {
+        let Some(name) = self.names_by_code.get(&(attr.code.kind, attr.code.config)) else {
+            return name_of_attr(&attr.code);
+        };
+        let modifier = match (attr.code.exclude_user, attr.code.exclude_kernel) {
+            (false, true) => ":u",
+            (true, false) => ":k",
+            _ => "",
+        };
+        format!("{}{modifier}", name.trim_end_matches(modifier))
+    }
+}
+
+/// Whether a name is perf's `r20c4` or `raw 0x20c4`, with or without a PMU and modifiers.
+fn is_raw_code(name: &str) -> bool {
+    let code = name.split('/').nth(1).unwrap_or(name).split(':').next().unwrap_or(name);
+    let digits = code.strip_prefix("raw 0x").or(code.strip_prefix("r0x")).or(code.strip_prefix('r'));
+    digits.is_some_and(|digits| u64::from_str_radix(digits, 16).is_ok())
+}

@@ -1,0 +1,234 @@
+//! Turns perf's records, already in time order, into ours.
+
+use super::attr::field;
+use super::catalog::Catalog;
+use super::deltas::Deltas;
+use super::gaps::Gaps;
+use super::intake::{Entry, Needs, too_short};
+use super::kind;
+use super::sample::{self, Head, Reading};
+use super::stat::StatRounds;
+use crate::Result;
+use crate::read::feed::Feed;
+use crate::read::fields::{Fields, Order};
+use crate::record::{
+    Branch, BranchKind, BranchStack, Count, Mapping, Mode, Note, Origin, Record, Run, Sample, Task, Wants,
+};
+
+/// Bit 13 of `misc` means one of these, by the record's type.
+const MAPS_DATA: u16 = 1 << 13;
+const COMM_IS_EXEC: u16 = 1 << 13;
+const SWITCHES_OUT: u16 = 1 << 13;
+const MMAP_HAS_BUILD_ID: u16 = 1 << 14;
+/// Samples that a BPF filter rejected on purpose.
+const LOST_BY_FILTER: u16 = 1 << 15;
+
+pub struct Decoder {
+    catalog: Catalog,
+    order: Order,
+    wants: Wants,
+    deltas: Deltas,
+    gaps: Gaps,
+    stat: StatRounds,
+    warned_of_children: bool,
+    counts: Vec<Count>,
+    stack: Vec<u64>,
+    branches: Vec<Branch>,
+}
+
+impl Decoder {
+    pub fn new(catalog: Catalog, order: Order, wants: Wants) -> Self {
+        Decoder {
+            catalog,
+            order,
+            wants,
+            deltas: Deltas::default(),
+            gaps: Gaps::default(),
+            stat: StatRounds::default(),
+            warned_of_children: false,
+            counts: Vec::new(),
+            stack: Vec::new(),
+            branches: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn decode(&mut self, entry: &Entry<'_>, feed: &mut Feed<'_>) -> Result<()> {
+        let body = self.order.fields(entry.body);
+        let decoded = if entry.kind == kind::SAMPLE {
+            self.catalog.announce(feed)?;
+            self.sample(entry, body, feed)
+        } else if kind::is_description(entry.kind) {
+            self.catalog.learn(entry.kind, entry.misc, body).map(Ok)
+        } else {
+            self.catalog.announce(feed)?;
+            self.side_band(entry, body, feed)
+        };
+        decoded.unwrap_or_else(|| Err(too_short(entry.kind, entry.offset)))
+    }
+
+    pub fn finish(mut self, feed: &mut Feed<'_>) -> Result<()> {
+        self.catalog.announce(feed)?;
+        self.gaps.finish(feed)?;
+        feed.send(Record::RunEnd(&Run { command: self.catalog.command, elapsed: self.stat.elapsed, ..Run::default() }))
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.catalog.attrs.all.is_empty()
+    }
+
+    /// Like the functions below, gives `None` if the record is too short, and else what the sink said.
+    #[inline]
+    fn sample(&mut self, entry: &Entry<'_>, mut fields: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
+        let (attr, declared) = (self.catalog.attrs.all.get(entry.attr)?, self.catalog.declared[entry.attr]);
+        let head = Head::parse(attr, &mut fields)?;
+        self.counts.clear();
+        if attr.has(field::READ) {
+            self.deltas.count(
+                &Reading::parse(attr, &mut fields)?,
+                entry.attr,
+                &head.origin,
+                &self.catalog,
+                &mut self.counts,
+            );
+        } else if let Some(event) = declared.event {
+            self.counts.push(Count::sample(event, head.period.unwrap_or(declared.period)));
+        } else {
+            return Some(Ok(()));
+        }
+        let mut sample = Sample {
+            pc: head.pc.unwrap_or(0),
+            mode: sample::mode(entry.misc),
+            data_address: head.address,
+            ..Sample::default()
+        };
+        let needs = Needs::of(attr, self.wants);
+        if needs >= Needs::Chain {
+            let chain = sample::call_chain(attr, &mut fields)?;
+            self.stack.clear();
+            if self.wants.stacks {
+                sample.kernel_frames = sample::decode_stack(chain, self.order, sample.mode, &mut self.stack);
+            }
+            if needs >= Needs::Branches {
+                sample::decode_branches(sample::branch_words(attr, &mut fields)?, self.order, &mut self.branches);
+                if self.wants.stacks && sample::branch_kind(attr) == BranchKind::CallStack && !self.branches.is_empty()
+                {
+                    extend_with_calls(&mut self.stack, &sample, &self.branches);
+                    sample.kernel_frames = sample.kernel_frames.max(usize::from(sample.mode == Mode::Kernel));
+                }
+            }
+            if needs == Needs::Weight {
+                sample.weight = sample::weight(attr, self.branches.len(), &mut fields);
+            }
+            sample.stack = &self.stack;
+        }
+        let sent = feed.send(Record::Counts(&head.origin, &self.counts, head.pc.map(|_| &sample)));
+        Some(match declared.event {
+            Some(event) if sent.is_ok() && self.wants.branches && attr.has(field::BRANCH_STACK) => {
+                let stack =
+                    BranchStack { event, entries: &self.branches, kind: sample::branch_kind(attr), aspace: None };
+                feed.send(Record::Branches(&head.origin, &stack))
+            }
+            _ => sent,
+        })
+    }
+
+    fn side_band(&mut self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
+        let trailed = self.catalog.attrs.all.get(entry.attr).and_then(|attr| attr.split_trailer(body));
+        let mut origin = trailed.map_or(Origin::default(), |(_, origin)| origin);
+        let task = |body: &mut Fields<'_>| Some(Task { pid: body.i32()?, tid: body.i32()? });
+        Some(match entry.kind {
+            kind::MMAP | kind::MMAP2 => return self.mapping(entry, body, feed),
+            kind::KSYMBOL => {
+                let (start, length, _kind, is_removed) =
+                    (body.u64()?, body.u32()?.into(), body.u16()?, body.u16()? & 1 == 1);
+                let path = &format!("[{}]", body.c_string());
+                let mapping =
+                    Mapping { pid: None, start, length, file_offset: 0, path, build_id: &[], executable: true };
+                if is_removed { Ok(()) } else { feed.send(Record::Mapping(&mapping)) }
+            }
+            kind::COMM => feed.send(Record::Thread {
+                task: task(&mut body)?,
+                name: &body.c_string(),
+                exec: entry.misc & COMM_IS_EXEC != 0,
+            }),
+            kind::FORK | kind::EXIT => {
+                let (pid, parent_pid, tid, parent_tid) = (body.i32()?, body.i32()?, body.i32()?, body.i32()?);
+                let (child, parent) = (Task { pid, tid }, Task { pid: parent_pid, tid: parent_tid });
+                if entry.kind == kind::EXIT {
+                    feed.send(Record::Exit(child))
+                } else {
+                    self.fork(parent, child, body.u64()? != 0, feed)
+                }
+            }
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => feed.send(Record::Switch {
+                origin: &origin,
+                on_cpu: entry.misc & SWITCHES_OUT == 0,
+                cpu_wide: entry.kind == kind::SWITCH_CPU_WIDE,
+            }),
+            kind::LOST => self.gaps.lost(&origin, body.at(8)?.u64()?, feed),
+            kind::LOST_SAMPLES if entry.misc & LOST_BY_FILTER == 0 => {
+                self.gaps.lost_samples(&origin, body.u64()?, feed)
+            }
+            kind::THROTTLE | kind::UNTHROTTLE => {
+                let (time, id, stream) = (body.u64()?, body.u64()?, body.u64()?);
+                origin.time = origin.time.or(Some(time));
+                match self.catalog.attrs.with_id(id).and_then(|index| self.catalog.declared[index].event) {
+                    Some(event) if entry.kind == kind::THROTTLE => self.gaps.throttle(stream, origin, event, feed),
+                    _ => self.gaps.unthrottle(stream, &origin, feed),
+                }
+            }
+            kind::STAT => Ok(self.stat.reading(body, &self.catalog)?),
+            kind::STAT_ROUND => self.stat.end_round(body.u64()?, body.u64()?, feed),
+            _ => Ok(()),
+        })
+    }
+
+    fn fork(&mut self, parent: Task, child: Task, is_new: bool, feed: &mut Feed<'_>) -> Result<()> {
+        let misses_children = || {
+            self.catalog.attrs.all.iter().any(|attr| attr.has(field::READ) && !attr.inherit)
+                && !self.catalog.is_cpu_wide()
+        };
+        if is_new && !self.warned_of_children && misses_children() {
+            self.warned_of_children = true;
+            feed.note(Note::warning(
+                "the command started threads or processes that were not counted, because this perf turns inheritance off for `:S`; use perf and Linux 6.12 or later, or -a",
+            ))?;
+        }
+        feed.send(Record::Fork { parent, child })
+    }
+
+    fn mapping(&self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
+        let (pid, _tid, start, length, file_offset) = (body.i32()?, body.i32()?, body.u64()?, body.u64()?, body.u64()?);
+        let file = if entry.kind == kind::MMAP2 { body.bytes(32)? } else { &[] };
+        let path = &body.c_string();
+        let pid = match sample::mode(entry.misc) {
+            Mode::Kernel => None,
+            Mode::GuestKernel | Mode::GuestUser => return Some(Ok(())),
+            _ => Some(pid),
+        };
+        let listed = || {
+            self.catalog.build_ids.get(if path.starts_with("[kernel.kallsyms]") { "[kernel.kallsyms]" } else { path })
+        };
+        let build_id = match file {
+            [size, _, _, _, id @ ..] if entry.misc & MMAP_HAS_BUILD_ID != 0 => &id[..usize::from(*size).min(20)],
+            _ => listed().map_or(&[][..], Vec::as_slice),
+        };
+        let mapping =
+            Mapping { pid, start, length, file_offset, path, build_id, executable: entry.misc & MAPS_DATA == 0 };
+        Some(feed.send(Record::Mapping(&mapping)))
+    }
+}
+
+/// Replaces a stack's user callers with those that the branch hardware kept.
+fn extend_with_calls(stack: &mut Vec<u64>, sample: &Sample<'_>, calls: &[Branch]) {
+    stack.truncate(sample.kernel_frames + 1);
+    if stack.is_empty() {
+        stack.push(sample.pc);
+    }
+    if sample.mode == Mode::Kernel && stack.len() == sample.kernel_frames.max(1) {
+        stack.push(calls[0].to.wrapping_add(1));
+    }
+    // Callers are looked up one byte back, as return addresses are.
+    stack.extend(calls.iter().filter(|call| !call.is_empty()).map(|call| call.from.wrapping_add(1)));
+}

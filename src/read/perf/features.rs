@@ -1,0 +1,179 @@
+//! The optional sections that describe the machine and name the events.
+
+use super::attr::{Attr, TRACEPOINT};
+use super::catalog::Catalog;
+use crate::read::fields::{Fields, Order};
+
+const TRACING_DATA: u64 = 1;
+const BUILD_IDS: u64 = 2;
+const HOSTNAME: u64 = 3;
+const OS_RELEASE: u64 = 4;
+const ARCH: u64 = 6;
+const CPU_COUNT: u64 = 7;
+const CPU_MODEL: u64 = 8;
+const CPUID: u64 = 9;
+const COMMAND_LINE: u64 = 11;
+const EVENT_NAMES: u64 = 12;
+const CPU_TOPOLOGY: u64 = 13;
+const NUMA_TOPOLOGY: u64 = 14;
+const PMU_NAMES: u64 = 16;
+const SIMPLEPERF_META: u64 = 129;
+
+/// Linux's own limit.
+const MAX_CPUS: u32 = 8192;
+/// In a build-id record's `misc`: the id's length follows it.
+const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
+
+pub fn is_useful(id: u64) -> bool {
+    matches!(id, TRACING_DATA..=PMU_NAMES | SIMPLEPERF_META)
+}
+
+/// Adds a feature to `catalog`, or gives `None` if it is corrupt.
+pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+    // A stream ends its features with an empty one, whose id a later perf gives to a real feature.
+    if section.rest().is_empty() {
+        return Some(());
+    }
+    let about = &mut catalog.about;
+    let mut text = || Some(Some(section.string()?).filter(|text| !text.is_empty()));
+    match id {
+        HOSTNAME => about.hostname = text()?,
+        OS_RELEASE => about.kernel_release = text()?,
+        ARCH => about.arch = text()?,
+        CPU_MODEL => about.cpu_model = text()?,
+        CPUID => about.cpuid = text()?,
+        CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
+        COMMAND_LINE => {
+            let words = section.strings()?;
+            catalog.command = words.iter().position(|word| word == "--").map(|dashes| words[dashes + 1..].join(" "));
+        }
+        // Its layout has changed over the years, and the events usually have names without it.
+        TRACING_DATA => drop(tracepoint_names(section, catalog)),
+        BUILD_IDS => {
+            while !section.rest().is_empty() {
+                let (_, misc, size) = (section.u32()?, section.u16()?, section.u16()?);
+                build_id(misc, section.order.fields(section.bytes(size.checked_sub(8)?.into())?), catalog)?;
+            }
+        }
+        EVENT_NAMES => event_names(section, catalog)?,
+        CPU_TOPOLOGY => cpu_topology(section, catalog)?,
+        NUMA_TOPOLOGY => {
+            for _ in 0..section.u32()?.min(MAX_CPUS) {
+                let (node, _memory) = (section.u32()?, section.words(2)?);
+                cpus_in(&section.string()?).for_each(|cpu| about.topology.entry(cpu).or_default().node = Some(node));
+            }
+        }
+        PMU_NAMES => {
+            for _ in 0..section.u32()? {
+                catalog.pmus.insert(section.u32()?, section.string()?);
+            }
+        }
+        SIMPLEPERF_META => {
+            while !section.rest().is_empty() {
+                let (key, value) = (section.c_string(), section.c_string());
+                if key == "event_type_info" {
+                    catalog.names_by_code.extend(value.lines().filter_map(simpleperf_event));
+                }
+            }
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+pub fn build_id(misc: u16, mut body: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+    let (_pid, id) = (body.i32()?, body.bytes(24)?);
+    let length = if misc & BUILD_ID_HAS_SIZE != 0 { usize::from(id[20]).min(20) } else { 20 };
+    catalog.build_ids.insert(body.c_string().into_owned(), id[..length].to_vec());
+    Some(())
+}
+
+/// Finds each tracepoint's `system:name` in the kernel's format descriptions.
+pub fn tracepoint_names(mut data: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+    fn file<'a>(data: &mut Fields<'a>) -> Option<&'a [u8]> {
+        let length = data.u64()?;
+        data.bytes(length)
+    }
+    let (_magic, _version) = (data.bytes(10)?, data.c_string());
+    data.order = if data.bytes(6)?[0] == 0 { Order::Little } else { Order::Big };
+    for _header in 0..2 {
+        data.c_string();
+        file(&mut data)?;
+    }
+    for _ftrace_format in 0..data.u32()? {
+        file(&mut data)?;
+    }
+    for _ in 0..data.u32()? {
+        let system = data.c_string();
+        for _ in 0..data.u32()? {
+            let format = String::from_utf8_lossy(file(&mut data)?);
+            let value = |key: &str| format.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+            catalog
+                .names_by_code
+                .insert((TRACEPOINT, value("ID:")?.parse().ok()?), format!("{system}:{}", value("name:")?));
+        }
+    }
+    Some(())
+}
+
+fn event_names(mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+    let (number, attr_size) = (section.u32()?, section.u32()?);
+    for position in 0..number as usize {
+        let attr = Attr::parse(section.bytes(attr_size.into())?, section.order)?;
+        let (id_count, name) = (section.u32()?, section.string()?);
+        let first_id = section.words(id_count.into())?.first().map(|id| section.order.word(*id));
+        // `perf inject` can drop attrs and leave their names.
+        let is_same = |&index: &usize| {
+            catalog
+                .attrs
+                .all
+                .get(index)
+                .is_some_and(|own| (own.code.kind, own.code.config) == (attr.code.kind, attr.code.config))
+        };
+        if let Some(index) =
+            first_id.and_then(|id| catalog.attrs.with_id(id)).filter(is_same).or(Some(position).filter(is_same))
+        {
+            catalog.details.entry(index).or_default().name = Some(name);
+        }
+    }
+    Some(())
+}
+
+fn cpu_topology(mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+    let topology = &mut catalog.about.topology;
+    // The oldest files only list which CPUs share a socket, and which a core.
+    for (socket, list) in (0..MAX_CPUS).zip(section.strings()?) {
+        cpus_in(&list).for_each(|cpu| topology.entry(cpu).or_default().socket = Some(socket));
+    }
+    for (core, list) in (0..MAX_CPUS).zip(section.strings()?) {
+        cpus_in(&list).for_each(|cpu| topology.entry(cpu).or_default().core = Some(core));
+    }
+    let known = |id: u32| (id != u32::MAX).then_some(id);
+    for cpu in 0..catalog.cpu_count {
+        let (Some(core), Some(socket)) = (section.u32(), section.u32()) else { return Some(()) };
+        let place = topology.entry(cpu).or_default();
+        (place.core, place.socket) = (known(core).or(place.core), known(socket).or(place.socket));
+    }
+    if section.strings().is_some_and(|dies| !dies.is_empty()) {
+        for cpu in 0..catalog.cpu_count {
+            topology.entry(cpu).or_default().die = section.u32().and_then(known);
+        }
+    }
+    Some(())
+}
+
+/// The CPUs in a list such as `0-3,8`.
+fn cpus_in(list: &str) -> impl Iterator<Item = u32> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse().ok()?..=last.parse::<u32>().ok()?.min(MAX_CPUS - 1))
+    };
+    list.trim().split(',').filter_map(range).flatten().take(MAX_CPUS as usize)
+}
+
+/// Reads `name,type,config`.
+fn simpleperf_event(line: &str) -> Option<((u32, u64), String)> {
+    let mut parts = line.rsplitn(3, ',');
+    let (config, kind) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+    Some(((kind, config), parts.next()?.into()))
+}

@@ -1,0 +1,57 @@
+//! Loss and throttling, each counted once.
+
+use std::collections::BTreeMap;
+
+use crate::Result;
+use crate::read::feed::Feed;
+use crate::record::{EventId, Gap, Origin, Record};
+
+#[derive(Debug, Default)]
+pub struct Gaps {
+    /// The sum of the LOST records.
+    overflowed: u64,
+    /// The same drops as perf tells them again at its exit, with any that no LOST record followed.
+    overflowed_at_exit: u64,
+    /// The counters that are throttled now, by stream id.
+    throttled: BTreeMap<u64, (Origin, EventId)>,
+}
+
+impl Gaps {
+    pub fn lost(&mut self, origin: &Origin, records: u64, feed: &mut Feed<'_>) -> Result<()> {
+        self.overflowed = self.overflowed.saturating_add(records);
+        feed.send(Record::Gap(origin, Gap::Overflow(records)))
+    }
+
+    pub fn lost_samples(&mut self, origin: &Origin, samples: u64, feed: &mut Feed<'_>) -> Result<()> {
+        if origin.time.is_some() {
+            return feed.send(Record::Gap(origin, Gap::Dropped(samples)));
+        }
+        self.overflowed_at_exit = self.overflowed_at_exit.saturating_add(samples);
+        Ok(())
+    }
+
+    pub fn throttle(&mut self, stream: u64, origin: Origin, event: EventId, feed: &mut Feed<'_>) -> Result<()> {
+        self.throttled
+            .insert(stream, (origin, event))
+            .map_or(Ok(()), |unpaired| send_throttle(unpaired, &unpaired.0, feed))
+    }
+
+    pub fn unthrottle(&mut self, stream: u64, origin: &Origin, feed: &mut Feed<'_>) -> Result<()> {
+        self.throttled.remove(&stream).map_or(Ok(()), |throttled| send_throttle(throttled, origin, feed))
+    }
+
+    pub fn finish(self, feed: &mut Feed<'_>) -> Result<()> {
+        for unpaired in self.throttled.into_values() {
+            send_throttle(unpaired, &unpaired.0, feed)?;
+        }
+        match self.overflowed_at_exit.saturating_sub(self.overflowed) {
+            0 => Ok(()),
+            untold => feed.send(Record::Gap(&Origin::default(), Gap::Dropped(untold))),
+        }
+    }
+}
+
+/// The gap belongs to the thread that was stopped, whichever runs when it ends.
+fn send_throttle((start, event): (Origin, EventId), end: &Origin, feed: &mut Feed<'_>) -> Result<()> {
+    feed.send(Record::Gap(&Origin { time: end.time, ..start }, Gap::Throttle { event, since: start.time.unwrap_or(0) }))
+}

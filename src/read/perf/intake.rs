@@ -1,0 +1,337 @@
+//! Cuts a stream into records, finds their times, and hands them to the sorter.
+//!
+//! This runs on its own thread. It keeps only the part of a sample that the
+//! sink wants, so that stack dumps are never copied, sorted or spilled.
+
+use std::io::Read;
+
+use zstd::stream::raw::{DParameter, Decoder, Operation};
+
+use super::attr::{Attr, Attrs, field};
+use super::kind;
+use super::sample::{self, Reading};
+use crate::order::{Consumer, Sorter};
+use crate::read::bytes::{ZSTD_WINDOW_LOG, check_expansion};
+use crate::read::fields::{Fields, Order};
+use crate::record::{BranchKind, Nanos, Wants};
+use crate::window::Window;
+use crate::{Error, Result};
+
+const HEADER: usize = 8;
+/// Tracing formats and simpleperf's kernel symbols are the only large records, at a few megabytes.
+const MAX_RECORD: usize = 32 << 20;
+/// Descriptions sort first, then records without a time, in the file's order.
+const DESCRIPTION: Nanos = 0;
+const UNTIMED: Nanos = 1;
+const RECOPY: &str = "copy the file again, or record again and let the recorder finish";
+
+/// A record as the sorter holds it: in the file's byte order, behind a header of our own.
+pub struct Entry<'a> {
+    pub kind: u32,
+    pub misc: u16,
+    pub attr: usize,
+    pub body: &'a [u8],
+    /// Where it is in the file. Samples are checked before they are sorted, so they need none.
+    pub offset: u64,
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut fields = Order::Little.fields(bytes);
+        let (kind, misc, attr) = (fields.u32()?, fields.u16()?, fields.u16()?.into());
+        let offset = if kind == kind::SAMPLE { 0 } else { fields.u64()? };
+        Some(Entry { kind, misc, attr, body: fields.rest(), offset })
+    }
+
+    #[inline]
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(
+            &(u64::from(self.kind) | u64::from(self.misc) << 32 | (self.attr as u64) << 48).to_le_bytes(),
+        );
+        if self.kind != kind::SAMPLE {
+            bytes.extend_from_slice(&self.offset.to_le_bytes());
+        }
+        bytes.extend_from_slice(self.body);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Header {
+    kind: u32,
+    misc: u16,
+    size: usize,
+}
+
+/// The zstd stream that a file's compressed records make up together. Records are cut anywhere in it.
+struct Inflater {
+    decoder: Decoder<'static>,
+    /// Begins with the part of a record that is still waiting for its end.
+    output: Vec<u8>,
+    packed: u64,
+    unpacked: u64,
+}
+
+pub struct Intake<C> {
+    sorter: Sorter<C>,
+    attrs: Attrs,
+    order: Order,
+    wants: Wants,
+    trusts_rounds: bool,
+    /// The pieces so far of a long simpleperf record.
+    pieces: Vec<u8>,
+    /// How many samples named no attr, and where the first is.
+    strays: Option<(u64, u64)>,
+}
+
+impl<C: Consumer> Intake<C> {
+    pub fn new(consumer: C, attrs: Attrs, order: Order, wants: Wants, trusts_rounds: bool) -> Self {
+        Intake {
+            sorter: Sorter::new(consumer, UNTIMED),
+            attrs,
+            order,
+            wants,
+            trusts_rounds,
+            pieces: Vec::new(),
+            strays: None,
+        }
+    }
+
+    /// Reads records to the end of `stream`, which starts at byte `base` of its file. Returns where it ended.
+    pub fn read(&mut self, stream: impl Read, base: u64) -> Result<u64> {
+        let mut window = Window::new(stream);
+        let mut inflater = None;
+        loop {
+            let bytes = window.peek(HEADER).map_err(Error::Read)?;
+            let available = bytes.len();
+            let offset = base + window.position();
+            if available == 0 {
+                return match inflater {
+                    Some(Inflater { output, .. }) if !output.is_empty() => {
+                        Err(Error::at_byte(offset, format!("the compressed data ends inside a record; {RECOPY}")))
+                    }
+                    _ => Ok(offset),
+                };
+            }
+            let header = self
+                .header(window.peek(HEADER).map_err(Error::Read)?, offset)?
+                .ok_or_else(|| cut(offset, HEADER as u64, available))?;
+            let bytes = window.peek(header.size).map_err(Error::Read)?;
+            let mut body = self
+                .order
+                .fields(bytes.get(HEADER..header.size).ok_or_else(|| cut(offset, header.size as u64, bytes.len()))?);
+            match header.kind {
+                kind::SAMPLE => self.sample(header, body, offset)?,
+                kind::COMPRESSED => self.inflate(&mut inflater, body.rest(), offset)?,
+                kind::COMPRESSED2 => {
+                    let packed = body
+                        .u64()
+                        .and_then(|length| body.bytes(length))
+                        .ok_or_else(|| too_short(header.kind, offset))?;
+                    self.inflate(&mut inflater, packed, offset)?;
+                }
+                kind::AUXTRACE | kind::TRACING_DATA => {
+                    let payload = if header.kind == kind::AUXTRACE { body.u64() } else { body.u32().map(u64::from) };
+                    window.consume(header.size);
+                    self.payload(header, payload.ok_or_else(|| too_short(header.kind, offset))?, &mut window, offset)?;
+                    continue;
+                }
+                _ => self.other(header, body, offset)?,
+            }
+            window.consume(header.size);
+        }
+    }
+
+    /// Sends what the sorter still holds. Samples of unknown events are an error, since their counts are missing.
+    pub fn finish(self) -> Result<()> {
+        self.sorter.finish()?;
+        self.strays.map_or(Ok(()), |(number, offset)| {
+            Err(Error::at_byte(
+                offset,
+                format!("this sample and {} more name no event of the recording, and were left out", number - 1),
+            ))
+        })
+    }
+
+    /// The header at the start of `bytes`, if it is all there.
+    #[inline]
+    fn header(&self, bytes: &[u8], offset: u64) -> Result<Option<Header>> {
+        let mut fields = self.order.fields(bytes);
+        let (Some(kind), Some(misc), Some(size)) = (fields.u32(), fields.u16(), fields.u16()) else { return Ok(None) };
+        let size = usize::from(size) | if kind >= kind::SIMPLEPERF { usize::from(misc) << 16 } else { 0 };
+        if !kind::is_plausible(kind) || !(HEADER..=MAX_RECORD).contains(&size) {
+            return Err(implausible(kind, size, offset));
+        }
+        Ok(Some(Header { kind, misc, size }))
+    }
+
+    /// Handles the bytes that two kinds of record carry beyond their stated size.
+    fn payload(&mut self, header: Header, length: u64, window: &mut Window<impl Read>, offset: u64) -> Result<()> {
+        if header.kind == kind::TRACING_DATA && length <= MAX_RECORD as u64 {
+            let bytes = window.peek(length as usize).map_err(Error::Read)?;
+            self.other(header, self.order.fields(&bytes[..bytes.len().min(length as usize)]), offset)?;
+        }
+        let start = window.position();
+        if window.skip(length).map_err(Error::Read)? {
+            Ok(())
+        } else {
+            Err(cut(offset, length, (window.position() - start) as usize))
+        }
+    }
+
+    #[inline]
+    fn sample(&mut self, header: Header, body: Fields<'_>, offset: u64) -> Result<()> {
+        let Some(index) = self.attrs.of_sample(body) else {
+            self.strays.get_or_insert((0, offset)).0 += 1;
+            return Ok(());
+        };
+        let attr = &self.attrs.all[index];
+        let wanted = wanted_part(attr, body, self.wants).ok_or_else(|| too_short(header.kind, offset))?;
+        let time = attr.time_offset.and_then(|at| body.at(at)?.u64()).unwrap_or(UNTIMED);
+        let entry = Entry { kind: header.kind, misc: header.misc, attr: index, body: wanted, offset };
+        self.sorter.push(time.max(UNTIMED), |bytes| entry.write(bytes))
+    }
+
+    fn other(&mut self, header: Header, body: Fields<'_>, offset: u64) -> Result<()> {
+        let mut entry = Entry { kind: header.kind, misc: header.misc, attr: 0, body: body.rest(), offset };
+        let time = match header.kind {
+            kind::FINISHED_ROUND if self.trusts_rounds => return self.sorter.end_round(),
+            kind::SIMPLEPERF_SPLIT if self.pieces.len() < MAX_RECORD => {
+                self.pieces.extend_from_slice(body.rest());
+                return Ok(());
+            }
+            kind::SIMPLEPERF_SPLIT_END => {
+                let pieces = std::mem::take(&mut self.pieces);
+                return match self.header(&pieces, offset)? {
+                    Some(whole) if kind::is_description(whole.kind) => {
+                        self.other(whole, self.order.fields(&pieces[HEADER..]), offset)
+                    }
+                    _ => Ok(()),
+                };
+            }
+            kind::STAT | kind::STAT_ROUND => UNTIMED,
+            description if kind::is_description(description) => {
+                self.attrs.learn(description, body).ok_or_else(|| too_short(description, offset))?;
+                DESCRIPTION
+            }
+            kind::ATTR.. => return Ok(()),
+            _ => {
+                // A stream may describe threads and mappings before any attr; those have no time anyway.
+                let attr = self.attrs.of_trailer(body);
+                entry.attr = attr.unwrap_or(usize::from(u16::MAX));
+                let origin = attr.and_then(|attr| self.attrs.all[attr].split_trailer(body));
+                origin.and_then(|(_, origin)| origin.time).unwrap_or(UNTIMED)
+            }
+        };
+        self.sorter.push(time, |bytes| entry.write(bytes))
+    }
+
+    /// Reads the records that `packed` completes. Their errors get the compressed record's offset.
+    fn inflate(&mut self, inflater: &mut Option<Inflater>, mut packed: &[u8], offset: u64) -> Result<()> {
+        let corrupt = |cause| Error::at_byte(offset, format!("the compressed record cannot be unpacked ({cause})"));
+        let inflater = match inflater {
+            Some(inflater) => inflater,
+            None => {
+                let mut decoder = Decoder::new().map_err(corrupt)?;
+                decoder.set_parameter(DParameter::WindowLogMax(ZSTD_WINDOW_LOG)).map_err(corrupt)?;
+                inflater.insert(Inflater { decoder, output: Vec::new(), packed: 0, unpacked: 0 })
+            }
+        };
+        inflater.packed += packed.len() as u64;
+        loop {
+            let waiting = inflater.output.len();
+            inflater.output.reserve(128 * 1024);
+            let (mut input, capacity) = (zstd::stream::raw::InBuffer::around(packed), inflater.output.capacity());
+            inflater
+                .decoder
+                .run(&mut input, &mut zstd::stream::raw::OutBuffer::around_pos(&mut inflater.output, waiting))
+                .map_err(corrupt)?;
+            packed = &packed[input.pos()..];
+            let filled = inflater.output.len();
+            inflater.unpacked += (filled - waiting) as u64;
+            check_expansion(inflater.packed, inflater.unpacked).map_err(corrupt)?;
+            let mut rest = &inflater.output[..];
+            while let Some(header) = self.header(rest, offset)?
+                && let Some(record) = rest.split_off(..header.size)
+            {
+                let body = self.order.fields(&record[HEADER..]);
+                if header.kind == kind::SAMPLE {
+                    self.sample(header, body, offset)?
+                } else {
+                    self.other(header, body, offset)?
+                }
+            }
+            inflater.output.drain(..filled - rest.len());
+            if packed.is_empty() && filled < capacity {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Checks that a sample holds all that its attr promises, and gives its start up to the last wanted field.
+#[inline]
+fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u8]> {
+    let mut fields = body.at(attr.fixed_size)?;
+    let so_far = |fields: &Fields<'_>| &body.rest()[..body.rest().len() - fields.rest().len()];
+    if attr.has(field::READ) {
+        Reading::parse(attr, &mut fields)?;
+    }
+    let counts = so_far(&fields);
+    if !attr.has(field::CALLCHAIN | field::BRANCH_STACK | field::WEIGHT | field::WEIGHT_STRUCT) {
+        return Some(counts);
+    }
+    sample::call_chain(attr, &mut fields)?;
+    let chain = so_far(&fields);
+    sample::branch_words(attr, &mut fields)?;
+    Some(match Needs::of(attr, wants) {
+        Needs::Counts => counts,
+        Needs::Chain => chain,
+        Needs::Branches => so_far(&fields),
+        Needs::Weight => body.rest(),
+    })
+}
+
+/// The last of a sample's fields that a sink needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needs {
+    Counts,
+    Chain,
+    Branches,
+    Weight,
+}
+
+impl Needs {
+    #[inline]
+    pub fn of(attr: &Attr, wants: Wants) -> Self {
+        if wants.weights && attr.has(field::WEIGHT | field::WEIGHT_STRUCT) {
+            Needs::Weight
+        } else if attr.has(field::BRANCH_STACK)
+            && (wants.branches || wants.stacks && sample::branch_kind(attr) == BranchKind::CallStack)
+        {
+            Needs::Branches
+        } else if wants.stacks && attr.has(field::CALLCHAIN) {
+            Needs::Chain
+        } else {
+            Needs::Counts
+        }
+    }
+}
+
+#[cold]
+fn cut(offset: u64, needed: u64, left: usize) -> Error {
+    Error::at_byte(offset, format!("a record needs {needed} bytes but only {left} remain; {RECOPY}"))
+}
+
+#[cold]
+fn implausible(kind: u32, size: usize, offset: u64) -> Error {
+    Error::at_byte(
+        offset,
+        format!("expected a record, but no record has type {kind} and size {size}; the file is corrupt"),
+    )
+}
+
+#[cold]
+pub fn too_short(kind: u32, offset: u64) -> Error {
+    Error::at_byte(offset, format!("a record of type {kind} is too short for its fields; the file is corrupt"))
+}

@@ -1,0 +1,193 @@
+//! The fields of a sample record.
+
+use super::attr::{Attr, field};
+use crate::read::fields::{Fields, Order};
+use crate::record::{Branch, BranchKind, Mode, Origin, Task};
+
+/// The bits of `read_format`.
+pub mod read_format {
+    pub const ENABLED: u64 = 1 << 0;
+    pub const RUNNING: u64 = 1 << 1;
+    pub const ID: u64 = 1 << 2;
+    pub const GROUP: u64 = 1 << 3;
+    pub const LOST: u64 = 1 << 4;
+}
+
+/// The bits of `branch_sample_type`.
+const BRANCH_ANY: u64 = 1 << 3;
+const BRANCH_CALL_STACK: u64 = 1 << 11;
+const BRANCH_HW_INDEX: u64 = 1 << 17;
+const BRANCH_COUNTERS: u64 = 1 << 19;
+
+/// Call chains hold markers, from here up, that say whose frames follow.
+const FIRST_MARKER: u64 = -4095i64 as u64;
+const KERNEL_MARKER: u64 = -128i64 as u64;
+/// What follows this marker is a cookie, not a frame.
+const DEFERRED_MARKER: u64 = -640i64 as u64;
+
+/// The fields that every sample of an attr has at the same place.
+#[derive(Debug, Default)]
+pub struct Head {
+    pub origin: Origin,
+    pub pc: Option<u64>,
+    pub address: Option<u64>,
+    pub period: Option<u64>,
+}
+
+impl Head {
+    #[inline]
+    pub fn parse(attr: &Attr, fields: &mut Fields<'_>) -> Option<Head> {
+        let mut head = Head::default();
+        let word = |fields: &mut Fields<'_>, field| if attr.has(field) { fields.u64().map(Some) } else { Some(None) };
+        word(fields, field::IDENTIFIER)?;
+        head.pc = word(fields, field::IP)?;
+        if attr.has(field::TID) {
+            head.origin.task = Some(Task { pid: fields.i32()?, tid: fields.i32()? });
+        }
+        head.origin.time = word(fields, field::TIME)?;
+        head.address = word(fields, field::ADDR)?;
+        word(fields, field::ID)?;
+        word(fields, field::STREAM_ID)?;
+        if attr.has(field::CPU) {
+            head.origin.cpu = Some(fields.u32()?).filter(|&cpu| cpu != u32::MAX);
+            fields.u32()?;
+        }
+        head.period = word(fields, field::PERIOD)?;
+        Some(head)
+    }
+}
+
+/// The cumulative counter values in a sample.
+#[derive(Debug, Clone, Copy)]
+pub struct Reading<'a> {
+    /// The enabled and the running time.
+    pub times: Option<(u64, u64)>,
+    words: &'a [[u8; 8]],
+    stride: usize,
+    id_at: Option<usize>,
+    order: Order,
+}
+
+impl<'a> Reading<'a> {
+    #[inline]
+    pub fn parse(attr: &Attr, fields: &mut Fields<'a>) -> Option<Self> {
+        let has = |bits: u64| (attr.read_format & bits).count_ones() as usize;
+        let (times, extras, order) =
+            (has(read_format::ENABLED | read_format::RUNNING), has(read_format::ID | read_format::LOST), fields.order);
+        // A group has its times before its values; a lone counter has them between its value and its id.
+        let (time_words, words, stride, id_at) = if has(read_format::GROUP) == 1 {
+            let members = fields.u64()?;
+            (fields.words(times as u64)?, fields.words(members.checked_mul(1 + extras as u64)?)?, 1 + extras, 1)
+        } else {
+            let words = fields.words((1 + times + extras) as u64)?;
+            (&words[1..1 + times], words, words.len(), 1 + times)
+        };
+        let times =
+            if let [enabled, running] = time_words { Some((order.word(*enabled), order.word(*running))) } else { None };
+        Some(Reading { times, words, stride, id_at: (has(read_format::ID) == 1).then_some(id_at), order })
+    }
+
+    /// Each counter's id and value.
+    #[inline]
+    pub fn values(&self) -> impl Iterator<Item = (Option<u64>, u64)> {
+        self.words
+            .chunks_exact(self.stride)
+            .map(|words| (self.id_at.map(|at| self.order.word(words[at])), self.order.word(words[0])))
+    }
+}
+
+#[inline]
+pub fn call_chain<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8; 8]]> {
+    let frames = if attr.has(field::CALLCHAIN) { fields.u64()? } else { 0 };
+    fields.words(frames)
+}
+
+/// The words of the branch entries, which follow the call chain.
+#[inline]
+pub fn branch_words<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8; 8]]> {
+    if attr.has(field::RAW) {
+        let length = fields.u32()?;
+        fields.bytes(length.into())?;
+    }
+    if !attr.has(field::BRANCH_STACK) {
+        return Some(&[]);
+    }
+    let entries = fields.u64()?;
+    // A sample with no branch data at all has no index either, and then may end here.
+    if attr.branch_sample_type & BRANCH_HW_INDEX != 0 && (entries > 0 || !fields.rest().is_empty()) {
+        fields.u64()?;
+    }
+    fields.words(entries.checked_mul(3)?)
+}
+
+/// The weight, which follows `entries` branch entries.
+pub fn weight(attr: &Attr, entries: usize, fields: &mut Fields<'_>) -> Option<u64> {
+    if attr.branch_sample_type & BRANCH_COUNTERS != 0 {
+        fields.words(entries as u64)?;
+    }
+    if attr.has(field::REGS_USER) && fields.u64()? != 0 {
+        fields.words(attr.user_registers)?;
+    }
+    if attr.has(field::STACK_USER) {
+        let length = fields.u64()?;
+        fields.bytes(if length == 0 { 0 } else { length.checked_add(8)? })?;
+    }
+    // The struct's first member, the latency, is the word's low half in either byte order.
+    fields.u64().map(|word| if attr.has(field::WEIGHT_STRUCT) { word & u64::from(u32::MAX) } else { word })
+}
+
+pub fn branch_kind(attr: &Attr) -> BranchKind {
+    match attr.branch_sample_type {
+        bits if bits & BRANCH_CALL_STACK != 0 => BranchKind::CallStack,
+        // Stacks made from a hardware trace state no filter.
+        bits if bits & BRANCH_ANY != 0 || bits & 0x1_37f0 == 0 => BranchKind::All,
+        _ => BranchKind::Filtered,
+    }
+}
+
+#[inline]
+pub fn decode_branches(words: &[[u8; 8]], order: Order, branches: &mut Vec<Branch>) {
+    branches.clear();
+    branches.extend(words.as_chunks().0.iter().map(|&[from, to, flags]| {
+        let flags = order.word(flags);
+        let (mispredicted, predicted) = (order.bitfield(flags, 0, 1) == 1, order.bitfield(flags, 1, 1) == 1);
+        Branch {
+            from: order.word(from),
+            to: order.word(to),
+            cycles: order.bitfield(flags, 4, 16) as u16,
+            mispredicted: (mispredicted | predicted).then_some(mispredicted),
+            raw_flags: flags,
+        }
+    }));
+}
+
+/// Fills `stack` with the chain's frames, and returns how many of them are the kernel's.
+#[inline]
+pub fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, stack: &mut Vec<u64>) -> usize {
+    let (mut in_kernel, mut kernel_frames) = (mode == Mode::Kernel, 0);
+    for word in chain {
+        match order.word(*word) {
+            DEFERRED_MARKER => break,
+            marker @ FIRST_MARKER.. => in_kernel = marker == KERNEL_MARKER && kernel_frames == stack.len(),
+            address => {
+                stack.push(address);
+                kernel_frames += usize::from(in_kernel);
+            }
+        }
+    }
+    kernel_frames
+}
+
+#[inline]
+pub fn mode(misc: u16) -> Mode {
+    [
+        Mode::Unknown,
+        Mode::Kernel,
+        Mode::User,
+        Mode::Hypervisor,
+        Mode::GuestKernel,
+        Mode::GuestUser,
+        Mode::Unknown,
+        Mode::Unknown,
+    ][usize::from(misc & 7)]
+}
