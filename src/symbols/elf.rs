@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 use object::elf::{PF_X, PT_LOAD, SHF_EXECINSTR, STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{Architecture, Object};
+use object::{Architecture, Object, ObjectKind};
 
 use super::dwarf::Dwarf;
 use super::files::open_regular;
@@ -185,6 +185,10 @@ impl Binary {
         &self.segments
     }
 
+    pub(crate) fn is_position_independent(&self) -> bool {
+        self.file.parse().is_some_and(|elf| elf.kind() == ObjectKind::Dynamic)
+    }
+
     /// The address that the linker gave to the code at a file offset.
     pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
         self.segments.iter().filter(|segment| segment.executable).find_map(|segment| {
@@ -206,7 +210,7 @@ impl Binary {
     }
 
     /// The extent and the mangled name of the function at an address.
-    pub(super) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
+    pub(crate) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
         let (Symbols { functions, .. }, bytes) = self.symbols();
         let after = functions.partition_point(|symbol| symbol.start <= address);
         let symbol = functions[..after].last().filter(|symbol| address < symbol.end)?;
@@ -223,6 +227,11 @@ impl Binary {
             Target::ChosenBy(resolver) => self.function_at(*resolver)?.1,
         };
         Some((extent, name))
+    }
+
+    /// `file:line` of the code at a file offset.
+    pub(super) fn line_at(&self, offset: u64) -> Option<String> {
+        self.dwarf()?.line_at(self.address_of(offset)?)
     }
 
     pub(super) fn dwarf(&self) -> Option<&Dwarf<'static>> {

@@ -6,9 +6,11 @@
 //! called `module+0xoffset`, and [`Symbolizer::notes`] says why.
 
 mod cache;
+mod describe;
 mod dwarf;
 mod elf;
 mod files;
+mod identify;
 mod kernel;
 mod modules;
 mod observer;
@@ -21,6 +23,9 @@ mod table;
 mod totals;
 
 pub(crate) use cache::Cache;
+pub use describe::{Address, Code};
+pub(crate) use describe::{code_cell, percent};
+pub(crate) use elf::Binary;
 pub(crate) use modules::{Location, ModuleIndex};
 pub(crate) use observer::Observer;
 pub(crate) use spaces::Layout;

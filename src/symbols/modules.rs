@@ -25,6 +25,11 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// A recorded address, whatever was mapped there.
+    pub(crate) fn raw(address: u64) -> Self {
+        Location { module: ModuleIndex::UNKNOWN, offset: address }
+    }
+
     /// Whether no mapping covers it.
     pub(crate) fn is_unmapped(self) -> bool {
         self.module <= ModuleIndex::UNKNOWN_KERNEL
@@ -72,6 +77,10 @@ impl Modules {
 
     pub(super) fn add(&mut self, module: Module) -> ModuleIndex {
         ModuleIndex(self.0.insert_full(module).0 as u32)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ModuleIndex, &Module)> {
+        (0..).map(ModuleIndex).zip(&self.0)
     }
 
     pub(super) fn get(&self, index: ModuleIndex) -> &Module {

@@ -38,9 +38,9 @@ enum Source {
 
 /// Names the addresses of one recording. It must [observe](Symbolizer::observe) every record.
 pub struct Symbolizer {
-    finder: Finder,
+    pub(super) finder: Finder,
     spaces: Spaces,
-    modules: Modules,
+    pub(super) modules: Modules,
     sources: FxHashMap<ModuleIndex, Result<Source, Unnamed>>,
     kernel: RecordedKernel,
     kallsyms: Option<Result<Kallsyms, Unnamed>>,
@@ -226,12 +226,6 @@ impl Symbolizer {
         {
             dwarf.inlined_at(address, |name| names.push(self.demangler.name(name)));
         }
-    }
-
-    /// `file:line` of a location.
-    pub(crate) fn source_line(&mut self, location: Location) -> Option<String> {
-        let binary = self.binary(location.module)?;
-        binary.dwarf()?.line_at(binary.address_of(location.offset)?)
     }
 
     /// The function's name, or else `module+0xoffset`, or the bare address if no mapping covers it.

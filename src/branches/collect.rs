@@ -1,0 +1,299 @@
+//! Counts the traces of a recording.
+//!
+//! Entries come newest first. The code that ran after an entry ends at the
+//! next newer entry's branch, and that newer entry holds its time.
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::loops::LoopTimer;
+use super::{Focus, LeftOut, Totals};
+use crate::display::counted;
+use crate::record::{Branch, BranchKind, BranchStack, Mode, Note, Origin, Record, Sink, Wants};
+use crate::select::Selection;
+use crate::symbols::{Cache, Layout, Location, Observer, SymbolOptions, Symbolizer};
+use crate::{Error, Result};
+
+/// No real code runs this far without a branch: a record is missing between the two ends.
+const MAX_BLOCK_BYTES: u64 = 1 << 20;
+/// Cycle counts below this, which are nearly all, are counted without a second hash lookup.
+const SHORT_CYCLES: usize = 12;
+
+/// Which branches to analyse.
+#[derive(Debug, Clone, Default)]
+pub struct BranchOptions {
+    /// Whether to keep the recorded addresses, and not place them in modules.
+    pub raw: bool,
+    /// The code whose branches are kept.
+    pub focus: Focus,
+    /// The part of the recording to read.
+    pub selection: Selection,
+    /// Where names come from.
+    pub symbols: SymbolOptions,
+}
+
+/// What followed a branch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Sequel {
+    /// A block, which ends here.
+    Block(Location),
+    Unknown,
+    Backward,
+    Crossing,
+    Overlong,
+}
+
+/// A taken branch and what followed it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Trace {
+    pub(super) from: Location,
+    pub(super) to: Location,
+    pub(super) sequel: Sequel,
+    /// Whether the focus holds `from`, `to` and the end of the block.
+    pub(super) in_focus: [bool; 3],
+}
+
+impl Trace {
+    pub(super) fn edge_in_focus(&self) -> bool {
+        self.in_focus[0] || self.in_focus[1]
+    }
+
+    /// The end of its block, if it has one in focus.
+    pub(super) fn block_end(&self) -> Option<Location> {
+        match self.sequel {
+            Sequel::Block(end) if self.in_focus[1] || self.in_focus[2] => Some(end),
+            _ => None,
+        }
+    }
+}
+
+/// How often a branch was taken.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Taken {
+    pub(super) count: u64,
+    pub(super) mispredicted: u64,
+    pub(super) with_prediction: u64,
+}
+
+impl Taken {
+    pub(super) fn add(&mut self, other: Taken) {
+        self.count += other.count;
+        self.mispredicted += other.mispredicted;
+        self.with_prediction += other.with_prediction;
+    }
+
+    pub(super) fn known_mispredicted(&self) -> Option<u64> {
+        (self.with_prediction > 0).then_some(self.mispredicted)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+struct TraceCounts {
+    taken: Taken,
+    /// How often its block took each small number of cycles, where 0 is unmeasured.
+    short: [u64; SHORT_CYCLES],
+}
+
+/// The traces of one recording, from which reports and exports are made.
+pub struct BranchProfile {
+    pub(super) observer: Observer,
+    pub(super) totals: Totals,
+    pub(super) left_out: LeftOut,
+    /// Only code in focus has its loops timed.
+    pub(super) loops: Option<LoopTimer>,
+    traces: IndexSet<Trace, FxBuildHasher>,
+    counts: Vec<TraceCounts>,
+    /// How often each trace's block took each larger number of cycles.
+    long: FxHashMap<(usize, u16), u64>,
+}
+
+impl BranchProfile {
+    pub(super) fn traces(&self) -> impl Iterator<Item = (Trace, Taken)> {
+        self.traces.iter().zip(&self.counts).map(|(trace, counts)| (*trace, counts.taken))
+    }
+
+    /// Each trace with a number of cycles that its block took, and how often it did.
+    pub(super) fn timings(&self) -> impl Iterator<Item = (Trace, u64, u64)> {
+        let short = self.traces.iter().zip(&self.counts).flat_map(|(trace, counts)| {
+            (0..)
+                .zip(counts.short)
+                .skip(1)
+                .filter(|(_, count)| *count > 0)
+                .map(|(cycles, count)| (*trace, cycles, count))
+        });
+        short.chain(self.long.iter().map(|(&(trace, cycles), &count)| (self.traces[trace], cycles.into(), count)))
+    }
+
+    /// What was left out, and what could not be named in the reports made so far.
+    pub fn notes(&self) -> Vec<Note> {
+        let left_out = self.left_out;
+        let parts = [
+            (left_out.call_stacks, "record", " of call stacks"),
+            (left_out.empty_slots, "empty slot", ""),
+            (left_out.backward_ranges, "backward range", ""),
+            (left_out.crossing_ranges, "range", " across modules"),
+            (left_out.overlong_ranges, "range", " over 1 MiB"),
+            (left_out.filtered_ranges, "range", " between filtered branches (blocks need `perf record -j any`)"),
+        ];
+        let parts =
+            parts.iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| counted(*count, noun) + rest);
+        let parts: Vec<String> = parts.collect();
+        let mut notes = self.observer.symbolizer.notes();
+        notes.extend((!parts.is_empty()).then(|| Note::info(format!("left out {}", parts.join(", ")))));
+        notes
+    }
+}
+
+/// A sink that makes a [`BranchProfile`].
+pub struct BranchCollector {
+    profile: BranchProfile,
+    raw: bool,
+    focus: Focus,
+    /// By recorded addresses: the branch, its target, and the next branch or 0.
+    trace_at: Cache<(Layout, [u64; 3]), usize>,
+    has_history: bool,
+    has_call_stacks: bool,
+}
+
+impl BranchCollector {
+    /// Begins the profile of one recording.
+    pub fn new(options: BranchOptions) -> Self {
+        let BranchOptions { raw, focus, selection, symbols } = options;
+        let (totals, left_out, traces, counts, long) = Default::default();
+        let (observer, loops) = (Observer::new(selection, symbols), (!focus.is_everything()).then(LoopTimer::default));
+        let profile = BranchProfile { observer, totals, left_out, loops, traces, counts, long };
+        BranchCollector { profile, raw, focus, trace_at: Cache::default(), has_history: false, has_call_stacks: false }
+    }
+
+    fn add(&mut self, origin: &Origin, stack: &BranchStack<'_>) {
+        let is_call_stack = stack.kind == BranchKind::CallStack;
+        self.has_call_stacks |= is_call_stack;
+        self.has_history |= !is_call_stack && stack.entries.iter().any(|entry| !entry.is_empty());
+        if stack.entries.is_empty() || !self.profile.observer.selector.keeps(origin, stack.event) {
+            return;
+        }
+        if is_call_stack {
+            self.profile.left_out.call_stacks += 1;
+            return;
+        }
+        let pid = origin.task.map(|task| task.pid);
+        let layout = self.profile.observer.symbolizer.layout(pid);
+        let mut totals = self.profile.totals;
+        totals.samples += 1;
+        totals.entries += stack.entries.len() as u64;
+        for (position, entry) in stack.entries.iter().enumerate().rev() {
+            let taken = Taken {
+                count: 1,
+                mispredicted: (entry.mispredicted == Some(true)).into(),
+                with_prediction: entry.mispredicted.is_some().into(),
+            };
+            totals.mispredicted += taken.mispredicted;
+            totals.entries_with_prediction += taken.with_prediction;
+            totals.cycles += u64::from(entry.cycles);
+            totals.entries_with_cycles += u64::from(entry.cycles > 0);
+            if entry.is_empty() {
+                self.profile.left_out.empty_slots += 1;
+                continue;
+            }
+            let mut next = stack.entries[..position].last().filter(|next| !next.is_empty());
+            if stack.kind == BranchKind::Filtered && next.take().is_some() {
+                self.profile.left_out.filtered_ranges += 1;
+            }
+            self.add_trace(pid, layout, entry, taken, next.unwrap_or(&Branch::default()));
+        }
+        self.profile.totals = totals;
+    }
+
+    /// `next` is the following branch, which is empty if that is not known.
+    #[inline]
+    fn add_trace(&mut self, pid: Option<i32>, layout: Layout, entry: &Branch, taken: Taken, next: &Branch) {
+        let BranchProfile { observer, loops, traces, counts, long, .. } = &mut self.profile;
+        let addresses = [entry.from, entry.to, next.from];
+        let index = self.trace_at.get_or((layout, addresses), || {
+            let trace = trace_of(&mut observer.symbolizer, &self.focus, self.raw, pid, addresses);
+            let (index, _) = traces.insert_full(trace);
+            counts.resize_with(traces.len(), TraceCounts::default);
+            index
+        });
+        let counts = &mut counts[index];
+        counts.taken.add(taken);
+        match counts.short.get_mut(usize::from(next.cycles)) {
+            Some(count) => *count += 1,
+            None => *long.entry((index, next.cycles)).or_default() += 1,
+        }
+        if let Some(loops) = loops {
+            let Trace { from, to, sequel, in_focus } = traces[index];
+            if in_focus[0] && in_focus[1] && to.module == from.module && to <= from {
+                loops.repeat(to, from);
+            }
+            match sequel {
+                Sequel::Block(end) if next.cycles > 0 => loops.run(to, end, next.cycles),
+                _ => loops.interrupt(),
+            }
+        }
+    }
+
+    /// The profile. Fails if the recording, the selection or the focus holds no branch.
+    pub fn finish(self) -> Result<BranchProfile> {
+        let mut profile = self.profile;
+        if !self.has_history {
+            let found = if self.has_call_stacks { "only call stacks (--call-graph lbr) in its" } else { "no" };
+            return Err(Error::Unusable(format!(
+                "it has {found} branch records; `perf record -b -- COMMAND` records branches, \
+                 on a CPU with Intel LBR, AMD BRS or LBR, or Arm BRBE"
+            )));
+        }
+        profile.observer.check_selection()?;
+        if profile.traces.is_empty() {
+            return Err(Error::Usage("none of its branch records is in the selection".into()));
+        }
+        if !profile.traces.iter().any(Trace::edge_in_focus) {
+            let causes = profile.notes().into_iter().filter(|_| !self.focus.symbols.is_empty());
+            let causes: String = causes.map(|note| format!("; {}", note.message)).collect();
+            return Err(Error::Usage(format!("no branch starts or ends in the code of --range or --symbol{causes}")));
+        }
+        for (trace, counts) in profile.traces.iter().zip(&profile.counts) {
+            *match trace.sequel {
+                Sequel::Backward => &mut profile.left_out.backward_ranges,
+                Sequel::Crossing => &mut profile.left_out.crossing_ranges,
+                Sequel::Overlong => &mut profile.left_out.overlong_ranges,
+                Sequel::Block(_) | Sequel::Unknown => continue,
+            } += counts.taken.count;
+        }
+        Ok(profile)
+    }
+}
+
+#[cold]
+fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, pid: Option<i32>, addresses: [u64; 3]) -> Trace {
+    let locations = addresses.map(|address| symbolizer.locate(pid, Mode::Unknown, address));
+    let in_focus = std::array::from_fn(|index| focus.holds(symbolizer, addresses[index], locations[index]));
+    let [from, to, end] = if raw { addresses.map(Location::raw) } else { locations };
+    let ([_, start_address, end_address], [_, start_place, end_place]) = (addresses, locations);
+    let sequel = match end_address.checked_sub(start_address) {
+        _ if end_address == 0 => Sequel::Unknown,
+        None => Sequel::Backward,
+        // A file may be mapped twice, so the distance must agree too.
+        Some(length) if end_place != (Location { offset: start_place.offset.wrapping_add(length), ..start_place }) => {
+            Sequel::Crossing
+        }
+        Some(length) if length > MAX_BLOCK_BYTES => Sequel::Overlong,
+        Some(_) => Sequel::Block(end),
+    };
+    Trace { from, to, sequel, in_focus }
+}
+
+impl Sink for BranchCollector {
+    #[inline]
+    fn record(&mut self, record: Record<'_>) -> Result<()> {
+        self.profile.observer.observe(&record);
+        if let Record::Branches(origin, stack) = record {
+            self.add(origin, stack);
+        }
+        Ok(())
+    }
+
+    fn wants(&self) -> Wants {
+        Wants { branches: true, ..Wants::COUNTS }
+    }
+}

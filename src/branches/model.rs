@@ -1,0 +1,155 @@
+//! The analysis, as `cpuperf-branches/1` stores it.
+
+use serde::Serialize;
+
+use super::Cycles;
+use crate::symbols::{Address, Code};
+
+/// The name and version of the JSON format.
+pub const SCHEMA: &str = "cpuperf-branches/1";
+
+/// What a recording's branch records show. Only taken branches are recorded, so every rate is of those.
+#[derive(Debug, Clone, Serialize)]
+pub struct BranchReport {
+    /// [`SCHEMA`].
+    pub schema: &'static str,
+    /// Whether the recording was read to its end.
+    pub complete: bool,
+    /// Sums over the selected records, whatever code they are in.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// What entered no list.
+    pub left_out: LeftOut,
+    /// How long each list is before it is cut.
+    pub distinct: Distinct,
+    /// The taken branches.
+    pub edges: Vec<Edge>,
+    /// The straight-line code between them.
+    pub blocks: Vec<Block>,
+    /// The branch instructions, each with its targets.
+    pub sites: Vec<Site>,
+    /// The loops of the code in focus; `None` without a focus.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loops: Option<Vec<Loop>>,
+}
+
+/// Sums over every entry as it was recorded, empty slots included.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    /// The stacks that have an entry.
+    pub samples: u64,
+    /// Their entries.
+    pub entries: u64,
+    /// The entries that are marked as mispredicted.
+    pub mispredicted: u64,
+    /// The sum of the entries' cycle counts.
+    pub cycles: u64,
+    /// The entries that say whether they were predicted. At 0, `mispredicted` means nothing.
+    pub entries_with_prediction: u64,
+    /// The entries that have a cycle count. At 0, `cycles` means nothing.
+    pub entries_with_cycles: u64,
+}
+
+/// Counts of what cannot be a real edge or block.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct LeftOut {
+    /// Stacks of `--call-graph lbr`, which are no history. They are no part of the totals either.
+    pub call_stacks: u64,
+    /// Unused entries.
+    pub empty_slots: u64,
+    /// Ranges that end before they start.
+    pub backward_ranges: u64,
+    /// Ranges whose ends lie in different modules.
+    pub crossing_ranges: u64,
+    /// Ranges of more than 1 MiB.
+    pub overlong_ranges: u64,
+    /// Ranges between branches of a recording that kept only some kinds of branch.
+    pub filtered_ranges: u64,
+}
+
+/// The number of different edges, blocks and sites.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Distinct {
+    /// The edges.
+    pub edges: usize,
+    /// The blocks.
+    pub blocks: usize,
+    /// The sites.
+    pub sites: usize,
+}
+
+/// A branch to one target.
+#[derive(Debug, Clone, Serialize)]
+pub struct Edge {
+    /// The branch instruction.
+    pub from: Address,
+    /// The target, and how often the branch went there.
+    #[serde(flatten)]
+    pub target: Target,
+    /// The code at `from`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_code: Option<Code>,
+}
+
+/// One destination of a branch.
+#[derive(Debug, Clone, Serialize)]
+pub struct Target {
+    /// The destination.
+    pub to: Address,
+    /// How often it was taken.
+    pub count: u64,
+    /// How often that was mispredicted, if the hardware says.
+    pub mispredicted: Option<u64>,
+    /// The code at `to`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to_code: Option<Code>,
+}
+
+/// A branch instruction.
+#[derive(Debug, Clone, Serialize)]
+pub struct Site {
+    /// Its address.
+    pub from: Address,
+    /// How often it was taken.
+    pub count: u64,
+    /// How often that was mispredicted, if the hardware says.
+    pub mispredicted: Option<u64>,
+    /// The code at `from`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_code: Option<Code>,
+    /// All of its targets, by falling count.
+    pub targets: Vec<Target>,
+}
+
+/// Code that ran straight through, from a branch's target to the next taken branch.
+#[derive(Debug, Clone, Serialize)]
+pub struct Block {
+    /// Its first instruction.
+    pub start: Address,
+    /// The branch that ends it.
+    pub end: Address,
+    /// How often it ran.
+    pub count: u64,
+    /// How long it took, if the hardware says.
+    pub cycles: Option<Cycles>,
+    /// The code at `start`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_code: Option<Code>,
+    /// The code at `end`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_code: Option<Code>,
+}
+
+/// A backward branch that was taken twice in one stack.
+#[derive(Debug, Clone, Serialize)]
+pub struct Loop {
+    /// The branch's target.
+    pub start: Address,
+    /// The branch.
+    pub end: Address,
+    /// The time from one taking of the branch to the next, calls included.
+    pub cycles_per_iteration: Cycles,
+    /// The code at `start`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_code: Option<Code>,
+}

@@ -1,0 +1,151 @@
+//! Sums traces into edges, sites, blocks and loops, and ranks them.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::collect::Taken;
+use super::cycles::{self, Timings};
+use super::{Block, BranchProfile, BranchReport, Cycles, Distinct, Edge, Loop, SCHEMA, Site, Target};
+use crate::symbols::{Location, Symbolizer};
+use crate::{Error, Result};
+
+/// What puts a row first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Order {
+    /// The most often taken or run
+    #[default]
+    Count,
+    /// The edges and sites with the most mispredictions
+    #[value(alias = "mispredicts")]
+    Mispredicted,
+    /// The blocks with the most cycles in all
+    Cycles,
+}
+
+type Pair = (Location, Location);
+
+/// The first `top` rows by falling weight, then by the addresses of their two places.
+fn ranked<Row>(
+    symbolizer: &mut Symbolizer,
+    rows: impl IntoIterator<Item = (Pair, Row)>,
+    weight: impl Fn(&Row) -> (u64, u64),
+    top: usize,
+) -> Vec<(Pair, Row)> {
+    let mut rows: Vec<_> = rows.into_iter().collect();
+    // Finding an address opens its module, so rows that cannot make the list go first.
+    if let Some(last) = top.checked_sub(1).filter(|&last| last < rows.len()) {
+        let least = weight(&rows.select_nth_unstable_by_key(last, |(_, row)| Reverse(weight(row))).1.1);
+        rows.retain(|(_, row)| weight(row) >= least);
+    }
+    rows.sort_by_cached_key(|(pair, row)| {
+        (Reverse(weight(row)), symbolizer.address(pair.0), symbolizer.address(pair.1), *pair)
+    });
+    rows.truncate(top);
+    rows
+}
+
+fn target(symbolizer: &mut Symbolizer, to: Location, taken: Taken) -> Target {
+    let (to, to_code) = (symbolizer.address(to), symbolizer.describe(to));
+    Target { to, count: taken.count, mispredicted: taken.known_mispredicted(), to_code }
+}
+
+impl BranchProfile {
+    /// The report, with each list cut to `top` rows. Fails if `order` needs what was not recorded.
+    pub fn report(&mut self, order: Order, top: Option<usize>) -> Result<BranchReport> {
+        let missing = match order {
+            Order::Mispredicted if self.totals.entries_with_prediction == 0 => Some("predictions"),
+            Order::Cycles if self.totals.entries_with_cycles == 0 => Some("cycle counts"),
+            _ => None,
+        };
+        if let Some(missing) = missing {
+            return Err(Error::Usage(format!("its branch records have no {missing} to sort by")));
+        }
+        let top = top.unwrap_or(usize::MAX);
+        let mut edges = FxHashMap::<Pair, Taken>::default();
+        for (trace, taken) in self.traces().filter(|(trace, _)| trace.edge_in_focus()) {
+            edges.entry((trace.from, trace.to)).or_default().add(taken);
+        }
+        let (distinct_blocks, blocks) = self.blocks(order, top);
+        let loops = self.timed_loops(top);
+        let symbolizer = &mut self.observer.symbolizer;
+        let weight = |taken: &Taken| (if order == Order::Mispredicted { taken.mispredicted } else { 0 }, taken.count);
+        let (distinct_sites, sites) = sites(symbolizer, &edges, weight, top);
+        let distinct = Distinct { edges: edges.len(), blocks: distinct_blocks, sites: distinct_sites };
+        let edges = ranked(symbolizer, edges, weight, top).into_iter().map(|((from, to), taken)| Edge {
+            from: symbolizer.address(from),
+            target: target(symbolizer, to, taken),
+            from_code: symbolizer.describe(from),
+        });
+        let (edges, complete, totals, left_out) = (edges.collect(), self.observer.complete, self.totals, self.left_out);
+        Ok(BranchReport { schema: SCHEMA, complete, totals, left_out, distinct, edges, blocks, sites, loops })
+    }
+
+    fn blocks(&mut self, order: Order, top: usize) -> (usize, Vec<Block>) {
+        let mut blocks = FxHashMap::<Pair, (u64, Timings)>::default();
+        for (trace, taken) in self.traces() {
+            if let Some(end) = trace.block_end() {
+                blocks.entry((trace.to, end)).or_default().0 += taken.count;
+            }
+        }
+        for (trace, cycles, count) in self.timings() {
+            if let Some(end) = trace.block_end() {
+                *blocks.entry((trace.to, end)).or_default().1.entry(cycles).or_default() += count;
+            }
+        }
+        let (symbolizer, distinct) = (&mut self.observer.symbolizer, blocks.len());
+        let weight = |(count, timings): &(u64, Timings)| {
+            (if order == Order::Cycles { cycles::total(timings) } else { 0 }, *count)
+        };
+        let blocks =
+            ranked(symbolizer, blocks, weight, top).into_iter().map(|((start, end), (count, timings))| Block {
+                start: symbolizer.address(start),
+                end: symbolizer.address(end),
+                count,
+                cycles: Cycles::of(&timings),
+                start_code: symbolizer.describe(start),
+                end_code: symbolizer.describe(end),
+            });
+        (distinct, blocks.collect())
+    }
+
+    fn timed_loops(&mut self, top: usize) -> Option<Vec<Loop>> {
+        let symbolizer = &mut self.observer.symbolizer;
+        let loops = self.loops.as_ref()?.loops.iter().filter_map(|(pair, timings)| Some((*pair, Cycles::of(timings)?)));
+        let loops = ranked(symbolizer, loops, |cycles| (0, cycles.timed), top).into_iter();
+        let described = loops.map(|((start, end), cycles_per_iteration)| Loop {
+            start: symbolizer.address(start),
+            end: symbolizer.address(end),
+            cycles_per_iteration,
+            start_code: symbolizer.describe(start),
+        });
+        Some(described.collect())
+    }
+}
+
+fn sites(
+    symbolizer: &mut Symbolizer,
+    edges: &FxHashMap<Pair, Taken>,
+    weight: impl Fn(&Taken) -> (u64, u64),
+    top: usize,
+) -> (usize, Vec<Site>) {
+    let mut sites = FxHashMap::<Pair, (Taken, Vec<(Pair, Taken)>)>::default();
+    for (&(from, to), &taken) in edges {
+        let (sum, targets) = sites.entry((from, from)).or_default();
+        sum.add(taken);
+        targets.push(((from, to), taken));
+    }
+    let distinct = sites.len();
+    let sites =
+        ranked(symbolizer, sites, |(sum, _)| weight(sum), top).into_iter().map(|((from, _), (sum, targets))| {
+            let targets = ranked(symbolizer, targets, |taken| (0, taken.count), usize::MAX);
+            Site {
+                from: symbolizer.address(from),
+                count: sum.count,
+                mispredicted: sum.known_mispredicted(),
+                from_code: symbolizer.describe(from),
+                targets: targets.into_iter().map(|((_, to), taken)| target(symbolizer, to, taken)).collect(),
+            }
+        });
+    (distinct, sites.collect())
+}

@@ -1,0 +1,88 @@
+//! How reports show a place in the code.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use super::modules::{Kind, file_name};
+use super::{Location, Symbolizer};
+
+/// An address, written in hexadecimal: a JSON number could not hold the kernel's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Address(pub u64);
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+impl Serialize for Address {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What is known of the code at an address.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Code {
+    /// The module's path on the recorded machine.
+    pub module: String,
+    /// The offset in the module's file, or from the kernel's start.
+    pub module_offset: Address,
+    /// The function whose symbol covers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
+    /// How many bytes into the function it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function_offset: Option<u64>,
+    /// Its source, as `file:line`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
+}
+
+impl fmt::Display for Code {
+    /// `function+0x1c (file.c:12)`, with the module in place of what is not known.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.function, self.function_offset) {
+            (Some(function), Some(offset)) => {
+                write!(f, "{function}+{offset:#x} ({})", file_name(self.line.as_ref().unwrap_or(&self.module)))
+            }
+            _ => write!(f, "{}+{}", file_name(&self.module), self.module_offset),
+        }
+    }
+}
+
+impl Symbolizer {
+    /// The address that a disassembly shows, where the file is at hand, and else the file offset.
+    /// Code that is in no file keeps its recorded address.
+    pub(crate) fn address(&mut self, location: Location) -> Address {
+        if let Kind::Kernel { base, .. } = self.module(location.module).kind {
+            return Address(base.wrapping_add(location.offset));
+        }
+        let linked = self.binary(location.module).and_then(|binary| binary.address_of(location.offset));
+        Address(linked.unwrap_or(location.offset))
+    }
+
+    /// `None` if nothing is known but the address.
+    pub(crate) fn describe(&mut self, location: Location) -> Option<Code> {
+        let function = self.function(location);
+        (function.is_some() || !location.is_unmapped()).then(|| Code {
+            module: self.module(location.module).path.clone(),
+            module_offset: Address(location.offset),
+            function_offset: function.as_ref().map(|function| location.offset - function.extent.start),
+            function: function.map(|function| function.name.to_string()),
+            line: self.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
+        })
+    }
+}
+
+/// A table's cell for a place in the code.
+pub(crate) fn code_cell(code: Option<&Code>) -> String {
+    code.map(Code::to_string).unwrap_or_default()
+}
+
+/// A table's cell for a share.
+pub(crate) fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}

@@ -1,0 +1,156 @@
+//! Names from ELF files, and which files may be trusted. The compiled program tells its own addresses.
+
+use std::fs;
+use std::process::Command;
+use std::time::SystemTime;
+
+use cpuperf_import::record::{Mode, Sample};
+use cpuperf_import::symbols::SymbolOptions;
+
+use crate::names::{Interned, map, notes, symbolizer};
+use crate::program::{Program, output_of};
+
+const BUILD_ID: [u8; 16] = [0xab; 16];
+const WITH_ID: &str = "-Wl,--build-id=0xabababababababababababababababab";
+const STACK: &str = "outer > middle > inner > leaf";
+
+fn this_machine() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").unwrap().trim().into()
+}
+
+struct Recorded {
+    program: Program,
+    stack: Vec<u64>,
+    code: [u64; 3],
+}
+
+impl Recorded {
+    fn new(flags: &[&str]) -> Self {
+        let program = Program::compile("cc", "inlined.c", &[&["-O1"], flags].concat());
+        let (stack, code) = program.layout();
+        Recorded { program, stack, code }
+    }
+
+    /// The names of its stack, and the notes.
+    fn names(&self, host: &str, build_id: &[u8], change: impl FnOnce(&mut SymbolOptions)) -> (String, String) {
+        let mut symbolizer = symbolizer(host, change);
+        map(&mut symbolizer, Some(1), self.code, self.program.name(), build_id);
+        let sample = Sample { pc: self.stack[0], mode: Mode::User, stack: &self.stack, ..Sample::default() };
+        (Interned::default().of(&mut symbolizer, 1, &sample).1, notes(&symbolizer))
+    }
+
+    #[track_caller]
+    fn is_named(&self, host: &str, build_id: &[u8], change: impl FnOnce(&mut SymbolOptions)) {
+        assert_eq!(self.names(host, build_id, change), (STACK.into(), String::new()));
+    }
+
+    #[track_caller]
+    fn is_unnamed(&self, host: &str, build_id: &[u8], cause: &str, change: impl FnOnce(&mut SymbolOptions)) {
+        let (names, notes) = self.names(host, build_id, change);
+        assert!(names.split(" > ").all(|name| name.starts_with("app+0x")) && notes.contains(cause), "{names}: {notes}");
+    }
+}
+
+#[test]
+fn inlined_calls_are_frames_wherever_the_program_is_loaded() {
+    for flags in [&["-g", "-fPIE", "-pie"][..], &["-gdwarf-4", "-no-pie"], &["-g", "-gz"]] {
+        Recorded::new(&[flags, &[WITH_ID]].concat()).is_named("other", &BUILD_ID, |_| {});
+    }
+    assert_eq!(Recorded::new(&[WITH_ID]).names("other", &BUILD_ID, |_| {}).0, "outer > leaf");
+    Recorded::new(&["-s", WITH_ID]).is_unnamed("other", &BUILD_ID, "stripped", |_| {});
+}
+
+#[test]
+fn a_file_is_used_only_if_it_is_the_recorded_one() {
+    let (recorded, here) = (Recorded::new(&["-g", WITH_ID]), this_machine());
+    recorded.is_named("other", &[&BUILD_ID[..], &[0; 4]].concat(), |_| {});
+    recorded.is_unnamed(&here, &[0xab; 20], "another build id", |options| options.symfs = Some("/".into()));
+    recorded.is_unnamed(&here, &BUILD_ID, "", |options| options.enabled = false);
+
+    recorded.is_named(&here, &[], |options| options.recorded_at = Some(SystemTime::now()));
+    recorded.is_unnamed(&here, &[], "newer", |options| options.recorded_at = Some(SystemTime::UNIX_EPOCH));
+    recorded.is_unnamed("other", &[], "not known to be of this machine", |_| {});
+    recorded.is_named("other", &[], |options| options.symfs = Some("/".into()));
+}
+
+#[test]
+fn a_file_that_is_gone_is_found_under_symfs_or_in_the_build_id_cache() {
+    let recorded = Recorded::new(&["-g", WITH_ID]);
+    let program = &recorded.program;
+    let copy = program.beside(format!("root{}", program.name()));
+    fs::rename(&program.path, &copy).unwrap();
+    fs::create_dir(&program.path).unwrap();
+    recorded.is_unnamed("other", &BUILD_ID, "no such ELF file", |_| {});
+    recorded.is_named("other", &BUILD_ID, |options| options.symfs = Some(program.beside("root")));
+
+    fs::rename(&copy, program.beside(format!("cache/.build-id/ab/{}/elf", "ab".repeat(15)))).unwrap();
+    let padded = [&BUILD_ID[..], &[0; 4]].concat();
+    recorded.is_named("other", &padded, |options| options.build_id_cache = Some(program.beside("cache")));
+}
+
+#[test]
+fn a_named_pipe_at_a_recorded_path_is_not_opened() {
+    let recorded = Recorded::new(&[WITH_ID]);
+    fs::remove_file(&recorded.program.path).unwrap();
+    output_of(Command::new("mkfifo").arg(&recorded.program.path));
+    recorded.is_unnamed("other", &BUILD_ID, "no such ELF file", |_| {});
+}
+
+#[test]
+fn a_damaged_file_gives_fewer_names_and_no_panic() {
+    use rand::{Rng, SeedableRng};
+    let recorded = Recorded::new(&["-g"]);
+    let (whole, mut random) = (fs::read(&recorded.program.path).unwrap(), rand::rngs::StdRng::seed_from_u64(4));
+    let mut results = std::collections::HashSet::new();
+    for _ in 0..300 {
+        let mut bytes = whole.clone();
+        for _ in 0..60 {
+            bytes[random.random_range(0..whole.len())] = [0, 0xff, random.random()][random.random_range(0..3)];
+        }
+        fs::write(&recorded.program.path, bytes).unwrap();
+        results.insert(recorded.names("other", &[], |options| options.symfs = Some("/".into())).0);
+    }
+    assert!(results.len() > 2, "the damage must reach the tables");
+}
+
+#[test]
+#[ignore = "needs objcopy"]
+fn a_separate_debug_file_is_found_by_link_and_by_build_id() {
+    for id_flag in [WITH_ID, "-Wl,--build-id=none"] {
+        let recorded = Recorded::new(&["-g", id_flag]);
+        let (program, here) = (&recorded.program, this_machine());
+        let debug = program.beside(".debug/app.debug");
+        output_of(
+            Command::new("objcopy")
+                .args(["--only-keep-debug", "--compress-debug-sections", program.name()])
+                .arg(&debug),
+        );
+        output_of(Command::new("objcopy").args(["--strip-all", "--add-gnu-debuglink"]).arg(&debug).arg(&program.path));
+        recorded.is_named(&here, &[], |_| {});
+
+        let by_id = program.beside(format!("root/usr/lib/debug/.build-id/ab/{}.debug", "ab".repeat(15)));
+        fs::rename(&debug, by_id).unwrap();
+        fs::copy(&Recorded::new(&["-g"]).program.path, &debug).unwrap();
+        recorded.is_unnamed(&here, &[], "stripped", |_| {});
+        if id_flag == WITH_ID {
+            recorded.is_named("other", &BUILD_ID, |options| options.symfs = Some(program.beside("root")));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs objdump"]
+fn stubs_have_the_names_that_objdump_gives_them() {
+    for flags in [&[][..], &["-fcf-protection", "-Wl,-z,ibtplt"], &["-Wl,-z,now"]] {
+        let program = Program::compile("cc", "inlined.c", &[flags, &["-fPIE", "-pie", WITH_ID]].concat());
+        let mut symbolizer = symbolizer("other", |_| {});
+        map(&mut symbolizer, Some(1), [0x10_0000, 0x10_0000, 0], program.name(), &BUILD_ID);
+        let listing = output_of(Command::new("objdump").args(["-d", program.name()]));
+        let stubs: Vec<_> = listing.lines().filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <")).collect();
+        assert!(stubs.len() >= 3);
+        for (address, name) in stubs {
+            let address = 0x10_0000 + crate::program::hex(address) + 1;
+            assert_eq!(symbolizer.name_at(Some(1), Mode::User, address), format!("{name}@plt"));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Function names, branch analysis and value profiles.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod branches;
+mod recording;
+mod values;
+
+#[cfg(target_os = "linux")]
+mod against_perf;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod exports;
+#[cfg(target_os = "linux")]
+mod files;
+mod names;
+#[cfg(target_os = "linux")]
+mod program;
