@@ -15,6 +15,7 @@ use cpuperf_import::tally::{By, Collector, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};
+use super::symbol_flags::SymbolFlags;
 use super::{Outcome, messages, progress};
 use load::Recordings;
 pub use report::ReportFlags;
@@ -45,6 +46,8 @@ pub struct Args {
     #[command(flatten)]
     track: TrackFlags,
     #[command(flatten)]
+    symbols: SymbolFlags,
+    #[command(flatten)]
     read: ReadFlags,
 }
 
@@ -66,15 +69,14 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Some(By::Module) => (None, Some(CodeSplit::Module)),
         None => (None, None),
     };
-    let bucket = args.bucket.filter(|&width| width > 0);
-    let track = args.track.options(split, bucket)?;
-    let mut tally = match bucket {
+    ensure!(args.bucket != Some(0), "--bucket takes the length of a moment, such as 100ms");
+    let track = args.track.options(split, args.bucket)?;
+    let mut tally = match args.bucket {
         Some(width) => moments(recordings, width, &args.report, &read, track)?,
         None => recordings.read(&read, |input| {
             let mut collector = Collector::new(input.name(), track.clone());
             if let Some(split) = code {
-                collector = collector
-                    .by_code(split, cpuperf_import::symbols::SymbolOptions::default().for_recording(input.path()))?;
+                collector = collector.by_code(split, args.symbols.options().for_recording(input.path()))?;
             }
             totals(collector, input, &read)
         })?,

@@ -160,6 +160,9 @@ impl Tally {
         };
         for &place in places {
             let names = [place.clone(), self.name_of(by, place).unwrap_or_default().into()];
+            if columns.iter().all(|column| column.figure(by, place).is_none()) {
+                continue;
+            }
             let cells = columns.iter().map(|column| column.cell(by, place));
             if by.is_code() {
                 let share = cell(columns[0].percent(by, place), |share| format!("{share:.2}%"));

@@ -1,6 +1,7 @@
 //! Metrics of sampled events, over a whole run and in its moments.
 
-use cpuperf_import::record::{About, Count, Event, EventId, Gap, Method, Origin, Record, Sink, Timing};
+use cpuperf_import::record::{About, Count, Event, EventId, Gap, Method, Origin, Record, Sample, Sink, Timing};
+use cpuperf_import::symbols::{CodeSplit, SymbolOptions};
 use cpuperf_import::tally::{Collector, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 use serde_json::json;
@@ -70,6 +71,26 @@ fn a_run_with_few_samples_has_no_ratio() {
         let mut tally = collector.finish().unwrap().0;
         assert_eq!((tally.derive_metrics(&[]).unwrap().len(), tally.metrics.len()), (1 - metrics, metrics));
     }
+}
+
+#[test]
+fn code_gets_a_ratio_only_from_enough_samples() {
+    let mut collector =
+        Collector::new("run", TrackOptions::default()).by_code(CodeSplit::Function, SymbolOptions::default()).unwrap();
+    declare(&mut collector, Method::Sampled { spacing: None }, None);
+    for ms in 0..39 {
+        let sample = Sample { pc: if ms < 20 { 0xa0 } else { 0xb0 }, ..Sample::default() };
+        for count in [Count::sample(EventId(0), 30), Count::sample(EventId(1), 10)] {
+            collector.record(Record::Counts(&at(ms), &[count], Some(&sample))).unwrap();
+        }
+    }
+    let folder = Folder::new();
+    let report = folder.write("saved", collector.finish().unwrap().0.to_json()).json("tally saved --by function", 0);
+    assert_eq!(report["events"][0]["per_function"], json!({"0xa0": 600, "0xb0": 570}));
+    assert_eq!(report["metrics"][0]["per_function"], json!({"0xa0": 3.0}));
+    let table = folder.run("tally saved", 0).out;
+    let row = table.lines().find(|line| line.ends_with("0xa0")).unwrap();
+    assert_eq!(row.split_whitespace().take(4).collect::<Vec<_>>(), ["51.28%", "600", "200", "~3.00"]);
 }
 
 #[test]

@@ -146,6 +146,7 @@ fn loss(event: &EventTotal, scope: &Tally) -> Option<String> {
 
 fn grain(event: &EventTotal) -> f64 {
     // With a period of 1, every occurrence is a sample, and nothing is left over.
-    let is_exact = !event.sampled || event.samples == 0 || event.total == Some(event.samples.into());
+    let has_period_1 = event.read_with.is_none() && event.total == Some(event.samples.into());
+    let is_exact = !event.sampled || event.samples == 0 || has_period_1;
     if is_exact { 0.0 } else { event.runs.len() as f64 / event.samples as f64 }
 }
