@@ -5,62 +5,12 @@ use memchr::memmem;
 
 use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event};
-use crate::record::{Nanos, Split};
+use crate::record::Split;
 
 /// Counts are right-aligned in this many columns.
 const COUNT_WIDTH: usize = 18;
 /// Units are padded to the longest one. Event names, which old versions put in their place, are padded to 25.
 const MAX_UNIT_WIDTH: usize = 12;
-
-/// A line that frames the rows.
-pub(super) enum Frame {
-    /// `# started on ...`, which `-o` writes before each run, in every form.
-    Started,
-    Heading(Heading),
-    /// The footer, with the wall time.
-    Elapsed(Nanos),
-    /// The column titles of `simpleperf stat --per-thread` or `--per-core`.
-    SimpleperfSplit,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Heading {
-    pub command: Option<String>,
-    pub repeats: Option<u32>,
-    pub is_simpleperf: bool,
-}
-
-pub(super) fn frame(line: &[u8]) -> Option<Frame> {
-    let after = |words: &str| memmem::find(line, words.as_bytes()).map(|at| &line[at + words.len()..]);
-    let seconds = |text: &[u8]| number::plain(text.trim_ascii_start(), true)?.0.scaled(9).map(Frame::Elapsed);
-    if let Some(rest) = after("Performance counter stat") {
-        return match rest.strip_prefix(b"s for ") {
-            Some(subject) => Some(Frame::Heading(heading(&String::from_utf8_lossy(subject)))),
-            None => rest
-                .starts_with(b"istics")
-                .then(|| Frame::Heading(Heading { is_simpleperf: true, ..Heading::default() })),
-        };
-    }
-    match line.trim_ascii_start() {
-        [b'#', ..] if after("# started on ").is_some() => Some(Frame::Started),
-        [b'#', titles @ ..] if after("count  event_name").is_some() => {
-            (!titles.trim_ascii_start().starts_with(b"count")).then_some(Frame::SimpleperfSplit)
-        }
-        [b'0'..=b'9', ..] => after("seconds time elapsed").and_then(|_| seconds(line)),
-        text => seconds(text.strip_prefix(b"Total test time:")?),
-    }
-}
-
-/// Reads `'make -j4' (3 runs):`. A command with a line break in it lacks the end.
-fn heading(subject: &str) -> Heading {
-    let (command, after) = subject.rsplit_once('\'').filter(|(front, _)| !front.is_empty()).unwrap_or((subject, ""));
-    let is_command = |name: &&str| *name != "system wide" && !name.starts_with("CPU(s) ");
-    Heading {
-        command: command.strip_prefix('\'').filter(is_command).map(String::from),
-        repeats: after.trim().strip_prefix('(').and_then(|runs| runs.split(' ').next()?.parse().ok()),
-        is_simpleperf: false,
-    }
-}
 
 /// Reads a line. One without a time can be a row only `in_report`, between a heading and its footer.
 #[inline]
@@ -120,6 +70,9 @@ fn counter<'a>(mut row: Row<'a>, text: &'a [u8]) -> Parsed<'a> {
         (row.unit, row.event, rest) = (first, second, after_second);
     } else {
         (row.event, rest) = (first, after_first);
+    }
+    if is_common_unit(row.event) {
+        return Parsed::Other;
     }
     match rest {
         [b' ', b'(', b'm', b's', b'e', b'c', b')', after @ ..] => (row.unit, rest) = (b"msec", after),

@@ -3,22 +3,72 @@
 //! It is often not JSON. Numbers take the locale's decimal comma, names are not
 //! escaped, and some commas are missing; hence this forgiving scanner.
 
+use std::borrow::Cow;
+
+use super::MAX_ROW;
 use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Row};
 
-/// Reads the object whose `{` precedes `text`, and returns what follows it.
+/// Undoes what a JSON formatter does to rows: it spreads them over lines, and escapes their names.
+#[derive(Default)]
+pub(super) struct Joiner {
+    /// The open object, as far as it has been read.
+    object: Vec<u8>,
+}
+
+impl Joiner {
+    /// Takes a trimmed line, and returns the text that may hold rows, unless the next line continues it.
+    #[inline]
+    pub fn join<'a>(&mut self, line: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let text = if self.is_open() || matches!(line, b"{" | b"[{") {
+            self.object.extend(line);
+            if matches!(line, [b'"', ..] | b"{" | b"[{") && !line.contains(&b'}') && self.object.len() < MAX_ROW {
+                return None;
+            }
+            Cow::Owned(std::mem::take(&mut self.object))
+        } else {
+            memchr::memchr(b'"', line)?;
+            Cow::Borrowed(line)
+        };
+        let escaped = memchr::memchr(b'\\', &text).map(|_| text.strip_suffix(b",").unwrap_or(&text));
+        let value = escaped.and_then(|text| serde_json::from_slice::<serde_json::Value>(text).ok());
+        Some(value.map_or(text, |value| value.to_string().into_bytes().into()))
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.object.is_empty()
+    }
+}
+
+/// The objects in `text`, wherever they begin.
 #[inline]
-pub(super) fn parse(text: &[u8]) -> (Parsed<'_>, &[u8]) {
-    let mut object = Object::default();
-    let rest = object.read(text);
-    let parsed = match rest {
-        Some(_) if object.has_count && !object.row.event.is_empty() && !object.has_bad_member => {
-            Parsed::Row(object.row)
-        }
-        _ if object.has_count || object.row.running.is_some() && !object.row.event.is_empty() => Parsed::Garbled,
-        _ => Parsed::Other,
-    };
-    (parsed, rest.unwrap_or_default())
+pub(super) fn objects(mut text: &[u8]) -> impl Iterator<Item = Parsed<'_>> {
+    std::iter::from_fn(move || {
+        let Some(brace) = memchr::memchr(b'{', text) else {
+            return is_part_of_row(std::mem::take(&mut text)).then_some(Parsed::Garbled);
+        };
+        let inside = &text[brace + 1..];
+        let (bounded, mut object) = (&inside[..inside.len().min(MAX_ROW)], Object::default());
+        let rest = object.read(bounded);
+        let has_event = !object.row.event.is_empty();
+        let parsed = match rest {
+            Some(_) if object.has_count && has_event && !object.has_bad_member => Parsed::Row(object.row),
+            _ if object.has_count || (has_event && object.row.running.is_some()) => Parsed::Garbled,
+            _ => Parsed::Other,
+        };
+        text = match (rest, &parsed) {
+            (Some(rest), _) => &inside[bounded.len() - rest.len()..],
+            (None, Parsed::Garbled) => &inside[memchr::memchr(b'{', inside).unwrap_or(inside.len())..],
+            (None, _) => inside,
+        };
+        Some(parsed)
+    })
+}
+
+#[inline]
+fn is_part_of_row(text: &[u8]) -> bool {
+    !text.is_empty()
+        && [&b"\"counter-value\""[..], b"\"event-runtime\""].iter().any(|key| memchr::memmem::find(text, key).is_some())
 }
 
 #[derive(Default)]

@@ -3,6 +3,9 @@
 //! A line that is no row is passed over. A row that is there but cannot be read,
 //! or that is missing where others show it should be, marks the result incomplete.
 
+mod entry;
+mod flaws;
+mod frame;
 mod human;
 mod json;
 mod log;
@@ -10,16 +13,17 @@ mod names;
 mod number;
 mod row;
 mod runs;
+mod search;
 mod separated;
 
 use super::lines::{Line, Lines};
-use crate::display::counted;
 use crate::read::feed::Feed;
-use crate::record::{Nanos, Note};
+use crate::record::Nanos;
 use crate::{Error, Place, Result};
-use human::Frame;
-use row::{Parsed, Reading, Row};
+use frame::Frame;
+use row::{Parsed, Row};
 use runs::Runs;
+use search::{Form, Found};
 use separated::Separator;
 
 /// How far into an input the first row is looked for.
@@ -27,363 +31,223 @@ const MAX_PREAMBLE: u64 = 1 << 30;
 /// Rows are far shorter. Only a line of JSON may hold many.
 const MAX_ROW: usize = 4096;
 
-const UNREADABLE: &str = "a row cannot be read; if other output ran into it, record with `perf stat -o FILE`";
-
 /// Reads `lines`, and returns whether they held any rows.
 pub(super) fn read(mut lines: Lines, feed: &mut Feed<'_>) -> Result<bool> {
-    let mut reader = Reader { feed, runs: Runs::default(), state: State::default() };
+    let mut reader = Reader::default();
     let outcome = loop {
         match lines.next() {
             Ok(Some(line)) if line.end > MAX_PREAMBLE && !reader.runs.has_rows() => break Ok(()),
-            Ok(Some(line)) => reader.line(&Line { text: &log::clean(line.text), ..line })?,
+            Ok(Some(line)) => reader.line(&Line { text: &log::clean(line.text), ..line }, feed)?,
             ended => break ended.map(drop),
         }
     };
-    reader.finish(outcome)
-}
-
-#[derive(Clone, Default, PartialEq, Eq)]
-enum Form {
-    #[default]
-    Unknown,
-    Human,
-    Json,
-    Separated(Box<[u8]>),
-}
-
-struct Reader<'a, 'f> {
-    feed: &'a mut Feed<'f>,
-    runs: Runs,
-    state: State,
+    reader.finish(outcome, feed)
 }
 
 #[derive(Default)]
-struct State {
+struct Reader {
+    runs: Runs,
     /// The form of the latest row, which the next line most likely has too.
-    form: Form,
-    /// Whether a row has had a run time, after which one without is cut short rather than old.
+    form: Option<Form>,
+    /// Whether a row has had a run time, after which one without is no old row of `-x`.
     has_run_times: bool,
-    /// The line of the heading whose footer is still to come, and whether simpleperf wrote it.
-    report: Option<(u64, bool)>,
+    /// The line of the heading whose footer is still to come.
+    open_report: Option<u64>,
     has_heading: bool,
     /// The wall times of simpleperf's first two reports.
     simpleperf_times: Vec<Nanos>,
-    /// The line of the latest row or of its latest further metric.
-    row_line: u64,
+    /// Whether the latest line was a row or one of its further metrics.
+    follows_row: bool,
     last_line: u64,
-    /// The latest line, if it begins a row and lacks its line break.
-    cut_line: Option<u64>,
-    /// An object that a JSON formatter spread over lines, as far as it has been read.
-    object: Vec<u8>,
+    /// Whether the latest line begins a row and lacks its line break.
+    is_cut: bool,
+    objects: json::Joiner,
 }
 
-impl Reader<'_, '_> {
+impl Reader {
     #[inline]
-    fn line(&mut self, line: &Line<'_>) -> Result<()> {
-        self.state.last_line = line.number;
-        let parsed = match &self.state.form {
+    fn line(&mut self, line: &Line<'_>, feed: &mut Feed<'_>) -> Result<()> {
+        self.last_line = line.number;
+        let parsed = match &self.form {
             _ if line.text.len() > MAX_ROW => Parsed::Other,
-            Form::Human => human::parse(line.text, self.state.report.is_some()),
-            Form::Separated(separator) => Separator(separator).parse(line.text),
-            Form::Json | Form::Unknown => Parsed::Other,
+            Some(Form::Human) => human::parse(line.text, self.open_report.is_some()),
+            Some(Form::Separated(separator)) => Separator(separator).parse(line.text),
+            Some(Form::Json) | None => Parsed::Other,
         };
         match parsed {
-            Parsed::Row(row) => self.row(&row, line),
-            parsed => self.other_line(line, parsed),
+            Parsed::Row(row) => self.row(&row, line, feed),
+            Parsed::Continuation(remarks) if self.follows_row => {
+                self.runs.remark(remarks);
+                Ok(())
+            }
+            _ if line.text.trim_ascii().is_empty() => Ok(()),
+            _ => self.other_line(line, matches!(parsed, Parsed::Garbled), feed),
         }
     }
 
-    fn other_line(&mut self, line: &Line<'_>, parsed: Parsed<'_>) -> Result<()> {
+    /// Takes a line that is no row of the latest form, or that is JSON.
+    fn other_line(&mut self, line: &Line<'_>, is_garbled: bool, feed: &mut Feed<'_>) -> Result<()> {
+        self.follows_row = false;
         let text = line.text.trim_ascii();
-        if text.is_empty() || self.json(line)? {
-            return Ok(());
-        }
-        if let Parsed::Continuation(remarks) = parsed
-            && self.state.row_line + 1 == line.number
+        if let Some(json) = self.objects.join(text)
+            && self.json_rows(&json, line, feed)?
         {
-            self.state.row_line = line.number;
-            self.runs.remark(remarks);
             return Ok(());
         }
-        if let Some(frame) = human::frame(text) {
-            return self.frame(frame, line.number);
+        if let Some(frame) = Frame::parse(text) {
+            return self.frame(frame, line.number, feed);
         }
-        let mut is_garbled = matches!(parsed, Parsed::Garbled);
-        if self.state.report.is_none() && text.len() <= MAX_ROW && text.iter().any(u8::is_ascii_digit) {
-            let unquoted: Vec<u8>;
-            let text = if text.contains(&b'"') {
-                unquoted = line.text.iter().copied().filter(|&byte| byte != b'"').collect();
-                &unquoted
-            } else {
-                line.text
-            };
-            if let Some((form, row)) = self.row_in_any_form(text, &mut is_garbled) {
-                self.switch_to(form)?;
-                return self.row(&row, line);
+        // Spreadsheets quote fields, which perf never does.
+        let unquoted: Option<Vec<u8>> =
+            text.contains(&b'"').then(|| line.text.iter().copied().filter(|&byte| byte != b'"').collect());
+        let found = match self.open_report {
+            None if text.len() <= MAX_ROW => search::find(unquoted.as_deref().unwrap_or(line.text), self.runs.time()),
+            _ => Found::Nothing,
+        };
+        match found {
+            // Too much other text looks like an old row for one to interrupt rows of another form.
+            Found::Row(form, row)
+                if row.running.or(row.time).is_some() || self.form.as_ref().is_none_or(|f| *f == form) =>
+            {
+                self.switch_to(form, feed)?;
+                return self.row(&row, line, feed);
             }
-        }
-        if !line.is_whole && self.begins_like_row(text) {
-            self.state.cut_line = Some(line.number);
-        } else if is_garbled {
-            self.runs.flaws.add(line.number, || UNREADABLE.into());
+            _ if !line.is_whole && self.begins_like_row(unquoted.as_deref().unwrap_or(text)) => self.is_cut = true,
+            Found::Garbled => self.runs.flaws.add_unreadable(line.number),
+            _ if is_garbled => self.runs.flaws.add_unreadable(line.number),
+            _ => {}
         }
         Ok(())
-    }
-
-    /// Tries every form on the line, and then on what may follow other output that lacks a line break.
-    fn row_in_any_form<'t>(&self, text: &'t [u8], is_garbled: &mut bool) -> Option<(Form, Row<'t>)> {
-        let mut attempt = |text: &'t [u8]| {
-            let separators =
-                separated::candidates(text).map(|separator| (Some(separator), Separator(separator).parse(text)));
-            std::iter::once((None, human::parse(text, false))).chain(separators).find_map(|(separator, parsed)| {
-                match parsed {
-                    // Too much other text looks like an old row with a tab or a semicolon in it.
-                    Parsed::Row(row) if row.running.is_none() && row.time.is_none() && self.runs.has_rows() => None,
-                    Parsed::Row(row) => {
-                        Some((separator.map_or(Form::Human, |separator| Form::Separated(separator.into())), row))
-                    }
-                    parsed => {
-                        *is_garbled |= matches!(parsed, Parsed::Garbled);
-                        None
-                    }
-                }
-            })
-        };
-        if let Some(found) = attempt(text) {
-            return Some(found);
-        }
-        let time = first_time(text);
-        let starts = (1..text.len()).filter(|&at| begins_row(text[at - 1], &text[at..]));
-        let (at, (form, row)) = match time {
-            Some(at) => (at, attempt(&text[at..])?),
-            None if *is_garbled => starts.take(16).find_map(|at| Some((at, self.row_with_times(&text[at..])?)))?,
-            None => return None,
-        };
-        *is_garbled = true;
-        self.is_whole_row(&text[..at], &text[at..], &row).then_some((form, row))
-    }
-
-    fn row_with_times<'t>(&self, text: &'t [u8]) -> Option<(Form, Row<'t>)> {
-        separated::candidates(text).find_map(|separator| match Separator(separator).parse(text) {
-            Parsed::Row(row) if row.running.is_some() => Some((Form::Separated(separator.into()), row)),
-            _ => None,
-        })
-    }
-
-    /// Whether the number that begins `text` is surely perf's alone, with no digits from the output `before` it.
-    fn is_whole_row(&self, before: &[u8], text: &[u8], row: &Row<'_>) -> bool {
-        let digits = number::digits(text);
-        let is_like_latest_time =
-            || self.runs.time().is_some_and(|latest| digits == (latest / 1_000_000_000).max(1).ilog10() as usize + 1);
-        let is_its_run_time = || match (row.reading, row.running) {
-            (Reading::Count(count), Some(running)) if row.unit == b"msec" => {
-                count.scaled(6).is_some_and(|nanos| nanos.abs_diff(running) <= running / 20)
-            }
-            _ => false,
-        };
-        match row.time {
-            Some(_) => digits == 1 || before.ends_with(b"  ") || is_like_latest_time(),
-            // The number may also be the last digits of one that a mark divides.
-            None if matches!(before, [.., b'0'..=b'9', b'.' | b',' | b' ']) => false,
-            None => digits <= 1 || is_its_run_time(),
-        }
     }
 
     fn begins_like_row(&self, text: &[u8]) -> bool {
-        match self.state.form {
-            Form::Unknown => false,
-            Form::Json => text.starts_with(b"{"),
-            Form::Human => self.runs.time().is_some() && number::plain(text, false).is_some(),
-            Form::Separated(_) => begins_row(b'\n', text) || row::Place::parse_threads(text).next().is_some(),
+        let text = text.trim_ascii_start();
+        match self.form {
+            None => false,
+            Some(Form::Json) => text.starts_with(b"{"),
+            Some(Form::Human) => self.runs.time().is_some() && number::digits(text) > 0,
+            Some(Form::Separated(_)) => search::may_begin_row(text) || row::Place::parse_threads(text).next().is_some(),
         }
     }
 
-    /// Reads the JSON rows in a line, and returns whether it had any part of one.
+    /// Returns whether `text` had any part of a row.
     #[inline]
-    fn json(&mut self, line: &Line<'_>) -> Result<bool> {
-        let text = line.text.trim_ascii();
-        if self.state.object.is_empty() {
-            if matches!(text, b"{" | b"[{") {
-                self.state.object.push(b'{');
-                self.state.cut_line = (self.state.form == Form::Json).then_some(line.number);
-                return Ok(true);
-            }
-            return self.json_objects(text, line);
-        }
-        let mut object = std::mem::take(&mut self.state.object);
-        let continues = matches!(text, [b'"' | b'}', ..]);
-        if continues {
-            object.extend(text);
-            if text[0] == b'"' && !text.ends_with(b"}") && object.len() < MAX_ROW {
-                self.state.object = object;
-                return Ok(true);
-            }
-        }
-        self.state.cut_line = None;
-        self.json_objects(&object, line)?;
-        if continues { Ok(true) } else { self.json(line) }
-    }
-
-    #[inline]
-    fn json_objects(&mut self, text: &[u8], line: &Line<'_>) -> Result<bool> {
-        // perf escapes nothing, but a formatter may have.
-        let unescaped =
-            memchr::memchr(b'\\', text).and_then(|_| serde_json::from_slice::<serde_json::Value>(text).ok());
-        let unescaped = unescaped.map(|value| value.to_string());
-        let mut text = unescaped.as_ref().map_or(text, String::as_bytes);
-        let (whole, mut found) = (text, false);
-        while let Some(brace) = memchr::memchr(b'{', text) {
-            let (parsed, rest) = json::parse(&text[brace + 1..]);
-            text = match parsed {
+    fn json_rows(&mut self, text: &[u8], line: &Line<'_>, feed: &mut Feed<'_>) -> Result<bool> {
+        let mut found = false;
+        for parsed in json::objects(text) {
+            match parsed {
                 Parsed::Row(row) => {
-                    found = true;
-                    self.switch_to(Form::Json)?;
-                    self.row(&row, line)?;
-                    rest
+                    self.switch_to(Form::Json, feed)?;
+                    self.runs.push(&row, line.number, feed)?;
                 }
-                Parsed::Garbled if found => return Ok(self.garbled_json(line)),
-                _ if whole.len() > MAX_ROW && !found => break,
-                _ => &text[brace + 1..],
-            };
+                Parsed::Garbled if line.is_whole => self.runs.flaws.add_unreadable(line.number),
+                Parsed::Garbled => self.is_cut = true,
+                _ => continue,
+            }
+            found = true;
         }
-        let holds = |key: &[u8]| memchr::memmem::find(whole, key).is_some();
-        Ok(found
-            || ((holds(b"\"counter-value\"") || holds(b"\"event\" : ") && holds(b"\"pcnt-running\""))
-                && self.garbled_json(line)))
-    }
-
-    fn garbled_json(&mut self, line: &Line<'_>) -> bool {
-        match line.is_whole {
-            true => self.runs.flaws.add(line.number, || UNREADABLE.into()),
-            false => self.state.cut_line = Some(line.number),
-        }
-        true
+        Ok(found)
     }
 
     #[inline]
-    fn switch_to(&mut self, form: Form) -> Result<()> {
-        if self.state.form != form {
-            if self.state.form != Form::Unknown {
-                self.runs.change_form(self.feed)?;
-            }
-            self.state.form = form;
+    fn switch_to(&mut self, form: Form, feed: &mut Feed<'_>) -> Result<()> {
+        if self.form.as_ref() != Some(&form) && self.form.replace(form).is_some() {
+            self.runs.change_form(feed)?;
         }
         Ok(())
     }
 
     #[inline]
-    fn row(&mut self, row: &Row<'_>, line: &Line<'_>) -> Result<()> {
-        if row.running.is_some() {
-            self.state.has_run_times = true;
-        } else if self.state.form != Form::Json {
-            let is_old = self.state.form != Form::Human;
-            let may_be_cut =
-                self.state.report.is_some() || (is_old && self.state.has_run_times) || !self.runs.knows(row);
-            if !line.is_whole && may_be_cut {
-                self.state.cut_line = Some(line.number);
+    fn row(&mut self, row: &Row<'_>, line: &Line<'_>, feed: &mut Feed<'_>) -> Result<()> {
+        self.has_run_times |= row.running.is_some();
+        if row.running.is_none() {
+            let lacks_times = self.has_run_times && !matches!(self.form, Some(Form::Human));
+            // The row ends with its event's name, which a cut would only shorten.
+            if !line.is_whole && (lacks_times || self.open_report.is_some() || self.may_have_cut_name(row, line)) {
+                self.is_cut = true;
                 return Ok(());
             }
-            if is_old && self.state.has_run_times {
-                // Without times it is the program's own `1234,cycles`, or a row that something broke into.
+            // It is the program's own `1234,cycles`, or a row that something broke into.
+            if lacks_times {
                 if row.time.is_some() {
-                    self.runs.flaws.add(line.number, || UNREADABLE.into());
+                    self.runs.flaws.add_unreadable(line.number);
                 }
                 return Ok(());
             }
         }
-        self.state.row_line = line.number;
-        self.runs.push(row, line.number, self.feed)
+        self.follows_row = true;
+        self.runs.push(row, line.number, feed)
     }
 
-    fn frame(&mut self, frame: Frame, line: u64) -> Result<()> {
+    fn may_have_cut_name(&self, row: &Row<'_>, line: &Line<'_>) -> bool {
+        !self.runs.knows(row)
+            && [row.event, row.cgroup].iter().any(|name| !name.is_empty() && line.text.ends_with(name))
+    }
+
+    fn frame(&mut self, frame: Frame, line: u64, feed: &mut Feed<'_>) -> Result<()> {
         match frame {
             Frame::Started => {
-                self.abandon_report()?;
-                self.runs.start(self.feed)
+                self.abandon_report(feed)?;
+                self.runs.start(feed)
             }
-            Frame::Heading(heading) => {
-                self.abandon_report()?;
-                self.switch_to(Form::Human)?;
-                (self.state.report, self.state.has_heading) = (Some((line, heading.is_simpleperf)), true);
-                self.runs.open_report(heading, self.feed)
+            Frame::Heading(run) => {
+                self.abandon_report(feed)?;
+                self.switch_to(Form::Human, feed)?;
+                (self.open_report, self.has_heading) = (Some(line), true);
+                self.runs.open_report(run, feed)
             }
-            Frame::Elapsed(elapsed) => {
-                match self.state.report.take() {
-                    Some((_, true)) => self.check_simpleperf_time(elapsed)?,
-                    Some(_) => {}
-                    None if self.state.form == Form::Human && self.runs.time().is_some() => {}
-                    None => {
-                        let cause = "the report that ends here lacks its first line, `Performance counter stats for`";
-                        self.runs.flaws.add(line, || cause.into());
-                        return Ok(());
-                    }
+            Frame::Footer(elapsed) => self.close_report(elapsed, line, feed),
+            Frame::SimpleperfFooter(elapsed) => {
+                if self.simpleperf_times.len() < 2 {
+                    self.simpleperf_times.push(elapsed);
                 }
-                self.runs.finish(Some(elapsed), self.feed)
+                match self.simpleperf_times[..] {
+                    // `--interval` prints running totals, which only their times tell from separate runs.
+                    [first, second] if (second / 2).abs_diff(first) < first / 10 => Err(simpleperf_with("--interval")),
+                    _ => self.close_report(elapsed, line, feed),
+                }
             }
-            Frame::SimpleperfSplit => Err(simpleperf_option("--per-thread or --per-core")),
+            Frame::SimpleperfSplit => Err(simpleperf_with("--per-thread or --per-core")),
         }
     }
 
-    /// `simpleperf stat --interval` prints running totals that look like separate runs, but for their times.
-    fn check_simpleperf_time(&mut self, elapsed: Nanos) -> Result<()> {
-        if self.state.simpleperf_times.len() < 2 {
-            self.state.simpleperf_times.push(elapsed);
+    fn close_report(&mut self, elapsed: Nanos, line: u64, feed: &mut Feed<'_>) -> Result<()> {
+        // Newer versions print the summary of intervals without a heading.
+        let ends_intervals = self.form == Some(Form::Human) && self.runs.time().is_some();
+        if self.open_report.take().is_some() || ends_intervals {
+            return self.runs.finish(Some(elapsed), feed);
         }
-        match self.state.simpleperf_times[..] {
-            [first, second] if (second / 2).abs_diff(first) < first / 10 => Err(simpleperf_option("--interval")),
-            _ => Ok(()),
-        }
+        let cause = "the report that ends here lacks its first line, `Performance counter stats for`";
+        self.runs.flaws.add(line, || cause.into());
+        Ok(())
     }
 
-    fn abandon_report(&mut self) -> Result<()> {
-        let Some((line, _)) = self.state.report.take() else { return Ok(()) };
-        self.runs.flaws.add(line, || "the report that begins here lacks its end, `seconds time elapsed`".into());
-        self.runs.finish(None, self.feed)
+    fn abandon_report(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        let Some(line) = self.open_report.take() else { return Ok(()) };
+        self.runs.flaws.add(line, || "the report that begins here lacks its last line, `seconds time elapsed`".into());
+        self.runs.finish(None, feed)
     }
 
-    fn finish(mut self, outcome: Result<()>) -> Result<bool> {
-        self.runs.finish(None, self.feed)?;
-        let damaged = |line, cause| Error::Damaged { place: Place::Line(line), cause };
-        let flaws = std::mem::take(&mut self.runs.flaws);
-        if let Some((line, cause)) = flaws.first {
-            if !self.runs.has_rows() {
-                return Err(damaged(line, cause));
-            }
-            let more =
-                if flaws.count > 1 { format!(" ({} in all)", counted(flaws.count, "flaw")) } else { String::new() };
-            self.feed.note(Note::incomplete(format!("line {line}: {cause}{more}; the other rows were read")))?;
-        }
+    fn finish(mut self, outcome: Result<()>, feed: &mut Feed<'_>) -> Result<bool> {
+        self.runs.finish(None, feed)?;
+        let has_rows = self.runs.has_rows();
+        self.runs.flaws.report(has_rows, feed)?;
         outcome?;
-        if let Some(line) = self.state.cut_line.or(self.state.report.map(|_| self.state.last_line)) {
-            return Err(damaged(line, "the report is cut short; copy it again, or let perf finish".into()));
+        if self.is_cut || self.open_report.is_some() || (has_rows && self.objects.is_open()) {
+            let cause = "the report is cut short; copy all of it, or let perf finish".into();
+            return Err(Error::Damaged { place: Place::Line(self.last_line), cause });
         }
-        if self.state.has_heading && !self.runs.has_rows() {
-            return Err(Error::Unusable(
-                "its report has no counts; record without perf's --metric-only and --null, or simpleperf's --csv"
-                    .into(),
-            ));
+        if self.has_heading && !has_rows {
+            let advice =
+                "its report has no counts; record without perf's --metric-only and --null, or simpleperf's --csv";
+            return Err(Error::Unusable(advice.into()));
         }
-        Ok(self.runs.has_rows())
+        Ok(has_rows)
     }
 }
 
-fn simpleperf_option(option: &str) -> Error {
+fn simpleperf_with(option: &str) -> Error {
     Error::Unusable(format!(
-        "it is the text of `simpleperf stat` with {option}, which cannot be read; leave that out, or use `simpleperf record`"
+        "it is the text of `simpleperf stat` with {option}, which is not read; leave that out, or use `simpleperf record`"
     ))
-}
-
-/// Whether a row could begin with `text`, after the byte `before`.
-fn begins_row(before: u8, text: &[u8]) -> bool {
-    match text {
-        [b'0'..=b'9', ..] => !before.is_ascii_digit(),
-        _ => text.starts_with(b"<n") || row::Place::parse_hardware(text).is_some(),
-    }
-}
-
-/// Where the first number with nine decimals begins, unless the line does there.
-fn first_time(text: &[u8]) -> Option<usize> {
-    let point = memchr::memchr_iter(b'.', text).find(|point| number::digits(&text[point + 1..]) == 9)?;
-    let start = text[..point].iter().rposition(|byte| !byte.is_ascii_digit())? + 1;
-    (start < point && !text[..start].trim_ascii().is_empty()).then_some(start)
 }

@@ -3,53 +3,23 @@
 //! Rows wait until their interval or report is whole, for only then does it show
 //! whether they repeat the totals, begin another run, or lack some of their number.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
-use super::human::Heading;
+use super::entry::{self, Entry, fraction, unscaled_total};
+use super::flaws::Flaws;
 use super::names::{NameId, Names, PlaceId};
 use super::row::{Reading, Remarks, Row};
 use crate::display::exact_time;
 use crate::read::feed::Feed;
-use crate::record::{About, Count, EventId, Format, Nanos, Origin, Record, Run, Status, Timing};
+use crate::record::{About, Count, EventId, Format, Nanos, Origin, Record, Run, Status};
 use crate::{Error, Result};
 
 /// Enough for 10,000 threads with 40 events each.
 const MAX_ROWS: usize = 400_000;
 /// What a running percentage is a share of, when the text states no time at all.
 const NOMINAL_TIME: Nanos = 1_000_000_000;
-
-/// A row whose names are numbered.
-#[derive(Clone, Copy)]
-struct Entry {
-    name: NameId,
-    place: PlaceId,
-    amount: Result<u64, Status>,
-    running: Option<Nanos>,
-    remarks: Remarks,
-}
-
-impl Entry {
-    fn series(&self) -> (NameId, PlaceId) {
-        (self.name, self.place)
-    }
-
-    /// The share of its time that the counter ran.
-    fn share(&self) -> f64 {
-        self.remarks.running.map_or(1.0, |percent| (f64::from(percent) * 100.0).round().min(10_000.0) / 10_000.0)
-    }
-
-    /// The form for people has only the percentage, which is then taken of `span`.
-    #[inline]
-    fn timing(&self, span: Nanos) -> Timing {
-        // A counter with a count did run, though its percentage may round to 0.
-        let share = self.share().max(0.00005);
-        match self.running {
-            Some(running) if share == 1.0 => Timing { enabled: running, running },
-            Some(running) => Timing { enabled: (running as f64 / share).round() as Nanos, running },
-            None => Timing { enabled: span, running: (span as f64 * share).round() as Nanos },
-        }
-    }
-}
 
 /// The intervals of the open run.
 #[derive(Default)]
@@ -60,21 +30,6 @@ struct Intervals {
     rows: Option<usize>,
     /// Each name's total, unless it was multiplexed: scaled intervals do not add up to the scaled total.
     totals: FxHashMap<NameId, Option<u64>>,
-}
-
-/// Rows that are missing or cannot be read.
-#[derive(Default)]
-pub(super) struct Flaws {
-    /// The line and the cause of the first one.
-    pub first: Option<(u64, String)>,
-    pub count: u64,
-}
-
-impl Flaws {
-    pub fn add(&mut self, line: u64, cause: impl FnOnce() -> String) {
-        self.first.get_or_insert_with(|| (line, cause()));
-        self.count += 1;
-    }
 }
 
 #[derive(Default)]
@@ -169,10 +124,10 @@ impl Runs {
     }
 
     /// Takes a report's heading. Intervals stay open, because the report may be their summary.
-    pub fn open_report(&mut self, heading: Heading, feed: &mut Feed<'_>) -> Result<()> {
+    pub fn open_report(&mut self, run: Run, feed: &mut Feed<'_>) -> Result<()> {
         self.flush(feed)?;
         self.is_framed = true;
-        self.run = Run { command: heading.command, repeats: heading.repeats, ..Run::default() };
+        self.run = run;
         Ok(())
     }
 
@@ -256,35 +211,24 @@ impl Runs {
                 self.run = next;
             }
             self.send(report, None, feed)?;
-            let noises = report.iter().zip(&self.layout).filter(|(entry, _)| entry.amount.is_ok()).filter_map(
-                |(entry, (_, event))| {
-                    // The form for people leaves out a noise of 0.
-                    let percent = entry.remarks.noise.or(self.run.repeats.map(|_| 0.0))?;
-                    Some((*event, (f64::from(percent) * 100.0).round() / 10_000.0))
-                },
-            );
-            let mut noises: Vec<(EventId, f64)> = noises.collect();
-            noises.sort_by_key(|(event, _)| *event);
-            noises.dedup_by_key(|(event, _)| *event);
-            self.run.relative_stddev = noises;
+            self.run.relative_stddev = self.noises(report);
             self.end_run(feed)?;
         }
         Ok(())
     }
 
-    /// Runs that were appended without `-o` have nothing between them, and show only by repeating their rows.
     fn rows_per_run(&self, entries: &[Entry]) -> usize {
-        let period = shortest_period(entries);
-        let repeats = entries.len() >= 2 * period;
-        // Counters of one run often agree in their run time to the nanosecond; those of two runs never do.
-        let ran_together = || {
-            (0..period).any(|at| entries[at].running > Some(0) && entries[at].running == entries[at + period].running)
-        };
-        if self.is_framed || !repeats || (entries.len() == 2 * period && period == 1 && ran_together()) {
-            entries.len()
-        } else {
-            period
-        }
+        if self.is_framed { entries.len() } else { entry::rows_per_run(entries) }
+    }
+
+    /// Each event's `+-`, for the report that was sent last.
+    fn noises(&self, report: &[Entry]) -> Vec<(EventId, f64)> {
+        // The form for people leaves out a noise of 0.
+        let unstated = self.run.repeats.map(|_| 0.0);
+        let counted = report.iter().zip(&self.layout).filter(|(entry, _)| entry.amount.is_ok());
+        let noises =
+            counted.filter_map(|(entry, (_, event))| Some((*event, fraction(entry.remarks.noise.or(unstated)?))));
+        noises.collect::<BTreeMap<_, _>>().into_iter().collect()
     }
 
     /// Whether a report without times is the `--summary` of the open intervals.
@@ -321,7 +265,7 @@ impl Runs {
                 }
                 Err(Status::NotSupported) => {}
                 Err(_) => {
-                    let enabled = if entry.share() < 1.0 { span } else { 0 };
+                    let enabled = if entry.is_multiplexed() { span } else { 0 };
                     feed.send(Record::NotCounted { origin, event, enabled })?;
                 }
             }
@@ -348,28 +292,4 @@ impl Runs {
         }
         feed.send(Record::RunEnd(&run))
     }
-}
-
-/// The sum of rows, unless one was multiplexed.
-#[inline]
-fn unscaled_total(entries: &[Entry]) -> Option<u64> {
-    entries.iter().try_fold(0u64, |total, entry| {
-        total
-            .checked_add(entry.amount.unwrap_or(0))
-            .filter(|_| entry.remarks.running.is_none_or(|percent| percent >= 100.0))
-    })
-}
-
-/// The least shift after which the series repeat, by Knuth, Morris and Pratt's table of borders.
-fn shortest_period(entries: &[Entry]) -> usize {
-    let mut borders = vec![0; entries.len()];
-    let mut border = 0;
-    for (at, entry) in entries.iter().enumerate().skip(1) {
-        while border > 0 && entries[border].series() != entry.series() {
-            border = borders[border - 1];
-        }
-        border += usize::from(entries[border].series() == entry.series());
-        borders[at] = border;
-    }
-    entries.len() - border
 }

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::number::{self, Decimal};
-use super::row::{Parsed, Place, Reading, Row, is_common_unit, looks_like_event, strip_word};
+use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event, strip_word};
 use crate::metrics::is_common_event;
 use crate::record::Split;
 
@@ -49,6 +49,10 @@ impl Separator<'_> {
         match row {
             Some(row) => Parsed::Row(row),
             None if self.ends_like_row(text) => Parsed::Garbled,
+            // A further metric has empty fields in place of the count, the unit and the event.
+            None if text.windows(3 * self.0.len()).any(|three| three.chunks(self.0.len()).all(|one| one == self.0)) => {
+                Parsed::Continuation(Remarks::default())
+            }
             None => Parsed::Other,
         }
     }

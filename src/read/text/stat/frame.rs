@@ -1,0 +1,50 @@
+//! The lines that stand before and after a run's rows.
+
+use super::number;
+use crate::record::{Nanos, Run};
+
+pub(super) enum Frame {
+    /// `# started on ...`, which `-o` writes before each run, in every form.
+    Started,
+    /// The first line of a report for people, with what it says about the run.
+    Heading(Run),
+    /// Its last line, with the wall time.
+    Footer(Nanos),
+    SimpleperfFooter(Nanos),
+    /// The column titles of `simpleperf stat --per-thread` or `--per-core`.
+    SimpleperfSplit,
+}
+
+impl Frame {
+    /// Reads a trimmed line.
+    pub fn parse(line: &[u8]) -> Option<Frame> {
+        let after = |words: &str| memchr::memmem::find(line, words.as_bytes()).map(|at| &line[at + words.len()..]);
+        let seconds = |text: &[u8]| number::plain(text.trim_ascii_start(), true)?.0.scaled(9);
+        // A terminal's `^C` may stand before the heading.
+        if let Some(rest) = after("Performance counter stat") {
+            return match rest.strip_prefix(b"s for ") {
+                Some(subject) => Some(Frame::Heading(run_of(&String::from_utf8_lossy(subject)))),
+                None => rest.starts_with(b"istics:").then(|| Frame::Heading(Run::default())),
+            };
+        }
+        match line {
+            [b'#', ..] if line.starts_with(b"# started on ") => Some(Frame::Started),
+            [b'#', titles @ ..] => after("count  event_name")
+                .filter(|_| !titles.trim_ascii_start().starts_with(b"count"))
+                .map(|_| Frame::SimpleperfSplit),
+            [b'0'..=b'9', ..] => after("seconds time elapsed").and_then(|_| seconds(line)).map(Frame::Footer),
+            _ => seconds(line.strip_prefix(b"Total test time:")?).map(Frame::SimpleperfFooter),
+        }
+    }
+}
+
+/// Reads `'make -j4' (3 runs):`. A command with a line break in it lacks the end.
+fn run_of(subject: &str) -> Run {
+    let (command, after) = subject.rsplit_once('\'').filter(|(front, _)| !front.is_empty()).unwrap_or((subject, ""));
+    let is_command = |name: &&str| *name != "system wide" && !name.starts_with("CPU(s) ");
+    Run {
+        command: command.strip_prefix('\'').filter(is_command).map(String::from),
+        repeats: after.trim().strip_prefix('(').and_then(|runs| runs.split(' ').next()?.parse().ok()),
+        ..Run::default()
+    }
+}

@@ -1,0 +1,95 @@
+//! Looks for a row in a line whose form is not known, and which other output may precede.
+//!
+//! A program whose last line lacks its line break runs into perf's first number:
+//! `step 3` and `42,,page-faults` read as 342. So such a row is taken only where
+//! something else shows that its number is whole.
+
+use super::row::{Parsed, Place, Reading, Row};
+use super::separated::{self, Separator};
+use super::{human, number};
+use crate::record::Nanos;
+
+/// How many numbers in a line are tried as the beginning of a row.
+const MAX_ATTEMPTS: usize = 32;
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Form {
+    Human,
+    Json,
+    Separated(Box<[u8]>),
+}
+
+pub(super) enum Found<'a> {
+    Row(Form, Row<'a>),
+    Garbled,
+    Nothing,
+}
+
+/// Looks for a row of `-x`, or an interval's row for people. `latest` is the time of the row before.
+pub(super) fn find(line: &[u8], latest: Option<Nanos>) -> Found<'_> {
+    if !line.iter().any(u8::is_ascii_digit) {
+        return Found::Nothing;
+    }
+    let row_at = |start: usize| match in_any_form(&line[start..]) {
+        Found::Row(form, row) if row.running.or(row.time).is_some() => Some((start, form, row)),
+        _ => None,
+    };
+    let found = in_any_form(line);
+    let glued = match (&found, start_of_time(line)) {
+        // Other output passes for a thread's name, but no time follows a name.
+        (Found::Row(_, Row { time: None, place: Place::Thread(..), .. }), Some(start)) => row_at(start),
+        (Found::Row(..), _) | (Found::Nothing, None) => None,
+        (_, Some(start)) => row_at(start),
+        (Found::Garbled, None) => {
+            let starts =
+                (1..line.len()).filter(|&at| may_begin_row(&line[at..]) && number::digits(&line[at - 1..]) < 2);
+            starts.take(MAX_ATTEMPTS).find_map(row_at)
+        }
+    };
+    match glued {
+        Some((start, form, row)) if is_whole(&row, line.split_at(start), latest) => Found::Row(form, row),
+        Some(_) => Found::Garbled,
+        None => found,
+    }
+}
+
+pub(super) fn may_begin_row(text: &[u8]) -> bool {
+    number::digits(text) > 0 || text.starts_with(b"<n") || Place::parse_hardware(text).is_some()
+}
+
+fn in_any_form(text: &[u8]) -> Found<'_> {
+    let separated = separated::candidates(text).map(|separator| (Some(separator), Separator(separator).parse(text)));
+    let mut found = Found::Nothing;
+    for (separator, parsed) in std::iter::once((None, human::parse(text, false))).chain(separated) {
+        match parsed {
+            Parsed::Row(row) => return Found::Row(separator.map_or(Form::Human, |s| Form::Separated(s.into())), row),
+            Parsed::Garbled => found = Found::Garbled,
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Where the last number with nine decimals begins, unless the line does there.
+fn start_of_time(line: &[u8]) -> Option<usize> {
+    let point = memchr::memrchr_iter(b'.', line).find(|point| number::digits(&line[point + 1..]) == 9)?;
+    let start = line[..point].iter().rposition(|byte| !byte.is_ascii_digit())? + 1;
+    (start < point && !line[..start].trim_ascii().is_empty()).then_some(start)
+}
+
+/// Whether the number that begins a row's text surely has no digits from the output before it.
+fn is_whole(row: &Row<'_>, (before, text): (&[u8], &[u8]), latest: Option<Nanos>) -> bool {
+    let digits = number::digits(text);
+    match (row.time, row.reading, row.running) {
+        (Some(_), ..) => {
+            let usual_digits = latest.map_or(1, |latest| (latest / 1_000_000_000).max(1).ilog10() as usize + 1);
+            digits <= usual_digits || before.ends_with(b"  ")
+        }
+        _ if digits == 0 => true,
+        (_, Reading::Count(count), Some(running)) if row.unit == b"msec" => {
+            count.scaled(6).is_some_and(|nanos| nanos.abs_diff(running) <= running / 20)
+        }
+        (_, Reading::Count(count), _) => digits == 1 && count.places == 0,
+        _ => false,
+    }
+}
