@@ -83,6 +83,19 @@ fn a_report_of_means_is_one_run_with_its_noise() {
 }
 
 #[test]
+fn a_run_that_a_signal_ended_has_that_exit_status() {
+    let (report, row) = (report("5      cs"), |nanos: u32| format!("5,,cs,{nanos},100.00,,\n"));
+    for (text, want) in [
+        (format!("demo: Segmentation fault\n{report}{report}"), &[Some(139), None][..]),
+        (format!("child: Killed\n{report}"), &[None]),
+        (format!("{}demo: Aborted\n{}{}", row(1), row(2), row(3)), &[None, Some(134), None]),
+        (format!("1.000000000,{}demo: Killed\n1.500000000,{}", row(1), row(2)), &[Some(137)]),
+    ] {
+        assert_eq!(read(&text).runs.iter().map(|run| run.exit_status).collect::<Vec<_>>(), want, "{text}");
+    }
+}
+
+#[test]
 fn rows_for_people_are_taken_apart() {
     for (row, want) in [
         ("       1249.500900      task-clock (msec)         #    0.999 CPUs utilized", "task-clock=1249.5009 msec"),
@@ -119,6 +132,9 @@ fn separated_and_json_rows_are_taken_apart() {
         ("a,b-3-77,5,,cs,1002,100.00,,", "a,b-3-77 cs=5"),
         ("summary,5,,cs,1002,100.00,,\nsummary,,,,,0.3,stalled cycles per insn", "cs=5"),
         ("\"1151,67\";\"msec\";\"task-clock\";\"1151673490\";\"100\";\"\";\"\"", "task-clock=1151.67 msec"),
+        ("262.204;;cs;929.240.123;100;;", "cs=262204"),
+        ("5.0,,cs,1002.0,100.0,,", "cs=5"),
+        ("S0-D0-C1,15,,cpu/event=0x3c,percore=1/,1002,100.00,,", "S0-D0-C1 cpu/event=0x3c,percore=1/=15"),
         ("1234,,cycles:u", "cycles:u=1234"),
         ("0.512345,task-clock", "task-clock=0.512345 msec"),
         ("1,alice,bob,30,99.50\n5,,cs,1002,100.00,,\n1234,cycles", "cs=5"),

@@ -4,7 +4,7 @@ use cpuperf_import::record::Status;
 use cpuperf_import::tally::Tally;
 use serde_json::Value;
 
-use crate::common::{cpuperf, json_of, testdata};
+use crate::common::cpuperf;
 use crate::reading::{assert_close, read, sample, sample_text, try_read};
 
 fn total(tally: &Tally, name: &str) -> Option<f64> {
@@ -75,11 +75,16 @@ fn a_failed_benchmark_and_a_nan_are_never_zero() {
 #[test]
 fn a_saved_tally_reads_back_with_its_figures() {
     for name in ["per-cpu-intervals.csv", "repeated.txt", "benchmark.json", "cachegrind.out"] {
-        let saved = json_of(["tally", testdata("text").join(name).to_str().unwrap(), "--format", "json"], 0);
-        let mut sorted = saved.clone();
+        let tally = |input: Vec<u8>| {
+            let assert = cpuperf().args(["tally", "-", "--format", "json"]).write_stdin(input).assert().success();
+            String::from_utf8(assert.get_output().stdout.clone()).unwrap()
+        };
+        let saved = tally(sample(name));
+        assert_eq!(tally(saved.clone().into()), saved, "{name}");
+        assert_eq!(tally(format!("{{\"ok\": 1}}\nwarning: odd\n{saved}done\n").into()), saved, "{name}");
+        assert!(try_read(saved.repeat(2)).is_err(), "{name}");
+        let mut sorted: Value = serde_json::from_str(&saved).unwrap();
         sorted.sort_all_objects();
-        let again =
-            cpuperf().args(["tally", "-", "--format", "json"]).write_stdin(sorted.to_string()).assert().success();
-        assert_eq!(serde_json::from_slice::<Value>(&again.get_output().stdout).unwrap(), saved, "{name}");
+        assert!(read(sorted.to_string()).tally.is_some(), "{name}");
     }
 }

@@ -124,7 +124,10 @@ impl Suite {
         let is_set = |key: &str| row.get(key).and_then(Value::as_bool) == Some(true);
         let name = text("name").ok_or("the row that begins here has no name")?;
         let (name, aggregate) = match text("run_name") {
-            Some(run_name) => (run_name, text("aggregate_name")),
+            Some(run_name) if text("run_type") == Some("aggregate") => {
+                (run_name, Some(text("aggregate_name").ok_or("the aggregate that begins here has no aggregate_name")?))
+            }
+            Some(run_name) => (run_name, None),
             // Before version 1.5, only the name shows an aggregate.
             None => match name.rsplit_once('_').filter(|(_, suffix)| AGGREGATES.contains(suffix)) {
                 Some((stem, suffix)) => (stem, Some(suffix)),

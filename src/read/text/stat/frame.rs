@@ -3,7 +3,21 @@
 use super::number;
 use crate::record::{Nanos, Run};
 
+/// What `strsignal` calls the signals that end programs, with their numbers on Linux.
+const SIGNALS: [(&str, i32); 8] = [
+    ("Illegal instruction", 4),
+    ("Trace/breakpoint trap", 5),
+    ("Aborted", 6),
+    ("Bus error", 7),
+    ("Floating point exception", 8),
+    ("Killed", 9),
+    ("Segmentation fault", 11),
+    ("Terminated", 15),
+];
+
 pub(super) enum Frame {
+    /// `./demo: Segmentation fault`, with the program and the signal.
+    Killed(String, i32),
     /// `# started on ...`, which `-o` writes before each run, in every form.
     Started,
     /// The first line of a report for people, with what it says about the run.
@@ -33,9 +47,20 @@ impl Frame {
                 .filter(|_| !titles.trim_ascii_start().starts_with(b"count"))
                 .map(|_| Frame::SimpleperfSplit),
             [b'0'..=b'9', ..] => after("seconds time elapsed").and_then(|_| seconds(line)).map(Frame::Footer),
-            _ => seconds(line.strip_prefix(b"Total test time:")?).map(Frame::SimpleperfFooter),
+            _ => match line.strip_prefix(b"Total test time:") {
+                Some(time) => seconds(time).map(Frame::SimpleperfFooter),
+                None => killed(line),
+            },
         }
     }
+}
+
+fn killed(line: &[u8]) -> Option<Frame> {
+    let (program, signal) = SIGNALS
+        .iter()
+        .find_map(|(name, signal)| Some((line.strip_suffix(name.as_bytes())?.strip_suffix(b": ")?, *signal)))?;
+    // A shell that reports on its children says more: `sh: line 1: Killed`.
+    (!program.contains(&b' ')).then(|| Frame::Killed(String::from_utf8_lossy(program).into(), signal))
 }
 
 /// Reads `'make -j4' (3 runs):`. A command with a line break in it lacks the end.

@@ -5,7 +5,6 @@ use memchr::memmem;
 
 use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event};
-use crate::record::Split;
 
 /// Counts are right-aligned in this many columns.
 const COUNT_WIDTH: usize = 18;
@@ -23,12 +22,13 @@ pub(super) fn parse(line: &[u8], in_report: bool) -> Parsed<'_> {
     let words = skip_blanks(text);
     let row = |place, text| counter(Row { time, place, ..Row::default() }, text);
     let parsed = match Place::parse_hardware(words) {
-        Some((place @ Place::Group(split, _), rest)) => {
+        Some((place @ Place::Group(..), rest)) => {
             let after_cpus = number::integer(skip_blanks(rest)).map_or(rest, |(_, rest)| rest);
-            // An event with the `percore` term is labelled like `--per-core`, without the number of CPUs.
-            let lacks_cpus = split == Split::Core && memmem::find(rest, b"percore").is_some();
             match row(place, after_cpus) {
-                Parsed::Other if lacks_cpus => row(place, rest),
+                Parsed::Other => match row(place, rest) {
+                    Parsed::Row(row) if row.is_per_core() => Parsed::Row(row),
+                    _ => Parsed::Other,
+                },
                 parsed => parsed,
             }
         }

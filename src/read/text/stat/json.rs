@@ -112,7 +112,7 @@ impl<'a> Object<'a> {
                 };
             }
             b"interval" | b"timestamp" => row.time = Some(number()?.scaled(9)?),
-            b"unit" => row.unit = value,
+            b"unit" => row.unit = value.trim_ascii(),
             b"event" => row.event = value,
             b"cgroup" => row.cgroup = value,
             b"event-runtime" => row.running = Some(number()?.whole),

@@ -186,6 +186,7 @@ impl Reader {
 
     fn frame(&mut self, frame: Frame, line: u64, feed: &mut Feed<'_>) -> Result<()> {
         match frame {
+            Frame::Killed(program, signal) => self.runs.kill(program, signal, feed),
             Frame::Started => {
                 self.abandon_report(feed)?;
                 self.runs.start(feed)

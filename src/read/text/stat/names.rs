@@ -67,7 +67,7 @@ impl Names {
     pub fn find(&self, row: &Row<'_>) -> Option<NameId> {
         let is_same = |id: &NameId| {
             let [event, unit, cgroup] = &self.names[id.0 as usize].words;
-            **event == *row.event && **unit == *row.unit && **cgroup == *row.cgroup
+            **event == *row.event && unit.eq_ignore_ascii_case(row.unit) && **cgroup == *row.cgroup
         };
         self.by_words.find(FxBuildHasher.hash_one((row.event, row.cgroup)), is_same).copied()
     }

@@ -118,6 +118,11 @@ impl<'a> Place<'a> {
 }
 
 impl Row<'_> {
+    /// Whether its event has the `percore` term, and so is labelled like `--per-core` without the number of CPUs.
+    pub fn is_per_core(&self) -> bool {
+        memchr::memmem::find(self.event, b"percore").is_some()
+    }
+
     /// Whether its unit or event is one that a program's own output is unlikely to hold.
     pub fn has_perf_words(&self) -> bool {
         is_common_unit(self.unit) || looks_like_event(self.event)

@@ -38,8 +38,10 @@ pub(super) struct Runs {
     names: Names,
     has_rows: bool,
     waiting: Vec<Entry>,
-    /// What the waiting rows have in common: their time, and whether they are labelled as a summary.
-    kind: (Option<Nanos>, bool),
+    /// The time that the waiting rows have in common.
+    waiting_time: Option<Nanos>,
+    /// Whether any of them is labelled as a summary.
+    has_summary: bool,
     last_line: u64,
     intervals: Option<Intervals>,
     /// Where the open run begins on the timeline, on which appended runs follow each other.
@@ -47,6 +49,8 @@ pub(super) struct Runs {
     /// Whether a heading or `# started on` opened the run, and so the next one will have one too.
     is_framed: bool,
     run: Run,
+    /// The program that perf said a signal killed, and the signal.
+    killed: Option<(String, i32)>,
     /// The series of the rows that were sent last, with their events. Intervals repeat them.
     layout: Vec<((NameId, PlaceId), EventId)>,
 }
@@ -62,7 +66,7 @@ impl Runs {
 
     /// The time of the latest row of the open run.
     pub fn time(&self) -> Option<Nanos> {
-        self.kind.0.or(self.intervals.as_ref().map(|intervals| intervals.end))
+        self.waiting_time.or(self.intervals.as_ref().map(|intervals| intervals.end))
     }
 
     #[inline]
@@ -71,12 +75,12 @@ impl Runs {
             self.has_rows = true;
             feed.send(Record::About(&About { format: Format::PerfStat, ..About::default() }))?;
         }
-        if self.kind != (row.time, row.is_summary) {
+        if self.waiting_time != row.time {
             self.flush(feed)?;
             if row.time.is_some() && row.time < self.time() {
                 self.end_run(feed)?;
             }
-            self.kind = (row.time, row.is_summary);
+            self.waiting_time = row.time;
         } else if self.waiting.len() == MAX_ROWS {
             self.make_room(feed)?;
         }
@@ -100,6 +104,7 @@ impl Runs {
         };
         let place = self.names.place(row.place, feed)?;
         self.waiting.push(Entry { name, place, amount, running: row.running, remarks: row.remarks });
+        self.has_summary |= row.is_summary;
         self.last_line = line;
         Ok(())
     }
@@ -123,6 +128,15 @@ impl Runs {
         if self.waiting.is_empty() && self.intervals.is_none() { Ok(()) } else { self.finish(None, feed) }
     }
 
+    /// Takes the message that a signal killed `program`. perf prints it before the run's report or last interval.
+    pub fn kill(&mut self, program: String, signal: i32, feed: &mut Feed<'_>) -> Result<()> {
+        if self.waiting_time.is_none() {
+            self.flush(feed)?;
+        }
+        self.killed = Some((program, signal));
+        Ok(())
+    }
+
     /// Takes a report's heading. Intervals stay open, because the report may be their summary.
     pub fn open_report(&mut self, run: Run, feed: &mut Feed<'_>) -> Result<()> {
         self.flush(feed)?;
@@ -133,7 +147,7 @@ impl Runs {
 
     /// Ends whatever is open, with the wall time from a footer.
     pub fn finish(&mut self, elapsed: Option<Nanos>, feed: &mut Feed<'_>) -> Result<()> {
-        if self.kind.0.is_some() {
+        if self.waiting_time.is_some() {
             self.flush(feed)?;
         }
         self.run.elapsed = elapsed;
@@ -147,10 +161,11 @@ impl Runs {
 
     fn flush(&mut self, feed: &mut Feed<'_>) -> Result<()> {
         let mut entries = std::mem::take(&mut self.waiting);
-        match std::mem::take(&mut self.kind) {
+        let is_summary = std::mem::take(&mut self.has_summary);
+        match self.waiting_time.take() {
             _ if entries.is_empty() => {}
-            (Some(end), _) => self.send_interval(&entries, end, feed)?,
-            (None, is_summary) => self.send_reports(&entries, is_summary, feed)?,
+            Some(end) => self.send_interval(&entries, end, feed)?,
+            None => self.send_reports(&entries, is_summary, feed)?,
         }
         entries.clear();
         self.waiting = entries;
@@ -160,12 +175,12 @@ impl Runs {
     /// Sends the whole runs among the waiting rows.
     fn make_room(&mut self, feed: &mut Feed<'_>) -> Result<()> {
         let length = self.rows_per_run(&self.waiting);
-        if self.kind.0.is_some() || length == self.waiting.len() {
+        if self.waiting_time.is_some() || length == self.waiting.len() {
             return Err(Error::Unusable(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
         }
-        let (kind, unfinished) = (self.kind, self.waiting.split_off(MAX_ROWS - MAX_ROWS % length));
+        let unfinished = self.waiting.split_off(MAX_ROWS - MAX_ROWS % length);
         self.flush(feed)?;
-        self.kind = kind;
+
         self.waiting.extend(unfinished);
         Ok(())
     }
@@ -233,18 +248,18 @@ impl Runs {
 
     /// Whether a report without times is the `--summary` of the open intervals.
     fn repeats_intervals(&self, report: &[Entry]) -> bool {
+        let Some(Intervals { totals, rows, .. }) = &self.intervals else { return false };
+        let is_partial = Some(report.len()) < *rows;
         let mut by_name = report.to_vec();
         by_name.sort_by_key(|entry| entry.name.0);
         by_name.chunk_by(|one, next| one.name == next.name).all(|same_name| {
-            let name = same_name[0].name;
-            let may_be_left_out =
-                matches!(same_name[0].place, PlaceId::Thread(_)) || self.names.event(name).unit.is_some();
-            match (self.intervals.as_ref().and_then(|intervals| intervals.totals.get(&name)), unscaled_total(same_name))
-            {
-                // Figures with a unit are rounded in every row.
-                _ if may_be_left_out => true,
-                (Some(Some(summed)), Some(total)) => summed.abs_diff(total) <= total / 100,
-                (summed, _) => summed.is_some(),
+            let Entry { name, place, .. } = same_name[0];
+            // Figures with a unit are rounded in every row, and threads come and go.
+            let is_inexact = matches!(place, PlaceId::Thread(_)) || self.names.event(name).unit.is_some();
+            match (totals.get(&name), unscaled_total(same_name)) {
+                _ if is_inexact => true,
+                (Some(Some(sum)), Some(total)) => sum.abs_diff(total) <= total / 100 || (is_partial && total < *sum),
+                (sum, _) => sum.is_some(),
             }
         })
     }
@@ -290,6 +305,9 @@ impl Runs {
             run.elapsed.get_or_insert(intervals.end);
             self.start = self.start.saturating_add(intervals.end);
         }
+        let is_its_program =
+            |(program, _): &(String, i32)| run.command.as_ref().is_none_or(|command| command.starts_with(program));
+        run.exit_status = self.killed.take().filter(is_its_program).map(|(_, signal)| 128 + signal);
         feed.send(Record::RunEnd(&run))
     }
 }

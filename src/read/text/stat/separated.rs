@@ -11,7 +11,6 @@ use regex::bytes::Regex;
 use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event, strip_word};
 use crate::metrics::is_common_event;
-use crate::record::Split;
 
 /// Separators that are tried on any line. A spreadsheet saves with one of them, and reformats numbers.
 const USUAL: [&[u8]; 3] = [b",", b";", b"\t"];
@@ -61,9 +60,9 @@ impl Separator<'_> {
     fn placed<'a>(self, row: Row<'a>, text: &'a [u8]) -> Option<Row<'a>> {
         let at = |place, rest| self.counter(Row { place, ..row }, self.skip(rest)?);
         let placed = match Place::parse_hardware(text) {
-            Some((place @ Place::Group(split, _), rest)) => {
-                let with_cpus = self.skip(rest).and_then(number::integer).and_then(|(_, rest)| at(place, rest));
-                with_cpus.or_else(|| at(place, rest).filter(|_| split == Split::Core))
+            Some((place @ Place::Group(..), rest)) => {
+                let after_cpus = self.skip(rest).and_then(|cpus| number::plain(cpus, false));
+                after_cpus.and_then(|(_, rest)| at(place, rest)).or_else(|| at(place, rest).filter(Row::is_per_core))
             }
             Some((place, rest)) => at(place, rest),
             None => self.counter(row, text),
@@ -74,9 +73,7 @@ impl Separator<'_> {
     /// Reads from the count on.
     #[inline]
     fn counter<'a>(self, mut row: Row<'a>, text: &'a [u8]) -> Option<Row<'a>> {
-        let may_be_grouped = matches!(self.0, b";" | b"\t");
-        let (reading, rest) =
-            Reading::parse(text, |text| if may_be_grouped { number::grouped(text) } else { self.decimal(text) })?;
+        let (reading, rest) = Reading::parse(text, |text| self.count(text))?;
         row.reading = reading;
         let (unit, rest) = self.field(self.skip(rest)?);
         let Some(names) = self.skip(rest) else { return old_row(row, b"", unit) };
@@ -100,7 +97,7 @@ impl Separator<'_> {
         (row.unit, row.event) = (unit.trim_ascii(), names[..event_length].trim_ascii());
         let is_distinct = (row.unit.is_empty() && self.0 != b" ") || row.has_perf_words();
         let has_words = row.event.first()?.is_ascii_alphanumeric() && !row.unit.first().is_some_and(u8::is_ascii_digit);
-        (is_distinct && has_words).then_some(row)
+        (is_distinct && has_words && !is_common_unit(row.event)).then_some(row)
     }
 
     /// Reads the noise, the run time and the running percentage, if `text` begins with them.
@@ -111,7 +108,8 @@ impl Separator<'_> {
         if let Some((percent, [b'%', rest @ ..])) = number::plain(text, true) {
             (noise, text) = (Some(percent.to_f64() as f32), self.skip(rest)?);
         }
-        let (running, rest) = number::integer(text)?;
+        let running = if self.0 == b"," { number::plain(text, false) } else { self.count(text) };
+        let (Decimal { whole: running, billionths: 0, .. }, rest) = running? else { return None };
         let (percent, rest) = self.decimal(self.skip(rest)?)?;
         let is_whole = self.skip(rest).is_some() || (percent.places == 2 && rest.trim_ascii().is_empty());
         (percent.whole < 1000 && is_whole).then(|| {
@@ -122,21 +120,29 @@ impl Separator<'_> {
         })
     }
 
-    /// Whether an event's name and times follow something that is no count.
+    /// Whether a unit or none, an event's name and its times stand side by side, as in a row.
     fn ends_like_row(self, line: &[u8]) -> bool {
-        let (mut before, mut rest) = self.field(line);
-        while let Some(next) = self.skip(rest) {
-            let name;
-            (name, rest) = self.field(next);
-            if (before.is_empty() || is_common_unit(before))
-                && self.times(&mut Row::default(), rest).is_some()
-                && looks_like_event(name)
-            {
-                return true;
-            }
-            before = name;
-        }
-        false
+        let mut rest = Some(line);
+        let mut fields = std::iter::from_fn(|| {
+            let (field, after) = self.field(rest?);
+            rest = self.skip(after);
+            Some(field.trim_ascii())
+        });
+
+        let mut latest: [&[u8]; 4] = [b"-"; 4];
+        fields.any(|field| {
+            latest = [latest[1], latest[2], latest[3], field];
+            let [unit, event, running, percent] = latest;
+            (unit.is_empty() || is_common_unit(unit))
+                && number::digits(running) + number::digits(percent) > 0
+                && looks_like_event(event)
+        })
+    }
+
+    /// A number that a spreadsheet may have grouped.
+    #[inline]
+    fn count(self, text: &[u8]) -> Option<(Decimal, &[u8])> {
+        if matches!(self.0, b";" | b"\t") { number::grouped(text) } else { self.decimal(text) }
     }
 
     /// Where the separator is a comma, a field of 2 or 6 digits after a whole number is its fraction.
