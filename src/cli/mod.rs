@@ -8,6 +8,7 @@ mod dump;
 mod events;
 mod flags;
 mod manual;
+mod measure;
 mod messages;
 mod progress;
 mod record;

@@ -43,6 +43,11 @@ impl AttrCode {
         AttrCode { kind, config, ..AttrCode::default() }
     }
 
+    /// Whether it is `cpu-clock` or `task-clock`, which count nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.kind == kind::SOFTWARE && self.config <= 1
+    }
+
     /// The letters that perf puts after the name for the privilege levels and the precision: `upp`.
     pub fn modifiers(&self) -> String {
         let mut letters = String::new();

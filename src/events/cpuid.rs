@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -11,7 +12,7 @@ use regex::Regex;
 const MIDR_STEPPING: u64 = 0xf0_000f;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum CpuId {
+pub(crate) enum CpuId {
     X86 { vendor: String, family: u32, model: u32, stepping: Option<u32> },
     Arm { midr: u64 },
 }
@@ -43,6 +44,17 @@ impl CpuId {
         let info = cpuinfo();
         let fields = ["vendor_id", "cpu family", "model", "stepping"].map(|key| info.get(key).map(String::as_str));
         Self::parse(&fields.into_iter().collect::<Option<Vec<_>>>()?.join(","))
+    }
+
+    /// The id as perf.data stores it.
+    #[cfg(target_os = "linux")]
+    pub fn recorded(&self) -> String {
+        match self {
+            CpuId::X86 { vendor, family, model, stepping } => {
+                format!("{vendor},{family},{model},{}", stepping.unwrap_or(0))
+            }
+            CpuId::Arm { .. } => self.to_string(),
+        }
     }
 
     /// Whether the first column of a map file stands for this processor.
@@ -77,8 +89,14 @@ impl fmt::Display for CpuId {
 }
 
 /// What `/proc/cpuinfo` says of the first CPU. Reading on would cost time for every further CPU.
-pub(crate) fn cpuinfo() -> HashMap<String, String> {
-    let Ok(file) = File::open("/proc/cpuinfo") else { return HashMap::new() };
-    let first = BufReader::with_capacity(512, file).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    first.filter_map(|line| line.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into()))).collect()
+pub(crate) fn cpuinfo() -> &'static HashMap<String, String> {
+    static FIELDS: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
+        let lines =
+            File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::with_capacity(512, file).lines());
+        let first = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
+        first
+            .filter_map(|line| line.split_once(':').map(|(key, value)| (key.trim().into(), value.trim().into())))
+            .collect()
+    });
+    &FIELDS
 }

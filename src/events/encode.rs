@@ -49,7 +49,7 @@ pub enum Scope {
 }
 
 impl Encoding {
-    fn new(name: &str, code: AttrCode) -> Self {
+    pub(crate) fn new(name: &str, code: AttrCode) -> Self {
         let (pmu, scale, unit, period) = Default::default();
         Encoding { name: name.into(), pmu, code, scope: Scope::Anywhere, scale, unit, period, most_precise: false }
     }

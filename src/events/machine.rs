@@ -163,6 +163,12 @@ impl Machine {
         Ok(self.cores.get_or_init(|| cores))
     }
 
+    /// The name and number of each PMU.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn pmu_numbers(&self) -> Vec<(&str, u32)> {
+        self.pmus().iter().filter_map(|pmu| Some((pmu.name.as_str(), pmu.kind().ok()?))).collect()
+    }
+
     /// The `events` folder of tracefs.
     pub(crate) fn tracepoints(&self) -> Result<PathBuf> {
         let folders = ["kernel/tracing/events", "kernel/debug/tracing/events"].map(|inner| self.root.join(inner));

@@ -35,4 +35,4 @@ pub use syntax::{parse_groups, parse_number};
 pub use table::{PackedTables, pack_tables};
 
 #[cfg(target_os = "linux")]
-pub(crate) use {code::with_modifiers, cpuid::cpuinfo, pmu::parse_cpu_list};
+pub(crate) use {code::with_modifiers, cpuid::CpuId, cpuid::cpuinfo, pmu::parse_cpu_list};

@@ -1,0 +1,234 @@
+//! Writes the perf.data container around the kernel's records, in this machine's byte order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use indexmap::IndexMap;
+use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, perf_event_attr};
+
+use super::host::{self, now, value_in};
+use crate::events::{CpuId, Machine, kind, parse_cpu_list};
+
+const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
+const HEADER_BYTES: u64 = 104;
+const ATTR_BYTES: usize = PERF_ATTR_SIZE_VER5 as usize;
+/// A section is an offset and a size.
+const SECTION_BYTES: u64 = 16;
+const FINISHED_ROUND: u32 = 68;
+
+/// The sections that follow the data, by their bit in the header.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Feature {
+    TracingData = 1,
+    Hostname = 3,
+    OsRelease = 4,
+    Arch = 6,
+    CpuCounts = 7,
+    CpuModel = 8,
+    CpuId = 9,
+    CommandLine = 11,
+    EventNames = 12,
+    Topology = 13,
+    BranchStack = 15,
+    PmuNames = 16,
+    ClockResolution = 23,
+    ClockData = 29,
+}
+
+/// A sampled event, and the ids of its counters.
+pub(super) struct Described {
+    pub name: String,
+    pub attr: perf_event_attr,
+    pub ids: Vec<u64>,
+}
+
+/// Bytes under construction.
+#[derive(Debug, Default)]
+pub(super) struct Bytes(pub Vec<u8>);
+
+impl Bytes {
+    pub fn raw(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub fn u32(self, number: u32) -> Self {
+        self.raw(&number.to_ne_bytes())
+    }
+
+    pub fn u64s(self, numbers: &[u64]) -> Self {
+        numbers.iter().fold(self, |bytes, number| bytes.raw(&number.to_ne_bytes()))
+    }
+
+    /// Text that ends in at least one zero, and fills whole words.
+    pub fn padded(self, text: &[u8]) -> Self {
+        self.raw(text).raw(&[0; 8][text.len() % 8..])
+    }
+
+    fn string(self, text: &str) -> Self {
+        self.u32((text.len() / 8 * 8 + 8) as u32).padded(text.as_bytes())
+    }
+
+    fn strings(self, texts: impl ExactSizeIterator<Item = impl AsRef<str>>) -> Self {
+        let counted = self.u32(texts.len() as u32);
+        texts.fold(counted, |bytes, text| bytes.string(text.as_ref()))
+    }
+
+    fn attr(self, attr: &perf_event_attr) -> Self {
+        // SAFETY: the structure is plain numbers without padding, and is longer than this.
+        self.raw(unsafe { std::slice::from_raw_parts(std::ptr::from_ref(attr).cast(), ATTR_BYTES) })
+    }
+
+    /// A file's size and its content.
+    fn file(self, path: &Path) -> io::Result<Self> {
+        let content = fs::read(path).map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
+        Ok(self.u64s(&[content.len() as u64]).raw(&content))
+    }
+}
+
+pub(super) fn record_header(kind: u32, misc: u32, size: usize) -> Bytes {
+    Bytes::default().u32(kind).raw(&(misc as u16).to_ne_bytes()).raw(&(size as u16).to_ne_bytes())
+}
+
+/// A record like the kernel's, ending in the fields that all our events share: task, time, CPU and id.
+/// The time is 0, which marks it as made up by the recorder.
+pub(super) fn kernel_record(kind: u32, misc: u32, body: &[u8], (pid, tid): (i32, i32), id: u64) -> Vec<u8> {
+    let trailer = Bytes::default().u32(pid as u32).u32(tid as u32).u64s(&[0, 0, id]).0;
+    record_header(kind, misc, 8 + body.len() + trailer.len()).raw(body).raw(&trailer).0
+}
+
+/// A perf.data file that is being written. Records are written to it as bytes.
+pub(super) struct PerfFile<'a, W> {
+    out: W,
+    events: &'a [Described],
+    attrs_start: u64,
+    data_start: u64,
+}
+
+impl<'a, W: Write + Seek> PerfFile<'a, W> {
+    /// Writes all that precedes the records. A file that gets no further is read like that of a killed perf.
+    pub fn begin(mut out: W, events: &'a [Described]) -> io::Result<Self> {
+        let (mut ids, mut attrs) = (Bytes::default(), Bytes::default());
+        for event in events {
+            attrs = attrs.attr(&event.attr).u64s(&[HEADER_BYTES + ids.0.len() as u64, event.ids.len() as u64 * 8]);
+            ids = ids.u64s(&event.ids);
+        }
+        let attrs_start = HEADER_BYTES + ids.0.len() as u64;
+        let data_start = attrs_start + attrs.0.len() as u64;
+        out.write_all(&header(attrs_start, data_start, 0, 0).raw(&ids.0).raw(&attrs.0).0)?;
+        Ok(PerfFile { out, events, attrs_start, data_start })
+    }
+
+    pub fn records(&mut self) -> &mut W {
+        &mut self.out
+    }
+
+    /// Marks the end of a pass over all ring buffers, which lets readers sort with little memory.
+    pub fn end_round(&mut self) -> io::Result<()> {
+        self.out.write_all(&record_header(FINISHED_ROUND, 0, 8).0)
+    }
+
+    /// Describes the events and the machine, and completes the header.
+    pub fn finish(mut self, machine: &Machine) -> io::Result<()> {
+        let data_end = self.out.stream_position()?;
+        let features = features(self.events, machine)?;
+        let mut offset = data_end + features.len() as u64 * SECTION_BYTES;
+        let (mut table, mut sections) = (Bytes::default(), Bytes::default());
+        for Bytes(section) in features.values() {
+            (table, sections) = (table.u64s(&[offset, section.len() as u64]), sections.raw(section));
+            offset += section.len() as u64;
+        }
+        self.out.write_all(&table.raw(&sections.0).0)?;
+        let bits = features.keys().fold(0, |bits, &feature| bits | 1 << feature as u32);
+        self.out.seek(SeekFrom::Start(0))?;
+        self.out.write_all(&header(self.attrs_start, self.data_start, data_end - self.data_start, bits).0)?;
+        self.out.flush()
+    }
+}
+
+fn header(attrs_start: u64, data_start: u64, data_size: u64, features: u64) -> Bytes {
+    let start = [MAGIC, HEADER_BYTES, ATTR_BYTES as u64 + SECTION_BYTES];
+    let sections = [attrs_start, data_start - attrs_start, data_start, data_size, 0, 0];
+    Bytes::default().u64s(&start).u64s(&sections).u64s(&[features, 0, 0, 0])
+}
+
+fn features(events: &[Described], machine: &Machine) -> io::Result<BTreeMap<Feature, Bytes>> {
+    let (about, new) = (host::about(machine), Bytes::default);
+    let texts = [
+        (Feature::Hostname, about.hostname),
+        (Feature::OsRelease, about.kernel_release),
+        (Feature::Arch, about.arch),
+        (Feature::CpuModel, about.cpu_model),
+        (Feature::CpuId, about.cpuid.and_then(|text| Some(CpuId::parse(&text)?.recorded()))),
+    ];
+    let mut features: BTreeMap<_, _> =
+        texts.into_iter().filter_map(|(bit, text)| Some((bit, new().string(&text?)))).collect();
+
+    let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    features.insert(Feature::CommandLine, new().strings(arguments.iter()));
+    let name = |bytes: Bytes, event: &Described| {
+        bytes.attr(&event.attr).u32(event.ids.len() as u32).string(&event.name).u64s(&event.ids)
+    };
+    features
+        .insert(Feature::EventNames, events.iter().fold(new().u32(events.len() as u32).u32(ATTR_BYTES as u32), name));
+    let pmus = machine.pmu_numbers();
+    let pmu = |bytes: Bytes, &(name, number): &(&str, u32)| bytes.u32(number).string(name);
+    features.insert(Feature::PmuNames, pmus.iter().fold(new().u32(pmus.len() as u32), pmu));
+
+    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    features.insert(Feature::ClockResolution, new().u64s(&[1]));
+    features.insert(Feature::ClockData, new().u32(1).u32(libc::CLOCK_BOOTTIME as u32).u64s(&[wall, now()]));
+
+    let cpus = |file: &str| parse_cpu_list(&value_in::<String>(&format!("/sys/devices/system/cpu/{file}"))?);
+    if let Some((highest, online)) = cpus("present").and_then(|all| all.last().copied()).zip(cpus("online")) {
+        features.insert(Feature::CpuCounts, new().u32(highest + 1).u32(online.len() as u32));
+        features.insert(Feature::Topology, topology(highest));
+    }
+    if events.iter().any(|event| event.attr.branch_sample_type != 0) {
+        features.insert(Feature::BranchStack, new());
+    }
+    if events.iter().any(|event| event.attr.type_ == kind::TRACEPOINT) {
+        features.insert(Feature::TracingData, tracing_data(events, &machine.tracepoints().map_err(io::Error::other)?)?);
+    }
+    Ok(features)
+}
+
+/// The CPUs of each socket and of each core, and then each CPU's core and socket.
+fn topology(highest_cpu: u32) -> Bytes {
+    let path = |cpu: u32, file: &str| format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}");
+    let lists = |file| (0..=highest_cpu).filter_map(|cpu| value_in(&path(cpu, file))).collect::<BTreeSet<String>>();
+    let siblings =
+        Bytes::default().strings(lists("core_siblings_list").iter()).strings(lists("thread_siblings_list").iter());
+    let places = (0..=highest_cpu).flat_map(|cpu| ["core_id", "physical_package_id"].map(|file| path(cpu, file)));
+    places.fold(siblings, |bytes, path| bytes.u32(value_in(&path).unwrap_or(-1i32) as u32))
+}
+
+/// The tracepoints' formats, without which perf refuses the file.
+fn tracing_data(events: &[Described], folder: &Path) -> io::Result<Bytes> {
+    let mut systems: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for event in events.iter().filter(|event| event.attr.type_ == kind::TRACEPOINT) {
+        let mut words = event.name.split(':');
+        if let Some((system, tracepoint)) = words.next().zip(words.next()) {
+            systems.entry(system).or_default().push(tracepoint);
+        }
+    }
+    let word_order_and_size = [cfg!(target_endian = "big").into(), size_of::<libc::c_long>() as u8];
+    let mut bytes = Bytes::default().raw(b"\x17\x08Dtracing0.6\0").raw(&word_order_and_size);
+    bytes = bytes.u32(rustix::param::page_size() as u32);
+    for name in ["header_page", "header_event"] {
+        bytes = bytes.raw(name.as_bytes()).raw(&[0]).file(&folder.join(name))?;
+    }
+    // None of ftrace's own events go first.
+    bytes = bytes.u32(0).u32(systems.len() as u32);
+    for (system, tracepoints) in systems {
+        bytes = bytes.raw(system.as_bytes()).raw(&[0]).u32(tracepoints.len() as u32);
+        for tracepoint in tracepoints {
+            bytes = bytes.file(&folder.join(system).join(tracepoint).join("format"))?;
+        }
+    }
+    // No kernel symbols, printk formats or saved command lines follow.
+    Ok(bytes.u32(0).u32(0).u64s(&[0]))
+}

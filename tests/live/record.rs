@@ -1,0 +1,128 @@
+//! The `record` command.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cpuperf_import::read::{Input, ReadOptions};
+use cpuperf_import::record::Record;
+use rustix::process::Signal;
+use rustix::time::{ClockId, clock_gettime};
+use tempfile::TempDir;
+
+use super::{assert_faults, event, measuring, run, signal, start, tally_of, touch};
+
+/// The recording, and what we said while making it.
+fn record(flags: &str, command: &[&str], status: i32) -> (TempDir, PathBuf, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let (_, notes) = run(measuring(&format!("record {flags}"), command).current_dir(&folder), status);
+    let path = folder.path().join("perf.data");
+    (folder, path, notes)
+}
+
+fn perf(arguments: &str, path: &Path) -> String {
+    run(Command::new("perf").args(arguments.split(' ')).arg("-i").arg(path), 0).0
+}
+
+#[test]
+#[ignore = "needs perf_event_open and perf"]
+fn perf_report_gives_our_totals_for_each_function() {
+    let (_folder, path, _) = record("-g -e cpu-clock,page-faults", &[touch(), "3000", "100"], 0);
+    let (ours, report) =
+        (tally_of(&path, &["--by", "function"]), perf("report --stdio -g none --no-children -F period,sym", &path));
+    let sections: Vec<_> = report.split("# Event count (approx.): ").skip(1).collect();
+    assert_eq!(sections.len(), 2, "{report}");
+    for (section, (name, function)) in sections.into_iter().zip([("cpu-clock", "spin"), ("page-faults", "touch_pages")])
+    {
+        let first_number = |text: &str| text.split_whitespace().next().unwrap().parse::<u64>().unwrap();
+        let row = section.lines().find(|line| line.trim_end().ends_with(&format!("] {function}"))).expect(section);
+        assert_eq!(event(&ours, name)["total"], first_number(section));
+        assert_eq!(event(&ours, name)["per_function"][function], first_number(row));
+    }
+    assert!(perf("script -F ip,sym", &path).contains(" main"), "stacks reach the caller");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_fixed_period_is_kept() {
+    let (_folder, path, _) = record("-e page-faults -c 10", &[touch(), "2000", "0"], 0);
+    let tally = tally_of(&path, &[]);
+    let samples = event(&tally, "page-faults")["samples"].as_u64().unwrap();
+    assert!((570..630).contains(&samples), "{samples}");
+    assert_eq!(event(&tally, "page-faults")["total"], samples * 10);
+}
+
+#[test]
+#[ignore = "needs perf_event_open on Linux 6.0"]
+fn samples_and_losses_add_up_when_the_buffer_overflows() {
+    // The recorder is stopped while the command fills one page many times over, and nothing follows on that CPU.
+    let script = format!("kill -STOP $PPID; {} 5000 0; kill -CONT $PPID", touch());
+    let (_folder, path, notes) = record("-e page-faults -c 1 --buffer 4K", &["sh", "-c", &script], 0);
+    let tally = tally_of(&path, &[]);
+    let lost = tally["diagnostics"]["lost_records"].as_u64().unwrap();
+    assert!(
+        lost > 14_000 && notes.contains(&format!("lost {},{:03} records", lost / 1000, lost % 1000)),
+        "{lost}: {notes}"
+    );
+    assert_faults(&(event(&tally, "page-faults")["total"].as_u64().unwrap() + lost).into(), 15_000);
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root, and time namespaces"]
+fn times_are_on_the_boot_clock_and_carry_a_cpu() {
+    let folder = tempfile::tempdir().unwrap();
+    // As if the machine had been suspended for a day.
+    let seconds = || clock_gettime(ClockId::Boottime).tv_sec as u64 + 86_400;
+    let before = seconds();
+    let ours = [env!("CARGO_BIN_EXE_cpuperf-import"), "record", "-e", "faults", "-c", "1", "true"];
+    run(Command::new("unshare").args(["--time", "--boottime", "86400", "--fork"]).args(ours).current_dir(&folder), 0);
+    let mut origins = Vec::new();
+    let mut sink = |record: Record<'_>| {
+        origins.extend(if let Record::Counts(origin, ..) = record { Some(*origin) } else { None });
+        Ok(())
+    };
+    Input::open(folder.path().join("perf.data")).read(&ReadOptions::default(), &mut sink).unwrap();
+    let span = before..=seconds();
+    assert!(origins.len() > 20);
+    assert!(
+        origins.iter().all(|origin| origin.cpu.is_some() && span.contains(&(origin.time.unwrap() / 1_000_000_000)))
+    );
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_running_process_gets_its_function_names() {
+    let mut subject = start(Command::new(touch()).args(["1000", "0", "wait"]));
+    let pid = subject.id();
+    let (_folder, path, _) = record(&format!("-e faults -c 1 -p {pid}"), &["sh", "-c", &super::release(pid)], 0);
+    assert_faults(&event(&tally_of(&path, &["--by", "function"]), "faults")["per_function"]["touch_pages"], 3000);
+    subject.wait().unwrap();
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root, tracefs and perf"]
+fn perf_reads_tracepoints_and_whole_machine_recordings() {
+    let (_folder, path, _) = record("-a -e sched:sched_process_exit,cpu-clock", &[touch(), "0", "20"], 0);
+    let script = perf("script", &path);
+    assert!(script.lines().filter(|line| line.contains("sched_process_exit: comm=touch")).count() >= 3, "{script}");
+    assert!(script.contains(" spin+0x"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_crash_or_an_interrupt_leaves_a_whole_file() {
+    let (folder, path, _) = record("-e faults -c 1", &["sh", "-c", "kill -ABRT $$"], 134);
+    assert_eq!(tally_of(&path, &[])["complete"], true);
+    let mut command = measuring("record -e faults -c 1 -o b.data.gz", &["sh", "-c", "echo; exec sleep 60"]);
+    let mut ours = start(command.current_dir(&folder).process_group(0));
+    signal(&ours, Signal::INT);
+    assert_eq!(ours.wait().unwrap().code(), Some(130));
+    assert_eq!(tally_of(&folder.path().join("b.data.gz"), &[])["complete"], true);
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn branches_without_hardware_are_refused_with_the_cause() {
+    let (_folder, path, message) = record("-b -e cpu-clock", &["true"], 2);
+    assert!(message.contains("no branch hardware") && !path.exists(), "{message}");
+}

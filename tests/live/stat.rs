@@ -1,0 +1,152 @@
+//! The `stat` command.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{assert_faults, event, measuring, run, signal, start, tally_of, touch};
+
+fn stat(flags: &str, command: &[&str], status: i32) -> (Value, String) {
+    let (out, err) = run(&mut measuring(&format!("stat --format json {flags}"), command), status);
+    (serde_json::from_str(&out).unwrap(), err)
+}
+
+#[test]
+#[ignore = "needs perf_event_open and perf"]
+fn page_faults_agree_with_arithmetic_and_with_perf() {
+    let faults = |pages| event(&stat("-e page-faults", &[touch(), pages, "0"], 0).0, "page-faults")["total"].clone();
+    let (none, ours) = (faults("0"), faults("5000"));
+    assert_faults(&ours, 15_000);
+    let ours = ours.as_u64().unwrap();
+    assert!((ours - none.as_u64().unwrap()).abs_diff(15_000) <= 15);
+    let (_, report) = run(Command::new("perf").args(["stat", "-x,", "-e", "page-faults", touch(), "5000", "0"]), 0);
+    let perfs: u64 = report.split(',').next().unwrap().parse().unwrap();
+    assert!(ours.abs_diff(perfs) <= 15, "{ours} against perf's {perfs}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn repeats_keep_each_run_and_leave_warmups_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!("echo >> {}/runs; exec {} 1000 0", folder.path().display(), touch());
+    let (tally, _) = stat("-e faults -r 3 --warmup 2 --case pages", &["sh", "-c", &script], 0);
+    assert_eq!(tally["cases"][0]["name"], "pages");
+    let runs = event(&tally["cases"][0], "faults")["runs"].as_array().unwrap();
+    assert_eq!((runs.len(), folder.path().join("runs").metadata().unwrap().len()), (3, 5));
+    runs.iter().for_each(|run| assert_faults(run, 3000));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn an_unsupported_event_leaves_the_rest_counting() {
+    let (tally, notes) = stat("-e software/config=999/,{task-clock,faults},absent/x/", &[touch(), "100", "30"], 0);
+    for name in ["software/config=999/", "absent/x/"] {
+        assert_eq!(
+            (&event(&tally, name)["status"], &event(&tally, name)["total"]),
+            (&json!("not supported"), &Value::Null)
+        );
+        assert!(notes.contains(&format!("not supported: {name}")), "{notes}");
+    }
+    assert_faults(&event(&tally, "faults")["total"], 300);
+    assert_eq!(event(&tally, "task-clock")["unit"], "msec");
+    assert!(event(&tally, "task-clock")["total"].as_f64().unwrap() > 25.0);
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn the_defaults_have_hardware_events_or_say_why_not() {
+    let (tally, notes) = stat("-r 1", &["true"], 0);
+    assert_eq!(event(&tally, "page-faults")["status"], "counted");
+    assert_ne!(tally["events"].as_array().unwrap().len() > 4, notes.contains("software events only"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn the_commands_streams_and_status_pass_through() {
+    let folder = tempfile::tempdir().unwrap();
+    for (script, status) in [("echo out; echo err >&2; exit 7", 7), ("echo out; echo err >&2; kill -SEGV $$", 139)] {
+        let (out, err) = run(measuring("stat -e faults -o t.json", &["sh", "-c", script]).current_dir(&folder), status);
+        assert!(out == "out\n" && err.contains("err\n"), "{out} {err}");
+        assert_eq!(event(&tally_of(&folder.path().join("t.json"), &[]), "faults")["status"], "counted");
+    }
+    assert!(
+        run(&mut measuring("stat -e faults", &["./no-such-program"]), 2).1.contains("cannot run ./no-such-program")
+    );
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_signal_ends_the_command_and_leaves_a_whole_tally() {
+    let folder = tempfile::tempdir().unwrap();
+    for (sent, script, status) in [
+        (Signal::INT, "echo; exec sleep 60", 130),
+        (Signal::TERM, "echo; exec sleep 60", 143),
+        (Signal::INT, "trap '' INT; echo; exec sleep 60", 143),
+    ] {
+        let mut ours =
+            start(measuring("stat -e faults -o t.json", &["sh", "-c", script]).current_dir(&folder).process_group(0));
+        signal(&ours, sent);
+        assert_eq!(ours.wait().unwrap().code(), Some(status), "{script}");
+        assert_eq!(tally_of(&folder.path().join("t.json"), &[])["complete"], true);
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_running_process_is_counted_with_what_it_starts() {
+    let mut subject = start(Command::new(touch()).args(["1000", "0", "wait"]));
+    let pid = subject.id();
+    let (tally, _) = stat(&format!("-e faults -p {pid}"), &["sh", "-c", &super::release(pid)], 0);
+    assert_faults(&event(&tally, "faults")["per_thread"][pid.to_string()], 3000);
+    subject.wait().unwrap();
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root"]
+fn the_whole_machine_is_counted_by_cpu() {
+    let (tally, _) = stat("-a -e cpu-clock", &["sleep", "0.1"], 0);
+    let elapsed = tally["duration_ns"].as_f64().unwrap() / 1e6;
+    let per_cpu = event(&tally, "cpu-clock")["per_cpu"].as_object().unwrap();
+    assert!(per_cpu.len() >= std::thread::available_parallelism().unwrap().get());
+    assert!(per_cpu.values().all(|msec| (99.0..elapsed * 2.0).contains(&msec.as_f64().unwrap())), "{per_cpu:?}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open and the personality call"]
+fn no_aslr_repeats_the_layout() {
+    let layout =
+        || run(&mut measuring("stat -e faults --no-aslr -o /dev/null", &["grep", "stack", "/proc/self/maps"]), 0).0;
+    assert!(layout().contains("[stack]"));
+    assert_eq!(layout(), layout());
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root, and kernel.perf_event_paranoid at 2"]
+fn an_unprivileged_user_gets_user_counts_or_the_remedy() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let copy = folder.path().join("cpuperf-import");
+    run(Command::new("cp").arg(env!("CARGO_BIN_EXE_cpuperf-import")).arg(&copy), 0);
+    let nobody = |flags: &str, status| {
+        run(Command::new(&copy).args(flags.split(' ')).uid(65534).gid(65534).current_dir("/"), status)
+    };
+    let (out, _) = nobody("stat -e faults --format json true", 0);
+    assert_eq!(serde_json::from_str::<Value>(&out).unwrap()["events"][0]["name"], "faults:u");
+    assert!(nobody("stat -e faults:k true", 2).1.contains("perf_event_paranoid=1"));
+    assert!(nobody("stat -e faults -a true", 2).1.contains("perf_event_paranoid=0"));
+    assert!(nobody("record -e faults -c 1 -o /dev/null true", 0).1.contains("samples"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn too_many_open_files_is_named() {
+    let events: Vec<_> = (0..40).map(|number| format!("software/config=2,name=e{number}/")).collect();
+    let with_limit = |limit: &str, status| {
+        let script = format!("ulimit {limit}; exec \"$0\" stat -e {} true", events.join(","));
+        run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_cpuperf-import")]), status)
+    };
+    assert!(with_limit("-n 24", 2).1.contains("too many open files"));
+    assert!(with_limit("-Sn 24", 0).0.contains("e39"), "a soft limit is raised");
+}
