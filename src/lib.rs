@@ -1,6 +1,7 @@
 //! Turns hardware-counter recordings into traces, branch analyses and tallies.
 
 pub mod branches;
+pub mod convert;
 pub mod display;
 mod error;
 pub mod events;
@@ -17,5 +18,6 @@ pub mod tally;
 pub mod track;
 pub mod values;
 mod window;
+mod write;
 
 pub use error::{Error, Place, Result};

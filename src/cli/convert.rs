@@ -1,10 +1,265 @@
-//! The `convert` command.
+//! The command without a name: recordings to a trace.
 
-use super::Outcome;
+mod open;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use cpuperf_import::convert::{Contents, ConvertOptions, Trace, TraceFormat};
+use cpuperf_import::display::{counted, duration, parse_time};
+use cpuperf_import::metrics::Formula;
+use cpuperf_import::output::Output;
+use cpuperf_import::read::{Input, ReadOptions};
+use cpuperf_import::record::{Nanos, Note, Split};
+use cpuperf_import::track::Tracked;
+use indicatif::DecimalBytes;
+
+use super::flags::{ReadFlags, SPLITS, TrackFlags};
+use super::symbol_flags::SymbolFlags;
+use super::{Outcome, interrupt, messages, progress};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The recordings, which go on one timeline; - is standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The trace: .pftrace, .json or .csv, each also with .gz; - is standard output [default: INPUT.pftrace]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The trace's format [default: by its extension]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// What gets a track of its own [default: cpu where records carry one, else thread]
+    #[arg(long, value_name = "PLACE", ignore_case = true, value_parser = split_parser())]
+    by: Option<Split>,
+    /// Even the intervals out to this width, such as 10ms; 0 keeps one for each sample
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    bucket: Option<Nanos>,
+    /// Add a metric, such as 'CPI=cycles/instructions'
+    #[arg(long = "metric", value_name = "NAME=FORMULA")]
+    metrics: Vec<Formula>,
+    /// Leave out the PC samples
+    #[arg(long)]
+    no_samples: bool,
+    /// Leave out the branch records
+    #[arg(long)]
+    no_branches: bool,
+    /// Bucket the counts and thin the rest, as far as needed for the trace to open in a browser
+    #[arg(long)]
+    fit: bool,
+    /// Show the trace in ui.perfetto.dev; implies --fit
+    #[arg(long)]
+    open: bool,
+    /// How long --open waits for the browser
+    #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "120s", requires = "open")]
+    open_timeout: Nanos,
+    /// Add the top-level lastBranch object that Fuchsia's JSON consumers expect
+    #[arg(long)]
+    fuchsia_json: bool,
+    #[command(flatten)]
+    track: TrackFlags,
+    #[command(flatten)]
+    symbols: SymbolFlags,
+    #[command(flatten)]
+    read: ReadFlags,
+}
 
-pub fn run(_args: Args) -> anyhow::Result<Outcome> {
-    anyhow::bail!("not built yet")
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Perfetto's protobuf
+    #[value(aliases = ["perfetto", "protobuf", "pb", "perfetto-trace"])]
+    Pftrace,
+    /// Chrome's JSON
+    #[value(alias = "chrome")]
+    Json,
+    /// One row per interval
+    Csv,
+}
+
+fn split_parser() -> impl TypedValueParser<Value = Split> {
+    let split = |name: String| {
+        SPLITS.iter().find(|(own, _)| own.eq_ignore_ascii_case(&name)).map_or(Split::Cpu, |(_, split)| *split)
+    };
+    PossibleValuesParser::new(SPLITS.map(|(name, _)| name)).map(split)
+}
+
+pub fn run(args: Args) -> anyhow::Result<Outcome> {
+    let mut inputs = Vec::new();
+    for input in Input::open_all(&args.inputs)? {
+        match input.path().filter(|_| input.is_folder()) {
+            Some(folder) => inputs.extend(Input::open_folder(folder)?),
+            None => inputs.push(input),
+        }
+    }
+    ensure!(!inputs.is_empty(), "{}: the folder is empty", args.inputs[0].display());
+    let (path, format) = args.destination()?;
+    let mut options = ConvertOptions {
+        format,
+        track: args.track.options(args.by, args.bucket)?,
+        samples: (!args.no_samples).then_some(1.0),
+        branches: (!args.no_branches).then_some(1.0),
+        metrics: args.metrics.clone(),
+        symbols: args.symbols.options(),
+    };
+    let read = args.read.options();
+    let files: Vec<PathBuf> = inputs.iter().flat_map(Input::files).chain(read.spec.clone()).collect();
+    let output = Output::create(&path, &files)?;
+    interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
+
+    let passes = if args.fit || args.open { 2 } else { 1 };
+    let size = progress::size_of(&inputs).map(|size| size * passes);
+    let (changes, converted) = progress::while_showing(&read.progress, size, || {
+        let mut changes = Vec::new();
+        if passes == 2 {
+            inputs.iter_mut().try_for_each(Input::make_rereadable)?;
+            changes = options.fit(&convert(&mut inputs, &read, options.clone(), io::sink())?.contents);
+        }
+        anyhow::Ok((changes, convert(&mut inputs, &read, options, output)?))
+    })?;
+    converted.out.commit()?;
+
+    let mut complete = true;
+    for (input, (notes, _)) in inputs.iter().zip(&converted.recordings) {
+        complete &= messages::notes(input.name(), notes);
+    }
+    changes.iter().for_each(|change| messages::say(&format!("note: --fit {change}")));
+    messages::say(&summary(
+        &path,
+        format,
+        &converted.contents,
+        converted.recordings.iter().map(|(_, tracked)| tracked),
+    ));
+    if args.open {
+        open::show(&path, Duration::from_nanos(args.open_timeout));
+    }
+    Ok(Outcome::of_input(complete))
+}
+
+impl Args {
+    fn destination(&self) -> anyhow::Result<(PathBuf, TraceFormat)> {
+        let is_standard = |path: &Path| path == Path::new("-");
+        let chosen = self.format.map(|format| match format {
+            Format::Pftrace => TraceFormat::Perfetto,
+            Format::Json => TraceFormat::Chrome,
+            Format::Csv => TraceFormat::Csv,
+        });
+        let fallback = if self.fuchsia_json { TraceFormat::Chrome } else { TraceFormat::Perfetto };
+        let (path, format) = match &self.output {
+            Some(path) => {
+                let is_stream = is_standard(path) || path.starts_with("/dev") || path.exists() && !path.is_file();
+                let format = chosen.or(TraceFormat::of_path(path)).or(is_stream.then_some(fallback));
+                (
+                    path.clone(),
+                    format.with_context(|| {
+                        format!(
+                            "{}: its name tells no format; end it in .pftrace, .json or .csv, or give --format",
+                            path.display()
+                        )
+                    })?,
+                )
+            }
+            None => {
+                let format = chosen.unwrap_or(fallback);
+                let extension = match format {
+                    TraceFormat::Perfetto => "pftrace",
+                    TraceFormat::Csv => "csv",
+                    _ => "json",
+                };
+                let is_pipe = is_standard(&self.inputs[0]) || self.inputs[0].starts_with("/dev");
+                let input = if is_pipe { "stdin".into() } else { self.inputs[0].components().as_path().to_path_buf() };
+                let input = if input.file_name().is_some() { input } else { input.canonicalize()? };
+                (input.with_added_extension(extension), format)
+            }
+        };
+        if self.open && (is_standard(&path) || format == TraceFormat::Csv) {
+            bail!("--open needs a .pftrace or .json file to show");
+        }
+        ensure!(
+            !(is_standard(&path) && format == TraceFormat::Perfetto && io::stdout().is_terminal()),
+            "a Perfetto trace is binary; redirect it, or name a file with -o"
+        );
+        ensure!(!self.fuchsia_json || format == TraceFormat::Chrome, "--fuchsia-json needs a JSON trace");
+        Ok((path, if self.fuchsia_json { TraceFormat::FuchsiaChrome } else { format }))
+    }
+}
+
+pub struct Converted<W> {
+    pub out: W,
+    pub contents: Contents,
+    /// Each input's notes and totals.
+    pub recordings: Vec<(Vec<Note>, Tracked)>,
+}
+
+/// Writes one trace of all `inputs`.
+pub fn convert<W: Write + Send + 'static>(
+    inputs: &mut [Input],
+    read: &ReadOptions,
+    options: ConvertOptions,
+    out: W,
+) -> anyhow::Result<Converted<W>> {
+    let mut trace = Trace::new(out, options)?;
+    let mut recordings = Vec::new();
+    for (label, input) in labels(inputs).into_iter().zip(inputs) {
+        let mut converter = trace.converter(label.as_deref(), input.path());
+        let mut notes = input.read(read, &mut converter)?;
+        let tracked = converter.finish().map_err(|error| error.in_file(input.name()))?;
+        notes.extend(tracked.notes.iter().cloned());
+        recordings.push((notes, tracked));
+    }
+    let (out, contents) = trace.finish()?;
+    Ok(Converted { out, contents, recordings })
+}
+
+/// What tells the inputs apart: their file names, or their paths where those are alike.
+fn labels(inputs: &[Input]) -> Vec<Option<String>> {
+    let short = |input: &Input| {
+        input.path().and_then(Path::file_name).map_or(input.name().into(), |name| name.to_string_lossy().into_owned())
+    };
+    let label = |(position, input): (usize, &Input)| match inputs {
+        [_] => None,
+        _ if inputs.iter().filter(|other| short(other) == short(input)).count() == 1 => Some(short(input)),
+        _ if inputs.iter().filter(|other| other.name() == input.name()).count() == 1 => Some(input.name().into()),
+        _ => Some(format!("{} {}", input.name(), position + 1)),
+    };
+    inputs.iter().enumerate().map(label).collect()
+}
+
+/// The one line that says what was written.
+pub fn summary<'a>(
+    path: &Path,
+    format: TraceFormat,
+    contents: &Contents,
+    recordings: impl Iterator<Item = &'a Tracked>,
+) -> String {
+    let (mut events, mut length, mut complete) = (0, 0, true);
+    for tracked in recordings {
+        events += tracked.events.len() as u64;
+        length = length.max(tracked.span.as_ref().map_or(0, |span| span.end.saturating_sub(span.start)));
+        complete &= tracked.complete;
+    }
+    let name = if path == Path::new("-") { "standard output".into() } else { path.display().to_string() };
+    let mut line = format!("wrote {name}: {} over {}", counted(events, "event"), duration(length));
+    if format != TraceFormat::Csv {
+        let parts =
+            [(contents.points, "point"), (contents.samples, "sample"), (contents.branch_records, "branch record")];
+        line.extend(
+            parts
+                .iter()
+                .filter(|(number, _)| *number > 0)
+                .map(|(number, noun)| format!(", {}", counted(*number, noun))),
+        );
+    }
+    let size =
+        path.metadata().ok().filter(|metadata| metadata.is_file()).map_or(contents.bytes, |metadata| metadata.len());
+    line += &format!(", {}", DecimalBytes(size));
+    if !complete {
+        line += "; INCOMPLETE";
+    }
+    if contents.is_too_big(format) {
+        line += "; too big for a browser, so add --fit or cut a window with --from and --to";
+    }
+    line
 }

@@ -7,6 +7,7 @@ mod convert;
 mod dump;
 mod events;
 mod flags;
+mod interrupt;
 mod manual;
 mod measure;
 mod messages;

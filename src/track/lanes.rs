@@ -38,6 +38,7 @@ pub struct Lanes {
     pub(super) groups: Vec<(Split, String)>,
     lanes: Vec<(Lane, bool)>,
     ids: FxHashMap<(Option<Split>, String), LaneId>,
+    by_source: FxHashMap<Source, LaneId>,
 }
 
 impl Lanes {
@@ -49,6 +50,7 @@ impl Lanes {
             groups: Vec::new(),
             lanes: Vec::new(),
             ids: FxHashMap::default(),
+            by_source: FxHashMap::default(),
         }
     }
 
@@ -67,6 +69,19 @@ impl Lanes {
     /// The recording's beginning, which windows and buckets are counted from.
     pub fn begin(&self) -> Nanos {
         self.selector.begin().unwrap_or(0)
+    }
+
+    pub(crate) fn selector(&self) -> &Selector {
+        &self.selector
+    }
+
+    #[inline]
+    pub(crate) fn selector_mut(&mut self) -> &mut Selector {
+        &mut self.selector
+    }
+
+    pub(crate) fn lane_at(&mut self, origin: &Origin) -> Result<LaneId> {
+        self.lane_of(self.source_of(origin))
     }
 
     pub(super) fn all(&self) -> Vec<Lane> {
@@ -92,6 +107,9 @@ impl Lanes {
 
     /// The lane of `source`, or an error if the recording cannot be split as asked.
     pub(super) fn lane_of(&mut self, source: Source) -> Result<LaneId> {
+        if let Some(&lane) = self.by_source.get(&source) {
+            return Ok(lane);
+        }
         let numbered = |split, number: i64| Some((Some(split), number.to_string(), number));
         let place = match (source, self.by) {
             (Source::Cpu(cpu), None | Some(Split::Cpu)) => numbered(Split::Cpu, cpu.into()),
@@ -123,10 +141,12 @@ impl Lanes {
             Source::Group(group) => split != Some(self.groups[group.0 as usize].0),
             Source::Nowhere => false,
         };
-        Ok(*self.ids.entry((split, key.clone())).or_insert_with(|| {
+        let lane = *self.ids.entry((split, key.clone())).or_insert_with(|| {
             self.lanes.push((Lane { split, key, name: None, rank }, is_sum));
             LaneId(self.lanes.len() as u32 - 1)
-        }))
+        });
+        self.by_source.insert(source, lane);
+        Ok(lane)
     }
 
     fn refusal(&self, source: Source) -> Error {
@@ -146,7 +166,7 @@ impl Lanes {
 
 /// The label that `perf stat` gives a CPU's core, socket or node, and its place in order.
 fn part_of_machine(place: &CpuPlace, by: Split) -> Option<(String, i64)> {
-    let rank = |parts: [u32; 3]| parts.iter().fold(0, |rank, &part| rank << 16 | i64::from(part as u16));
+    let rank = |[socket, die, core]: [u32; 3]| i64::from(socket) << 22 | i64::from(die) << 16 | i64::from(core);
     let die = place.die.unwrap_or(0);
     match by {
         Split::Core => {

@@ -154,18 +154,30 @@ impl Series {
         }
         let time = self.open_span.as_ref().map(|span| span.end);
         if let Some(span) = self.open_span.clone().filter(|_| self.open.records > 0) {
-            // Too short to have averaged the jitter out, so it is drawn only if it shows nothing new.
-            let active = self.active_time(&span);
-            let is_tame = self.open.amount as f64 <= ledger.peak_rate(self.event) * active as f64;
-            if active > 0 && (is_tame || active >= self.nominal_time()) {
-                self.draw(&span, active, ledger)?;
-            }
+            self.draw_remainder(&span, ledger)?;
         }
         let count = self.open.amount + self.carried.amount;
         if count > 0 {
             ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time, count, is_total: false })?;
         }
         *self = Series { total: self.total, ..Series::new(self.event, self.lane, self.joining, None) };
+        Ok(())
+    }
+
+    /// The last interval is too short to have averaged the jitter out, so it is drawn only if it shows no new peak.
+    fn draw_remainder<T: Timeline>(&mut self, span: &Range<Nanos>, ledger: &mut Ledger<T>) -> Result<()> {
+        let (active, peak) = (self.active_time(span), ledger.peak_rate(self.event));
+        let is_tame = |amount: u64| amount as f64 <= peak * active as f64;
+        if active > 0 && (is_tame(self.open.amount) || active >= self.nominal_time()) {
+            return self.draw(span, active, ledger);
+        }
+        // While it retunes the period, x86 Linux reports the coming one, so the last count may not have occurred yet.
+        let earlier = self.open.amount.saturating_sub(self.candidate.amount);
+        if active > 0 && self.open.records > 2 && (is_tame(earlier) || peak == 0.0) {
+            self.carried.amount += self.open.amount - earlier;
+            self.open.amount = earlier;
+            return self.draw(span, active, ledger);
+        }
         Ok(())
     }
 

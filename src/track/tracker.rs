@@ -52,14 +52,18 @@ impl<T: Timeline> EventTracker<T> {
         }
     }
 
-    /// The timeline, and the selector that has observed every record so far.
+    /// The timeline, and the lanes, whose selector has observed every record so far.
     #[inline]
-    pub(crate) fn parts(&mut self) -> (&mut T, &mut Selector) {
-        (&mut self.ledger.timeline, &mut self.ledger.lanes.selector)
+    pub(crate) fn parts(&mut self) -> (&mut T, &mut Lanes) {
+        (&mut self.ledger.timeline, &mut self.ledger.lanes)
     }
 
     /// Closes every series, and gives the totals and the timeline.
-    pub fn finish(mut self) -> Result<(Tracked, T)> {
+    pub fn finish(self) -> Result<(Tracked, T)> {
+        self.finish_with_lanes().map(|(tracked, timeline, _)| (tracked, timeline))
+    }
+
+    pub(crate) fn finish_with_lanes(mut self) -> Result<(Tracked, T, Lanes)> {
         if self.run_is_open {
             self.end_run(&Run::default())?;
         }
@@ -105,7 +109,7 @@ impl<T: Timeline> EventTracker<T> {
             notes,
             complete: self.complete,
         };
-        Ok((tracked, timeline))
+        Ok((tracked, timeline, lanes))
     }
 
     #[inline]

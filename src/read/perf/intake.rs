@@ -130,6 +130,8 @@ impl<C: Consumer> Intake<C> {
                         .ok_or_else(|| too_short(header.kind, offset))?;
                     self.inflate(&mut inflater, packed, offset)?;
                 }
+                // Early simpleperf keeps the payload inside the record.
+                kind::TRACING_DATA if header.size > 2 * HEADER => self.other(header, body, offset)?,
                 kind::AUXTRACE | kind::TRACING_DATA => {
                     let payload = if header.kind == kind::AUXTRACE { body.u64() } else { body.u32().map(u64::from) };
                     window.consume(header.size);

@@ -1,0 +1,213 @@
+//! The tracks of one event: one for each lane, under one for all.
+
+use rustc_hash::FxHashMap;
+
+use super::canvas::{Canvas, Curve, Family};
+use super::profile::{Profile, Step};
+use super::shape::Shape;
+use crate::record::{Event, EventKind, Method, Nanos, Timing};
+use crate::track::{Interval, LaneId, Lanes, Undrawn};
+use crate::write::{Row, TrackKind, TrackPlace};
+
+const MAX_OVERVIEW_READINGS: usize = 1000;
+/// A task's counters on different CPUs are read at different times, which alone can cost this much.
+const MULTIPLEXED_BELOW: f64 = 0.99;
+/// How many group reads one value of the running share is made from.
+const READS_PER_SHARE: u32 = 8;
+
+pub(super) struct EventTracks {
+    pub event: Event,
+    rates: Family,
+    values: Family,
+    /// Turns an amount per nanosecond into units per second.
+    rate_factor: f64,
+    pub overview: Option<Profile>,
+    pub lanes: Vec<LaneTrack>,
+    lane_index: FxHashMap<LaneId, usize>,
+    /// Every `reading_stride`th reading, and the latest.
+    readings: Vec<(Nanos, f64)>,
+    reading_stride: u64,
+    readings_seen: u64,
+    /// The sum of this run's totals that have no interval, and the latest of their times.
+    run_total: Option<(Nanos, u64)>,
+    running: Option<Profile>,
+}
+
+pub(super) struct LaneTrack {
+    lane: LaneId,
+    pub shape: Shape,
+    curve: Option<Curve>,
+    value_curve: Option<Curve>,
+    /// Times that have not been added to the running share yet: since when, their sum, and how many.
+    timing: Option<(Nanos, Timing, u32)>,
+}
+
+impl EventTracks {
+    pub fn new(event: &Event) -> Self {
+        let unit = if event.method == Method::PeriodUnknown { "samples" } else { event.unit.as_deref().unwrap_or("") };
+        let how = match event.method {
+            Method::Counted => "counted",
+            Method::Read { .. } => "read at each sample",
+            Method::Sampled { .. } | Method::PeriodUnknown => "sampled",
+        };
+        let (value_unit, value_description) = match event.kind {
+            EventKind::Value => (unit, "A reading, shown from its own time."),
+            EventKind::Count => {
+                (if unit.is_empty() { "total" } else { unit }, "The total of a run whose start is not recorded.")
+            }
+        };
+        // Clocks count nanoseconds, which goes without saying.
+        let rate_unit = format!("{}/s", if unit == "ns" { "" } else { unit });
+        EventTracks {
+            event: event.clone(),
+            rates: Family::new(event.label(), TrackKind::Rate, rate_unit, format!("The rate per second, {how}.")),
+            values: Family::new(event.label(), TrackKind::Value, value_unit, value_description),
+            rate_factor: event.in_units(1e9),
+            overview: None,
+            lanes: Vec::new(),
+            lane_index: FxHashMap::default(),
+            readings: Vec::new(),
+            reading_stride: 1,
+            readings_seen: 0,
+            run_total: None,
+            running: None,
+        }
+    }
+
+    #[inline]
+    pub fn lane(&mut self, lane: LaneId, bucket: Option<Nanos>, lanes: &Lanes) -> usize {
+        *self.lane_index.entry(lane).or_insert_with(|| {
+            let shape = Shape::new(bucket, lanes.begin(), lanes.is_sum(lane));
+            self.lanes.push(LaneTrack { lane, shape, curve: None, value_curve: None, timing: None });
+            self.lanes.len() - 1
+        })
+    }
+
+    /// Draws one of a lane's final intervals.
+    #[inline]
+    pub fn draw<W>(&mut self, index: usize, interval: &Interval, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
+        let curve = curve.get_or_insert_with(|| canvas.lane_curve(&mut self.rates, *lane, lanes));
+        let rate = interval.amount * self.rate_factor / (interval.end - interval.start) as f64;
+        canvas.draw(curve, interval.start..interval.end, rate, Some((interval.count, self.event.decimals)));
+    }
+
+    /// Adds an interval's times to the running share.
+    #[inline]
+    pub fn add_timing(
+        &mut self,
+        index: usize,
+        interval: &Interval,
+        timing: Timing,
+        new_profile: impl FnOnce() -> Profile,
+    ) {
+        let (since, sum, reads) = self.lanes[index].timing.get_or_insert((interval.start, Timing::default(), 0));
+        sum.add(timing);
+        *reads += 1;
+        if (self.event.method == Method::Counted || *reads >= READS_PER_SHARE) && *since < interval.end {
+            let start = if self.event.method == Method::Counted { interval.start } else { *since };
+            self.running.get_or_insert_with(new_profile).add(Step {
+                span: start..interval.end,
+                sum: sum.running as f64,
+                weight: sum.enabled as f64,
+            });
+            self.lanes[index].timing = Some((interval.end, Timing::default(), 0));
+        }
+    }
+
+    pub fn undrawn<W>(
+        &mut self,
+        index: usize,
+        undrawn: &Undrawn,
+        has_rows: bool,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) {
+        let count = Some((undrawn.count, self.event.decimals));
+        match undrawn.time {
+            Some(time) if undrawn.is_total => {
+                self.show(index, time, undrawn.count, count, canvas, lanes);
+                let (latest, sum) = self.run_total.unwrap_or_default();
+                self.run_total = Some((latest.max(time), sum + undrawn.count));
+            }
+            _ if has_rows => {
+                let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
+                let track = curve.get_or_insert_with(|| canvas.lane_curve(&mut self.rates, *lane, lanes)).track;
+                canvas.row(Row { track, start: None, end: undrawn.time, count, value: None });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn reading<W>(&mut self, index: usize, time: Nanos, value: u64, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        self.show(index, time, value, None, canvas, lanes);
+        self.add_to_overview(time, value);
+    }
+
+    pub fn end_run(&mut self) {
+        if let Some((time, total)) = self.run_total.take() {
+            self.add_to_overview(time, total);
+        }
+    }
+
+    fn show<W>(
+        &mut self,
+        index: usize,
+        time: Nanos,
+        value: u64,
+        count: Option<(u64, u8)>,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) {
+        let LaneTrack { lane, value_curve, .. } = &mut self.lanes[index];
+        let track = value_curve.get_or_insert_with(|| canvas.lane_curve(&mut self.values, *lane, lanes)).track;
+        canvas.show(track, time, self.event.in_units(value as f64), count);
+    }
+
+    fn add_to_overview(&mut self, time: Nanos, value: u64) {
+        // The latest reading is there only until the next one comes, unless its turn keeps it.
+        if self.readings_seen > 0 && !(self.readings_seen - 1).is_multiple_of(self.reading_stride) {
+            self.readings.pop();
+        }
+        if self.readings.len() == MAX_OVERVIEW_READINGS {
+            self.readings = self.readings.iter().copied().step_by(2).collect();
+            self.reading_stride *= 2;
+        }
+        self.readings.push((time, self.event.in_units(value as f64)));
+        self.readings_seen += 1;
+    }
+
+    /// Closes the lanes' curves, and draws the overviews.
+    pub fn finish<W>(&mut self, canvas: &mut Canvas<W>) {
+        self.lanes.iter_mut().filter_map(|lane| lane.curve.as_mut()).for_each(|curve| canvas.close(curve));
+        if let Some(overview) = &mut self.overview {
+            let parent = canvas.parent(&mut self.rates);
+            let rate = |step: Step| {
+                (step.span.clone(), step.sum * self.rate_factor / (step.span.end - step.span.start) as f64)
+            };
+            canvas.draw_all(parent, overview.steps().into_iter().map(rate));
+            let shares = self.running.as_mut().map(Profile::steps).unwrap_or_default();
+            if shares.iter().map(|step| step.sum - step.weight * MULTIPLEXED_BELOW).sum::<f64>() < 0.0 {
+                let own = Family::new(
+                    format!("{} running", self.rates.subject),
+                    TrackKind::Metric,
+                    "%",
+                    "The share of the time that the counter was on the PMU.",
+                );
+                let track = canvas.track(Some(parent), TrackPlace::Nowhere(-2), &own);
+                canvas.draw_all(
+                    track,
+                    shares
+                        .into_iter()
+                        .filter(|step| step.weight > 0.0)
+                        .map(|step| (step.span, (100.0 * step.sum / step.weight).min(100.0))),
+                );
+            }
+        }
+        self.readings.sort_by_key(|(time, _)| *time);
+        for &(time, value) in &self.readings {
+            let parent = canvas.parent(&mut self.values);
+            canvas.show(parent, time, value, None);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Slices that mark loss and throttling: one track for each lane and cause, under one for all.
+
+use indexmap::IndexMap;
+
+use super::canvas::{Canvas, Family, Marks};
+use super::profile::{Profile, Step};
+use crate::display::counted;
+use crate::record::EventId;
+use crate::track::{Flaw, FlawKind, LaneId, Lanes};
+use crate::write::TrackKind;
+
+const CAUSES: [&str; 3] = ["lost", "throttled", "not counted"];
+
+pub(super) struct GapTracks {
+    family: Family,
+    lanes: IndexMap<(LaneId, Option<EventId>, usize), Marks>,
+    /// When there were gaps of each cause.
+    overviews: [Option<Profile>; 3],
+}
+
+impl GapTracks {
+    pub fn new() -> Self {
+        let family =
+            Family::new("Gaps", TrackKind::Slices, "", "Counts are missing here, so a rate of 0 does not mean idle.");
+        GapTracks { family, lanes: IndexMap::new(), overviews: Default::default() }
+    }
+
+    /// Marks a flaw of the event that is called `event`, or of all.
+    pub fn add<W>(
+        &mut self,
+        flaw: &Flaw,
+        event: Option<&str>,
+        new_profile: impl FnOnce() -> Profile,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) {
+        let (cause, name) = match flaw.kind {
+            FlawKind::Lost(records) => (0, format!("lost {}", counted(records, "record"))),
+            FlawKind::Throttled => (1, CAUSES[1].into()),
+            FlawKind::NotCounted => (2, CAUSES[2].into()),
+        };
+        let marks = self.lanes.entry((flaw.lane, flaw.event, cause)).or_insert_with(|| {
+            let own =
+                Family::new(format!("{} {}", event.unwrap_or("records"), CAUSES[cause]), TrackKind::Slices, "", "");
+            Marks::on(canvas.adopt(&mut self.family, &lanes.get(flaw.lane), Some(&own)))
+        });
+        canvas.mark(marks, flaw.span.clone(), &name, cause != 0);
+        let span = flaw.span.start..flaw.span.end.max(flaw.span.start + 1);
+        self.overviews[cause].get_or_insert_with(new_profile).add(Step { span, sum: 1.0, weight: 1.0 });
+    }
+
+    pub fn finish<W>(mut self, canvas: &mut Canvas<W>) {
+        self.lanes.values_mut().for_each(|marks| canvas.end_marks(marks));
+        let mut gaps = Vec::new();
+        for (cause, overview) in CAUSES.iter().zip(&mut self.overviews) {
+            gaps.extend(overview.iter_mut().flat_map(Profile::steps).map(|step| (step.span, format!("gap: {cause}"))));
+        }
+        gaps.sort_by_key(|(span, _)| span.start);
+        if !gaps.is_empty() {
+            let mut marks = Marks::on(canvas.parent(&mut self.family));
+            gaps.into_iter().for_each(|(span, name)| canvas.mark(&mut marks, span, &name, true));
+            canvas.end_marks(&mut marks);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Turns recordings into a trace.
+//!
+//! ```
+//! use cpuperf_import::convert::{ConvertOptions, Trace};
+//! use cpuperf_import::read::{Input, ReadOptions};
+//!
+//! let mut trace = Trace::new(Vec::new(), ConvertOptions::default())?;
+//! let mut converter = trace.converter(None, None);
+//! Input::open("testdata/trace.bin").read(&ReadOptions::default(), &mut converter)?;
+//! let totals = converter.finish()?;
+//! let (bytes, contents) = trace.finish()?;
+//! assert!(totals.complete && contents.points > 0 && !bytes.is_empty());
+//! # Ok::<(), cpuperf_import::Error>(())
+//! ```
+
+mod branch_tracks;
+mod canvas;
+mod counters;
+mod event_tracks;
+mod fit;
+mod gap_tracks;
+mod metric_tracks;
+mod profile;
+mod ratio;
+mod samples;
+mod shape;
+
+use std::io::Write;
+use std::path::Path;
+
+use branch_tracks::BranchTracks;
+use canvas::Canvas;
+use counters::Counters;
+use samples::{SampleTables, Samples};
+
+pub use crate::write::TraceFormat;
+
+use crate::metrics::Formula;
+use crate::record::{Nanos, Origin, Record, Sink, Wants};
+use crate::symbols::{SymbolOptions, Symbolizer};
+use crate::track::{EventTracker, TrackOptions, Tracked};
+use crate::{Error, Result};
+
+/// What goes into a trace.
+#[derive(Debug, Clone)]
+pub struct ConvertOptions {
+    /// The file format.
+    pub format: TraceFormat,
+    /// The split, the buckets and the selection.
+    pub track: TrackOptions,
+    /// The share of the PC samples to keep, up to 1, or `None` for no samples.
+    pub samples: Option<f64>,
+    /// The same for branch records.
+    pub branches: Option<f64>,
+    /// Metrics besides the built-in ones.
+    pub metrics: Vec<Formula>,
+    /// Where function names come from.
+    pub symbols: SymbolOptions,
+}
+
+impl Default for ConvertOptions {
+    fn default() -> Self {
+        let (format, track, symbols) = Default::default();
+        ConvertOptions { format, track, samples: Some(1.0), branches: Some(1.0), metrics: Vec::new(), symbols }
+    }
+}
+
+/// How much a trace holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Contents {
+    /// Tracks, other than those of threads.
+    pub tracks: u64,
+    /// Points on counter tracks.
+    pub points: u64,
+    /// PC samples.
+    pub samples: u64,
+    /// Branch records.
+    pub branch_records: u64,
+    /// Slices that mark gaps and undefined ratios.
+    pub slices: u64,
+    /// The size before any compression.
+    pub bytes: u64,
+    sample_bytes: u64,
+    branch_bytes: u64,
+    /// The time from each curve's start to its end, summed.
+    curve_time: u128,
+}
+
+/// A trace that is being written, of one or more recordings.
+pub struct Trace<W> {
+    canvas: Canvas<W>,
+    tables: SampleTables,
+    options: ConvertOptions,
+}
+
+impl<W: Write + Send + 'static> Trace<W> {
+    /// Starts a trace. `out` is written to from another thread, in large blocks.
+    pub fn new(out: W, mut options: ConvertOptions) -> Result<Self> {
+        if options.format == TraceFormat::Csv {
+            (options.samples, options.branches) = (None, None);
+        }
+        let canvas = Canvas {
+            writer: options.format.writer(out).map_err(Error::output)?,
+            contents: Contents::default(),
+            input: None,
+            cpu_digits: 2,
+        };
+        Ok(Trace { canvas, tables: SampleTables::default(), options })
+    }
+
+    /// A sink for one recording. `label` tells its tracks from those of others.
+    /// `path` is its file, whose age shows which binaries may have been rebuilt since.
+    pub fn converter(&mut self, label: Option<&str>, path: Option<&Path>) -> Converter<'_, W> {
+        let Trace { canvas, tables, options } = self;
+        canvas.input = label.map(String::from);
+        canvas.writer.start_recording();
+        let counters =
+            Counters::new(canvas, &options.metrics, options.track.bucket, options.format == TraceFormat::Csv);
+        Converter {
+            tracker: EventTracker::new(options.track.clone(), counters),
+            symbolizer: Symbolizer::new(options.symbols.for_recording(path)),
+            samples: options.samples.map(|share| Samples::new(tables, share)),
+            branches: BranchTracks::new(options.branches, options.track.bucket),
+            wants: Wants {
+                stacks: options.samples.is_some(),
+                branches: options.branches.is_some() || options.format == TraceFormat::Csv,
+                weights: false,
+            },
+            latest: 0,
+            has_totals: false,
+        }
+    }
+
+    /// Ends the trace, and gives the output back.
+    pub fn finish(self) -> Result<(W, Contents)> {
+        let Canvas { writer, contents, .. } = self.canvas;
+        let bytes = writer.size();
+        Ok((writer.finish().map_err(Error::output)?, Contents { bytes, ..contents }))
+    }
+}
+
+/// A [`Sink`] that adds one recording to a [`Trace`].
+pub struct Converter<'a, W> {
+    tracker: EventTracker<Counters<'a, W>>,
+    symbolizer: Symbolizer,
+    samples: Option<Samples<'a>>,
+    branches: BranchTracks,
+    wants: Wants,
+    latest: Nanos,
+    has_totals: bool,
+}
+
+impl<W> Converter<'_, W> {
+    /// Writes what must come last, and gives the recording's totals. A recording without times is an error.
+    pub fn finish(self) -> Result<Tracked> {
+        let (mut tracked, counters, lanes) = self.tracker.finish_with_lanes()?;
+        if tracked.span.is_none() {
+            let has_counts = self.has_totals || tracked.events.iter().any(|event| event.samples > 0 || event.total > 0);
+            return Err(Error::Unusable(if has_counts {
+                "it has totals but no times, so there is no timeline to draw; `cpuperf-import tally` prints them, and `perf stat -I 100` or `perf record -T` records times".into()
+            } else {
+                "it holds no samples or counts, so there is nothing to draw".into()
+            }));
+        }
+        let canvas = counters.finish(&lanes)?;
+        self.branches.finish(canvas, &lanes);
+        self.samples.map_or(Ok(()), |samples| samples.finish(lanes.selector(), canvas))?;
+        tracked.notes.extend(self.symbolizer.notes());
+        Ok(tracked)
+    }
+
+    /// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
+    #[inline]
+    fn time_of(&mut self, origin: &Origin) -> Option<Nanos> {
+        self.latest = origin.time.map(|time| if time < i64::MAX as Nanos { time } else { self.latest })?;
+        Some(self.latest)
+    }
+}
+
+impl<W> Sink for Converter<'_, W> {
+    #[inline]
+    fn record(&mut self, record: Record<'_>) -> Result<()> {
+        self.tracker.record(record)?;
+        match record {
+            Record::Counts(origin, counts, Some(sample)) => {
+                let (Some(time), Some(samples)) = (self.time_of(origin), &mut self.samples) else { return Ok(()) };
+                let (counters, lanes) = self.tracker.parts();
+                let selector = lanes.selector_mut();
+                // A group's sample belongs to its leader, or to the first member that was selected.
+                let count = counts.iter().find(|count| selector.keeps_event(count.event));
+                if (count.is_some() || counts.is_empty())
+                    && selector.keeps_time(origin.time)
+                    && selector.keeps_place(origin)
+                {
+                    samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas);
+                }
+                return counters.canvas.send();
+            }
+            Record::Counts(..) => return Ok(()),
+            Record::Branches(origin, stack) => {
+                let Some(time) = self.time_of(origin) else { return Ok(()) };
+                let (counters, lanes) = self.tracker.parts();
+                if lanes.selector_mut().keeps(origin, stack.event) {
+                    let lane = lanes.lane_at(origin)?;
+                    self.branches.add((time, lane), origin, stack, &mut self.symbolizer, counters.canvas, lanes);
+                }
+                return counters.canvas.send();
+            }
+            Record::About(about) => {
+                let highest = about.topology.keys().next_back().copied().unwrap_or(0);
+                self.tracker.parts().0.canvas.cpu_digits = highest.to_string().len().max(2);
+            }
+            Record::Event(_, event) => self.samples.iter_mut().for_each(|samples| samples.declare(event)),
+            Record::Totals(_) => self.has_totals = true,
+            _ => {}
+        }
+        self.symbolizer.observe(&record);
+        Ok(())
+    }
+
+    fn wants(&self) -> Wants {
+        self.wants
+    }
+}

@@ -1,0 +1,155 @@
+//! The sum of overlapping intervals, as at most 1,000 steps.
+
+use std::ops::Range;
+
+use crate::record::Nanos;
+
+const MAX_STEPS: i64 = 1000;
+
+/// Two quantities spread evenly over a stretch of time: a count and its samples, or the two sides of a ratio.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Step {
+    pub span: Range<Nanos>,
+    pub sum: f64,
+    pub weight: f64,
+}
+
+#[derive(Debug)]
+pub(super) struct Profile {
+    /// The steps as they came, while they are few enough to keep their own edges.
+    exact: Option<Vec<Step>>,
+    origin: Nanos,
+    width: i64,
+    /// The number of the first cell, counted from `origin`.
+    first: i64,
+    cells: Vec<[f64; 2]>,
+    span: Option<Range<Nanos>>,
+}
+
+impl Profile {
+    /// Cells start `width` wide, with one edge at `origin`, and double as needed.
+    pub fn new(origin: Nanos, width: Nanos, keeps_edges: bool) -> Self {
+        let (origin, width) = (origin.min(i64::MAX as Nanos), width.clamp(1, 1 << 60) as i64);
+        Profile { exact: keeps_edges.then(Vec::new), origin, width, first: 0, cells: Vec::new(), span: None }
+    }
+
+    #[inline]
+    pub fn add(&mut self, step: Step) {
+        let whole = self.span.get_or_insert(step.span.clone());
+        *whole = whole.start.min(step.span.start)..whole.end.max(step.span.end);
+        let Some(steps) = &mut self.exact else { return self.spread(&step) };
+        match steps.last_mut() {
+            Some(last) if last.span == step.span => {
+                (last.sum, last.weight) = (last.sum + step.sum, last.weight + step.weight)
+            }
+            _ => steps.push(step),
+        }
+        if steps.len() > MAX_STEPS as usize {
+            self.give_up_edges();
+        }
+    }
+
+    /// The width of its cells, unless it still has exact edges.
+    pub fn cell_width(&self) -> Option<Nanos> {
+        self.exact.is_none().then_some(self.width as Nanos)
+    }
+
+    /// Makes its cells at least `width` wide, so that they match another profile's.
+    pub fn coarsen_to(&mut self, width: Nanos) {
+        self.give_up_edges();
+        while (self.width as Nanos) < width {
+            self.double();
+        }
+    }
+
+    /// The steps in order of time. Where nothing was added there is none.
+    pub fn steps(&mut self) -> Vec<Step> {
+        let mut steps = self.exact_steps().unwrap_or_else(|| {
+            self.give_up_edges();
+            let whole = self.span.clone().unwrap_or_default();
+            let edge = |cell: i64| {
+                (i128::from(self.origin) + i128::from(cell) * i128::from(self.width))
+                    .clamp(whole.start.into(), whole.end.into()) as Nanos
+            };
+            (self.first..)
+                .zip(&self.cells)
+                .map(|(cell, &[sum, weight])| Step { span: edge(cell)..edge(cell + 1), sum, weight })
+                .collect()
+        });
+        steps.retain(|step| !step.span.is_empty() && (step.sum > 0.0 || step.weight > 0.0));
+        steps
+    }
+
+    fn exact_steps(&self) -> Option<Vec<Step>> {
+        let added = self.exact.as_ref()?;
+        let mut edges: Vec<Nanos> = added.iter().flat_map(|step| [step.span.start, step.span.end]).collect();
+        edges.sort_unstable();
+        edges.dedup();
+        if edges.len() > MAX_STEPS as usize + 1 {
+            return None;
+        }
+        let mut steps: Vec<Step> =
+            edges.windows(2).map(|edges| Step { span: edges[0]..edges[1], sum: 0.0, weight: 0.0 }).collect();
+        for step in added {
+            let first = edges.partition_point(|&edge| edge < step.span.start);
+            for part in steps[first..].iter_mut().take_while(|part| part.span.end <= step.span.end) {
+                let share = (part.span.end - part.span.start) as f64 / (step.span.end - step.span.start) as f64;
+                (part.sum, part.weight) = (part.sum + step.sum * share, part.weight + step.weight * share);
+            }
+        }
+        Some(steps)
+    }
+
+    fn give_up_edges(&mut self) {
+        for step in self.exact.take().into_iter().flatten() {
+            self.spread(&step);
+        }
+    }
+
+    #[inline]
+    fn spread(&mut self, step: &Step) {
+        let (start, end) = (step.span.start as i64 - self.origin as i64, step.span.end as i64 - self.origin as i64);
+        let (mut first, mut last) = (start.div_euclid(self.width), (end - 1).div_euclid(self.width));
+        if first < self.first || last >= self.first + self.cells.len() as i64 {
+            (first, last) = self.cover(start, end);
+        }
+        let cells = &mut self.cells[(first - self.first) as usize..=(last - self.first) as usize];
+        let add = |cell: &mut [f64; 2], share: f64| *cell = [cell[0] + step.sum * share, cell[1] + step.weight * share];
+        let [head, middle @ .., tail] = cells else { return add(&mut cells[0], 1.0) };
+        let per_nanosecond = 1.0 / (end - start) as f64;
+        add(head, (self.width - start.rem_euclid(self.width)) as f64 * per_nanosecond);
+        middle.iter_mut().for_each(|cell| add(cell, self.width as f64 * per_nanosecond));
+        add(tail, ((end - 1).rem_euclid(self.width) + 1) as f64 * per_nanosecond);
+    }
+
+    /// Grows the cells to hold `start..end`, and gives the numbers of its first and last.
+    #[cold]
+    fn cover(&mut self, start: i64, end: i64) -> (i64, i64) {
+        loop {
+            let (first, last) = (start.div_euclid(self.width), (end - 1).div_euclid(self.width));
+            if self.cells.is_empty() {
+                self.first = first;
+            }
+            let (lowest, highest) = (first.min(self.first), last.max(self.first + self.cells.len() as i64 - 1));
+            if highest - lowest < MAX_STEPS {
+                self.cells.splice(..0, (lowest..self.first).map(|_| [0.0; 2]));
+                self.first = lowest;
+                self.cells.resize((highest - lowest + 1) as usize, [0.0; 2]);
+                return (first, last);
+            }
+            self.double();
+        }
+    }
+
+    fn double(&mut self) {
+        if self.first % 2 != 0 {
+            self.cells.insert(0, [0.0; 2]);
+        }
+        self.cells = self
+            .cells
+            .chunks(2)
+            .map(|pair| pair.iter().fold([0.0; 2], |sum, cell| [sum[0] + cell[0], sum[1] + cell[1]]))
+            .collect();
+        (self.first, self.width) = (self.first.div_euclid(2), self.width * 2);
+    }
+}

@@ -1,0 +1,139 @@
+//! Lines up the intervals of a metric's inputs, and cuts them into windows that each give one honest value.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::profile::Step;
+use crate::record::Nanos;
+
+/// While one input is silent, the others' steps wait. Past this many they are merged in pairs.
+const MAX_WAITING: usize = 64;
+
+#[derive(Debug, Default)]
+struct Queue {
+    /// In order of time. A step's weight is its samples.
+    steps: VecDeque<Step>,
+    samples: f64,
+}
+
+impl Queue {
+    /// Removes what lies before `time`, and gives its sum.
+    #[inline]
+    fn take_until(&mut self, time: Nanos) -> f64 {
+        let mut taken = 0.0;
+        while let Some(step) = self.steps.front_mut().filter(|step| step.span.start < time) {
+            if step.span.end > time {
+                let share = (time - step.span.start) as f64 / (step.span.end - step.span.start) as f64;
+                (taken, self.samples) = (taken + step.sum * share, self.samples - step.weight * share);
+                *step = Step {
+                    span: time..step.span.end,
+                    sum: step.sum * (1.0 - share),
+                    weight: step.weight * (1.0 - share),
+                };
+                break;
+            }
+            (taken, self.samples) = (taken + step.sum, self.samples - step.weight);
+            self.steps.pop_front();
+        }
+        taken
+    }
+
+    /// The end of the first step by which `needed` samples have come.
+    #[inline]
+    fn end_with(&self, needed: f64) -> Option<Nanos> {
+        if self.samples < needed - 0.5 {
+            return None;
+        }
+        let mut samples = 0.0;
+        let enough = |step: &&Step| {
+            samples += step.weight;
+            samples >= needed - 0.5
+        };
+        self.steps.iter().find(enough).map(|step| step.span.end)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Ratio {
+    inputs: Vec<Queue>,
+    /// Stretches in which some input is incomplete, in order of their starts.
+    flaws: VecDeque<Range<Nanos>>,
+    /// How many samples of each input a window needs; 0 where they are read together.
+    needed: f64,
+}
+
+impl Ratio {
+    pub fn new(inputs: usize, needed: f64) -> Self {
+        Ratio { inputs: (0..inputs).map(|_| Queue::default()).collect(), flaws: VecDeque::new(), needed }
+    }
+
+    #[inline]
+    pub fn add(&mut self, input: usize, step: Step) {
+        let queue = &mut self.inputs[input];
+        queue.samples += step.weight;
+        queue.steps.push_back(step);
+    }
+
+    /// Keeps the memory of a ratio that is fed as the recording goes on from growing.
+    #[inline]
+    pub fn bound(&mut self, input: usize) {
+        let steps = &mut self.inputs[input].steps;
+        if steps.len() > MAX_WAITING {
+            let merged = |pair: &[Step]| Step {
+                span: pair[0].span.start..pair[pair.len() - 1].span.end,
+                sum: pair.iter().map(|step| step.sum).sum(),
+                weight: pair.iter().map(|step| step.weight).sum(),
+            };
+            *steps = steps.make_contiguous().chunks(2).map(merged).collect();
+        }
+    }
+
+    pub fn add_flaw(&mut self, span: Range<Nanos>) {
+        let is_crowded = self.flaws.len() >= MAX_WAITING * MAX_WAITING;
+        match self.flaws.back_mut() {
+            Some(last) if is_crowded || span.start <= last.end => {
+                *last = last.start.min(span.start)..last.end.max(span.end)
+            }
+            _ => self.flaws.push_back(span),
+        }
+    }
+
+    /// The next window, and whether it is free of flaws. If so, `sums` gets each input's sum in it.
+    #[inline]
+    pub fn next_window(&mut self, sums: &mut Vec<f64>) -> Option<(Range<Nanos>, bool)> {
+        // Until all inputs have begun there is no ratio.
+        let start = loop {
+            let (mut earliest, mut latest) = (Nanos::MAX, 0);
+            for queue in &self.inputs {
+                let start = queue.steps.front()?.span.start;
+                (earliest, latest) = (earliest.min(start), latest.max(start));
+            }
+            if earliest == latest {
+                break latest;
+            }
+            for queue in &mut self.inputs {
+                queue.take_until(latest);
+            }
+        };
+        let covered = self.inputs.iter().filter_map(|queue| queue.steps.back()).map(|step| step.span.end).min()?;
+        while self.flaws.pop_front_if(|flaw| flaw.end <= start).is_some() {}
+        let end = self.inputs.iter().try_fold(start, |end, queue| Some(end.max(queue.end_with(self.needed)?)));
+        let (end, is_sound) = match self.flaws.front() {
+            Some(flaw) if flaw.start < end.unwrap_or(covered) => (flaw.end.min(covered), false),
+            _ => (end.filter(|&end| end <= covered)?, true),
+        };
+        sums.clear();
+        sums.extend(self.inputs.iter_mut().map(|queue| queue.take_until(end)));
+        Some((start..end, is_sound))
+    }
+
+    /// Drops what is left, which is too little for a value, and gives the time that all inputs cover.
+    pub fn take_rest(&mut self) -> Option<Range<Nanos>> {
+        let covered = |queue: &Queue| Some(queue.steps.front()?.span.start..queue.steps.back()?.span.end);
+        let rest = self.inputs.iter().try_fold(0..Nanos::MAX, |rest, queue| {
+            covered(queue).map(|own| rest.start.max(own.start)..rest.end.min(own.end))
+        });
+        *self = Ratio::new(self.inputs.len(), self.needed);
+        rest.filter(|rest| !rest.is_empty())
+    }
+}

@@ -1,0 +1,266 @@
+//! Chrome's JSON trace format.
+//!
+//! Everything is in one made-up process, because Perfetto opens only a lone
+//! process expanded. Viewers sort tracks by name, so numbers are padded.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::ops::Range;
+
+use super::background::Background;
+use super::{
+    BranchRecord, MADE_UP_PID, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, address, as_whole,
+    branch_lines,
+};
+use crate::record::{Nanos, Split, Task};
+use crate::track::Lane;
+
+/// Viewers hold microseconds as doubles, which keep nanoseconds only below this: 46 days.
+const PRECISE_UNTIL: Nanos = 4_000_000_000_000_000;
+const DAY: Nanos = 86_400_000_000_000;
+/// Tracks of slices are threads, with ids above those of real and made-up ones.
+const FIRST_TRACK_TID: i64 = 6_000_000;
+/// Linux's highest id has this many.
+const TASK_DIGITS: usize = 7;
+
+pub(super) struct Chrome<W> {
+    out: Background<W>,
+    /// For each counter track, what precedes a point's value. For other tracks, nothing.
+    counters: Vec<Vec<u8>>,
+    /// The sampled events' names and the stack store's function names, escaped and without quotes.
+    events: Vec<Vec<u8>>,
+    names: Vec<Vec<u8>>,
+    names_first_id: u64,
+    /// What this recording's times are counted from, and the same for those before it.
+    epoch: Option<Nanos>,
+    epochs: Vec<Nanos>,
+    last_branch: Option<LastBranch>,
+}
+
+/// The records of the `lastBranch` object, which must wait until the events have ended.
+struct LastBranch {
+    file: File,
+    buffer: Vec<u8>,
+    is_empty: bool,
+}
+
+fn escaped(text: &str) -> Vec<u8> {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted.as_bytes()[1..quoted.len() - 1].into()
+}
+
+#[inline]
+fn number(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+#[inline]
+fn microseconds(nanos: Nanos, out: &mut Vec<u8>) {
+    number(nanos / 1000, out);
+    let digit = |scale: u64| b'0' + (nanos % 1000 / scale % 10) as u8;
+    out.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
+}
+
+fn padded_title(lane: &Lane, cpu_digits: usize) -> String {
+    let digits = match lane.split {
+        Some(Split::Thread | Split::Process) if lane.rank >= 0 => TASK_DIGITS,
+        Some(Split::Cpu) => cpu_digits,
+        _ => 0,
+    };
+    Lane { key: format!("{:0>digits$}", lane.key), ..lane.clone() }.title()
+}
+
+impl<W> Chrome<W> {
+    pub fn new(mut out: Background<W>, last_branch: Option<File>) -> Self {
+        let process = format!(r#"{{"ph":"M","name":"process_name","pid":{MADE_UP_PID},"args":{{"name":"Counters"}}}}"#);
+        out.buffer.extend_from_slice(format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}").as_bytes());
+        Chrome {
+            out,
+            counters: Vec::new(),
+            events: Vec::new(),
+            names: Vec::new(),
+            names_first_id: 0,
+            epoch: None,
+            epochs: Vec::new(),
+            last_branch: last_branch.map(|file| LastBranch { file, buffer: Vec::new(), is_empty: true }),
+        }
+    }
+
+    /// Opens an event with its time, and gives the buffer for the rest.
+    #[inline]
+    fn event_at(&mut self, time: Nanos) -> &mut Vec<u8> {
+        let epoch = *self.epoch.get_or_insert_with(|| if time < PRECISE_UNTIL { 0 } else { (time / DAY - 1) * DAY });
+        let out = &mut self.out.buffer;
+        out.extend_from_slice(b",\n{\"pid\":5000000,\"ts\":");
+        microseconds(time.saturating_sub(epoch), out);
+        out
+    }
+
+    fn name_thread(&mut self, tid: i64, name: &str) {
+        let event = serde_json::json!({"ph": "M", "name": "thread_name", "pid": MADE_UP_PID, "tid": tid, "args": {"name": name}});
+        self.out.buffer.extend_from_slice(format!(",\n{event}").as_bytes());
+    }
+}
+
+const _: () = assert!(MADE_UP_PID == 5_000_000, "event_at spells it out");
+
+impl<W> TraceWriter<W> for Chrome<W> {
+    fn track(&mut self, id: TrackId, track: &Track<'_>) {
+        let name = track.name(padded_title);
+        // Perfetto adds the argument's key to the track's name.
+        let key = match (track.kind, track.unit) {
+            (TrackKind::Estimate, unit) => format!("{unit} (estimate)"),
+            (_, "") => "value".into(),
+            (_, unit) => unit.into(),
+        };
+        let prefix =
+            [&br#","ph":"C","name":""#[..], &escaped(&name), br#"","args":{""#, &escaped(key.trim()), b"\":"].concat();
+        self.counters.push(if track.kind.is_counter() { prefix } else { Vec::new() });
+        if track.kind == TrackKind::Slices {
+            self.name_thread(FIRST_TRACK_TID + i64::from(id.0), &name);
+        }
+    }
+
+    fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
+        self.event_at(time);
+        let out = &mut self.out.buffer;
+        out.extend_from_slice(&self.counters[track.0 as usize]);
+        match as_whole(value) {
+            Some(whole) => number(whole, out),
+            // An exponent keeps Perfetto from reading a huge value as an integer, and wrapping it.
+            None => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+        }
+        out.extend_from_slice(b"}}");
+    }
+
+    fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {
+        let out = self.event_at(span.start);
+        if span.is_empty() {
+            out.extend_from_slice(br#","ph":"i","s":"t""#);
+        } else {
+            out.extend_from_slice(br#","ph":"X","dur":"#);
+            microseconds(span.end - span.start, out);
+        }
+        out.extend_from_slice(br#","tid":"#);
+        number(FIRST_TRACK_TID + i64::from(track.0), out);
+        out.extend([&br#","name":""#[..], &escaped(name), b"\"}"].concat());
+    }
+
+    fn sampled_event(&mut self, name: &str) {
+        self.events.push(escaped(name));
+    }
+
+    fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
+        if std::mem::replace(&mut self.names_first_id, stacks.first_id) != stacks.first_id {
+            self.names.clear();
+        }
+        for index in self.names.len()..stacks.names.len() {
+            self.names.push(escaped(&stacks.names[index]));
+        }
+        self.event_at(sample.time);
+        let (out, frames) = (&mut self.out.buffer, stacks.frames_of(sample.stack));
+        let name = |frame: &u32| &self.names[stacks.frames[*frame as usize].name as usize][..];
+        out.extend_from_slice(br#","ph":"i","s":"t","cat":"sample","tid":"#);
+        number(sample.task.tid, out);
+        out.extend_from_slice(br#","name":""#);
+        out.extend_from_slice(frames.last().map_or(&[][..], name));
+        out.extend_from_slice(br#"","args":{"event":""#);
+        out.extend_from_slice(&self.events[sample.event]);
+        if frames.len() > 1 {
+            out.extend_from_slice(br#"","stack":""#);
+            for frame in frames {
+                out.extend_from_slice(name(frame));
+                out.push(b';');
+            }
+            out.pop();
+        }
+        if let Some(aspace) = sample.aspace {
+            out.extend_from_slice(br#"","aspace":""#);
+            address(aspace, out);
+        }
+        out.extend_from_slice(b"\"}}");
+    }
+
+    fn branches(&mut self, record: &BranchRecord<'_>) {
+        let out = self.event_at(record.time);
+        out.extend_from_slice(br#","ph":"i","s":"t","name":"LBR","tid":"#);
+        number(FIRST_TRACK_TID + i64::from(record.track.0), out);
+        out.extend_from_slice(br#","args":{"summary":"#);
+        serde_json::to_writer(&mut *out, record.summary).expect("a Vec takes any text");
+        out.extend_from_slice(br#","branches":""#);
+        branch_lines(record.entries, br"\n", out);
+        if let Some(aspace) = record.aspace {
+            out.extend_from_slice(br#"","aspace":""#);
+            address(aspace, out);
+        }
+        out.extend_from_slice(b"\"}}");
+        if let Some(last_branch) = &mut self.last_branch {
+            last_branch.add(record);
+        }
+    }
+
+    fn thread(&mut self, task: Task, name: Option<&str>, process_name: Option<&str>) {
+        let name = match (name.unwrap_or("Thread"), process_name) {
+            (name, Some(process)) if process != name && task.pid != MADE_UP_PID => format!("{process}: {name}"),
+            (name, _) => name.into(),
+        };
+        self.name_thread(task.tid.into(), &name);
+    }
+
+    fn start_recording(&mut self) {
+        self.epochs.extend(self.epoch.take());
+    }
+
+    fn size(&self) -> u64 {
+        self.out.size()
+    }
+
+    fn send(&mut self) -> io::Result<()> {
+        if let Some(LastBranch { file, buffer, .. }) =
+            self.last_branch.as_mut().filter(|spool| spool.buffer.len() > 256 * 1024)
+        {
+            file.write_all(buffer)?;
+            buffer.clear();
+        }
+        self.out.send_if_full()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<W> {
+        self.start_recording();
+        self.out.write_all(b"\n]")?;
+        if self.epochs.iter().any(|&epoch| epoch > 0) {
+            let epochs: Vec<String> = self.epochs.iter().map(Nanos::to_string).collect();
+            write!(self.out, r#","otherData":{{"subtracted_ns":"{}"}}"#, epochs.join(" "))?;
+        }
+        if let Some(LastBranch { mut file, buffer, is_empty: false }) = self.last_branch.take() {
+            self.out.write_all(br#","lastBranch":{"records":["#)?;
+            file.rewind()?;
+            io::copy(&mut file, &mut self.out)?;
+            self.out.write_all(&buffer)?;
+            self.out.write_all(b"\n]}")?;
+        }
+        self.out.write_all(b"}\n")?;
+        self.out.finish()
+    }
+}
+
+impl LastBranch {
+    fn add(&mut self, record: &BranchRecord<'_>) {
+        let mut field = |prefix: &[u8], value: u64| {
+            self.buffer.extend_from_slice(prefix);
+            number(value, &mut self.buffer);
+        };
+        field(
+            if std::mem::take(&mut self.is_empty) { b"\n{\"cpu\":" } else { b",\n{\"cpu\":" },
+            record.cpu.unwrap_or(0).into(),
+        );
+        field(br#","aspace":"#, record.aspace.unwrap_or(0));
+        field(br#","event_time":"#, record.ticks.unwrap_or(record.time));
+        for (index, branch) in record.entries.iter().enumerate() {
+            field(if index == 0 { br#","branches":[{"from":"# } else { br#"},{"from":"# }, branch.from);
+            field(br#","to":"#, branch.to);
+            field(br#","info":"#, branch.raw_flags);
+        }
+        self.buffer.extend_from_slice(if record.entries.is_empty() { br#","branches":[]}"# } else { b"}]}" });
+    }
+}

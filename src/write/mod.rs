@@ -1,0 +1,205 @@
+//! The output formats, behind one trait.
+
+mod background;
+mod chrome;
+mod csv;
+mod perfetto;
+mod stack_store;
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
+
+pub(crate) use stack_store::StackStore;
+
+use crate::record::{Branch, Mode, Nanos, Task};
+use crate::symbols::StackId;
+use crate::track::Lane;
+
+/// The process that holds what belongs to no recorded process. Linux's ids stop at 4,194,304.
+pub(crate) const MADE_UP_PID: i32 = 5_000_000;
+
+/// A file format for timelines.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum TraceFormat {
+    /// Perfetto's protobuf: the smallest, and the only one with flame graphs.
+    #[default]
+    Perfetto,
+    /// Chrome's JSON, for chrome://tracing and Perfetto.
+    Chrome,
+    /// Chrome's JSON with the top-level `lastBranch` object that Fuchsia's tools expect.
+    FuchsiaChrome,
+    /// One row per interval, without samples or branches.
+    Csv,
+}
+
+impl TraceFormat {
+    /// The format that a file name's extension stands for, looking past `.gz`.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
+            "pftrace" | "perfetto-trace" | "pb" => Some(TraceFormat::Perfetto),
+            "json" => Some(TraceFormat::Chrome),
+            "csv" => Some(TraceFormat::Csv),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn writer<W: Write + Send + 'static>(self, out: W) -> io::Result<Box<dyn TraceWriter<W>>> {
+        let out = background::Background::new(out)?;
+        Ok(match self {
+            TraceFormat::Perfetto => Box::new(perfetto::Perfetto::new(out)),
+            TraceFormat::Chrome => Box::new(chrome::Chrome::new(out, None)),
+            TraceFormat::FuchsiaChrome => Box::new(chrome::Chrome::new(out, Some(tempfile::tempfile()?))),
+            TraceFormat::Csv => Box::new(csv::Csv::new(out)?),
+        })
+    }
+}
+
+/// Tracks are numbered from 0, in the order that they are declared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct TrackId(pub u32);
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Track<'a> {
+    pub parent: Option<TrackId>,
+    pub place: TrackPlace<'a>,
+    /// What it shows: an event, a metric, `LBR`.
+    pub subject: &'a str,
+    /// The recording's name, where a trace holds several.
+    pub input: Option<&'a str>,
+    pub kind: TrackKind,
+    pub unit: &'a str,
+    pub description: &'a str,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum TrackPlace<'a> {
+    /// The track is named by its subject alone, and has this rank among its siblings.
+    Nowhere(i32),
+    All,
+    /// With the number of digits that the recording's highest CPU needs.
+    Lane(&'a Lane, usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TrackKind {
+    /// Counts per second.
+    Rate,
+    /// Readings, or totals that have no interval.
+    Value,
+    Metric,
+    Estimate,
+    Slices,
+    /// Holds only other tracks.
+    Group,
+}
+
+impl TrackKind {
+    fn is_counter(self) -> bool {
+        !matches!(self, TrackKind::Slices | TrackKind::Group)
+    }
+}
+
+impl Track<'_> {
+    /// Its name, given what its lane is called.
+    fn name(&self, lane_title: impl FnOnce(&Lane, usize) -> String) -> String {
+        let place = match self.place {
+            TrackPlace::Nowhere(_) => String::new(),
+            TrackPlace::All => "All ".into(),
+            TrackPlace::Lane(lane, digits) => lane_title(lane, digits) + " ",
+        };
+        format!("{place}{}{}", self.subject, self.input.map(|input| format!(" [{input}]")).unwrap_or_default())
+    }
+}
+
+/// What a counter track shows for a stretch of time, for formats that keep rows and not points.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Row {
+    pub track: TrackId,
+    pub start: Option<Nanos>,
+    pub end: Option<Nanos>,
+    /// In the event's own unit.
+    pub count: Option<(u64, u8)>,
+    pub value: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PcSample {
+    pub time: Nanos,
+    pub cpu: Option<u32>,
+    pub task: Task,
+    pub mode: Mode,
+    /// An index into the sampled events that were declared to the writer.
+    pub event: usize,
+    pub period: Option<u64>,
+    pub stack: StackId,
+    pub aspace: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct BranchRecord<'a> {
+    pub track: TrackId,
+    pub time: Nanos,
+    pub cpu: Option<u32>,
+    pub entries: &'a [Branch],
+    pub summary: &'a str,
+    pub aspace: Option<u64>,
+    pub ticks: Option<u64>,
+}
+
+/// Encodes a timeline. Methods only fill a buffer; [`TraceWriter::send`] hands it on.
+#[allow(unused_variables, reason = "a format ignores what it cannot hold")]
+pub(crate) trait TraceWriter<W> {
+    fn track(&mut self, id: TrackId, track: &Track<'_>);
+    /// The track has this value from now on.
+    fn point(&mut self, track: TrackId, time: Nanos, value: f64) {}
+    fn row(&mut self, row: &Row) {}
+    /// An empty span is an instant.
+    fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {}
+    /// Declares the next sampled event.
+    fn sampled_event(&mut self, name: &str) {}
+    fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {}
+    fn branches(&mut self, record: &BranchRecord<'_>) {}
+    fn thread(&mut self, task: Task, name: Option<&str>, process_name: Option<&str>) {}
+    /// The next recording's times may be on another clock.
+    fn start_recording(&mut self) {}
+    /// The bytes encoded so far.
+    fn size(&self) -> u64;
+    /// Writes the buffer out if it is full.
+    fn send(&mut self) -> io::Result<()>;
+    fn finish(self: Box<Self>) -> io::Result<W>;
+}
+
+/// Appends a line per branch, as `perf script` spells them: `0x401145/0x401132/M/3`.
+fn branch_lines(entries: &[Branch], line_break: &[u8], out: &mut Vec<u8>) {
+    for (index, branch) in entries.iter().enumerate() {
+        if index > 0 {
+            out.extend_from_slice(line_break);
+        }
+        address(branch.from, out);
+        out.push(b'/');
+        address(branch.to, out);
+        out.extend_from_slice(&[b'/', branch.prediction_letter() as u8, b'/']);
+        out.extend_from_slice(itoa::Buffer::new().format(branch.cycles).as_bytes());
+    }
+}
+
+/// Appends an address as text, since numbers above 2^53 do not survive in viewers.
+#[inline]
+fn address(address: u64, out: &mut Vec<u8>) {
+    let unused = (address | 1).leading_zeros() / 4;
+    let mut text = *b"0x0000000000000000";
+    const_hex::encode_to_slice((address << (4 * unused)).to_be_bytes(), &mut text[2..])
+        .expect("8 bytes have 16 digits");
+    // Copying a constant length and cutting is quicker than copying a varying one.
+    out.extend_from_slice(&text);
+    out.truncate(out.len() - unused as usize);
+}
+
+/// A whole number, if rounding to it changes the value by less than a millionth.
+#[inline]
+fn as_whole(value: f64) -> Option<i64> {
+    let whole = (value + 0.5) as i64;
+    (whole as f64 == value && value.abs() < 1e18 || (1e6..1e18).contains(&value)).then_some(whole)
+}

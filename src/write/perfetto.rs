@@ -1,0 +1,325 @@
+//! Perfetto's protobuf trace format.
+//!
+//! No clock is stated, so Perfetto takes the times as they are.
+
+use std::io;
+use std::ops::Range;
+
+use prost::Message;
+use rustc_hash::FxHashSet;
+
+use super::background::Background;
+use super::{
+    BranchRecord, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, TrackPlace, address, as_whole,
+    branch_lines,
+};
+use crate::record::{Mode, Nanos, Task};
+
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
+}
+
+/// The tracing service numbers sequences from 1, so ours can be concatenated with its traces.
+const TRACK_SEQUENCE: u32 = 1_000_000;
+/// Small uuids are short on the wire; those of other producers are random 64-bit numbers.
+const FIRST_TASK_UUID: u64 = 1 << 40;
+const SLICE_BEGIN: u32 = 1;
+const SLICE_END: u32 = 2;
+const INSTANT: u32 = 3;
+const COUNTER: u32 = 4;
+const EXPLICIT_ORDER: u32 = 3;
+const MAX_EXTRA_VALUES: usize = 8;
+
+pub(super) struct Perfetto<W> {
+    out: Background<W>,
+    /// The points of one instant, which share a packet. It is empty while its track is 0.
+    counters: proto::CounterPacket,
+    branches: proto::SlicePacket,
+    /// One for each sampled event, since a sequence has one event's name.
+    sequences: Vec<Sequence>,
+    interned: proto::SetupPacket,
+    processes: FxHashSet<i32>,
+    next_task_uuid: u64,
+}
+
+/// What a sequence has been told of the stack store's entries.
+#[derive(Default)]
+struct Sequence {
+    first_id: u64,
+    modules: Vec<bool>,
+    names: Vec<bool>,
+    frames: Vec<bool>,
+    stacks: Vec<bool>,
+}
+
+/// Marks an entry as told, and returns whether it was not before.
+#[inline]
+fn is_news(told: &mut Vec<bool>, index: usize) -> bool {
+    if told.len() <= index {
+        told.resize(index + 1, false);
+    }
+    !std::mem::replace(&mut told[index], true)
+}
+
+#[inline]
+fn put(packet: &impl Message, buffer: &mut Vec<u8>) {
+    prost::encoding::message::encode(1, packet, buffer);
+}
+
+fn uuid(track: TrackId) -> u64 {
+    u64::from(track.0) + 1
+}
+
+impl<W> Perfetto<W> {
+    pub fn new(mut out: Background<W>) -> Self {
+        put(
+            &proto::SetupPacket {
+                trusted_packet_sequence_id: TRACK_SEQUENCE,
+                sequence_flags: Some(1),
+                ..Default::default()
+            },
+            &mut out.buffer,
+        );
+        let counters = proto::CounterEvent { r#type: COUNTER, ..Default::default() };
+        let branches = proto::SliceEvent { r#type: INSTANT, name: Some("LBR".into()), ..Default::default() };
+        Perfetto {
+            out,
+            counters: proto::CounterPacket {
+                timestamp: 0,
+                trusted_packet_sequence_id: TRACK_SEQUENCE,
+                track_event: counters,
+            },
+            branches: proto::SlicePacket {
+                timestamp: 0,
+                trusted_packet_sequence_id: TRACK_SEQUENCE,
+                track_event: branches,
+            },
+            sequences: Vec::new(),
+            interned: proto::SetupPacket::default(),
+            processes: FxHashSet::default(),
+            next_task_uuid: FIRST_TASK_UUID,
+        }
+    }
+
+    fn describe(&mut self, track: proto::TrackDescriptor) {
+        put(
+            &proto::SetupPacket {
+                trusted_packet_sequence_id: TRACK_SEQUENCE,
+                track_descriptor: Some(track),
+                ..Default::default()
+            },
+            &mut self.out.buffer,
+        );
+    }
+
+    fn flush_points(&mut self) {
+        if self.counters.track_event.track_uuid == 0 {
+            return;
+        }
+        put(&self.counters, &mut self.out.buffer);
+        let event = &mut self.counters.track_event;
+        event.track_uuid = 0;
+        event.extra_counter_values.clear();
+        event.extra_counter_track_uuids.clear();
+        event.extra_double_counter_values.clear();
+        event.extra_double_counter_track_uuids.clear();
+    }
+
+    /// Tells a sequence of a stack, and of what it needs that the sequence has not heard of.
+    fn intern(&mut self, event: usize, stack: u64, store: &StackStore) {
+        let (sequence, data) = (&mut self.sequences[event], self.interned.interned_data.get_or_insert_default());
+        let iid = |index: u32| store.first_id + u64::from(index) + 1;
+        let text = |index, bytes: &[u8]| proto::InternedString { iid: iid(index), str: bytes.into() };
+        let frames = store.frames_of(stack);
+        for &index in frames.iter().filter(|&&index| is_news(&mut sequence.frames, index as usize)) {
+            let frame = store.frames[index as usize];
+            if is_news(&mut sequence.modules, frame.module as usize) {
+                let (path, build_id) = &store.modules[frame.module as usize];
+                // Perfetto puts a slash in front.
+                data.mapping_paths.push(text(frame.module, path.trim_start_matches('/').as_bytes()));
+                data.build_ids.push(text(frame.module, build_id));
+                let iid = iid(frame.module);
+                data.mappings.push(proto::Mapping { iid, build_id: Some(iid), path_string_ids: vec![iid] });
+            }
+            if is_news(&mut sequence.names, frame.name as usize) {
+                data.function_names.push(text(frame.name, store.names[frame.name as usize].as_bytes()));
+            }
+            data.frames.push(proto::Frame {
+                iid: iid(index),
+                function_name_id: iid(frame.name),
+                mapping_id: iid(frame.module),
+                rel_pc: frame.offset,
+            });
+        }
+        data.callstacks.resize_with(1, Default::default);
+        let callstack = &mut data.callstacks[0];
+        callstack.iid = store.first_id + stack;
+        callstack.frame_ids.clear();
+        callstack.frame_ids.extend(frames.iter().map(|&index| iid(index)));
+        self.interned.trusted_packet_sequence_id = sequence_id(event);
+        put(&self.interned, &mut self.out.buffer);
+        if let Some(data) = &mut self.interned.interned_data {
+            let callstacks = std::mem::take(&mut data.callstacks);
+            data.clear();
+            data.callstacks = callstacks;
+        }
+    }
+}
+
+fn sequence_id(event: usize) -> u32 {
+    TRACK_SEQUENCE + 1 + event as u32
+}
+
+impl<W> TraceWriter<W> for Perfetto<W> {
+    fn track(&mut self, id: TrackId, track: &Track<'_>) {
+        let text = |text: &str| (!text.is_empty()).then(|| text.to_string());
+        let unit =
+            if track.kind == TrackKind::Estimate { format!("{} (estimate)", track.unit) } else { track.unit.into() };
+        let (rank, shared_axis) = match track.place {
+            TrackPlace::Nowhere(rank) => (Some(rank), None),
+            TrackPlace::All => (None, None),
+            TrackPlace::Lane(lane, _) => (Some(lane.rank.clamp(-1, i32::MAX.into()) as i32), text(track.subject)),
+        };
+        self.describe(proto::TrackDescriptor {
+            uuid: uuid(id),
+            name: Some(track.name(|lane, _| lane.title())),
+            parent_uuid: track.parent.map(uuid),
+            counter: track
+                .kind
+                .is_counter()
+                .then(|| proto::CounterDescriptor { unit_name: text(unit.trim()), y_axis_share_key: shared_axis }),
+            child_ordering: (!matches!(track.place, TrackPlace::Lane(..))).then_some(EXPLICIT_ORDER),
+            sibling_order_rank: rank,
+            description: text(track.description),
+            ..Default::default()
+        });
+    }
+
+    fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
+        let event = &self.counters.track_event;
+        if time != self.counters.timestamp
+            || event.extra_counter_values.len() + event.extra_double_counter_values.len() == MAX_EXTRA_VALUES
+        {
+            self.flush_points();
+        }
+        let (event, whole) = (&mut self.counters.track_event, as_whole(value));
+        if event.track_uuid == 0 {
+            self.counters.timestamp = time;
+            (event.track_uuid, event.counter_value, event.double_counter_value) =
+                (uuid(track), whole, whole.is_none().then_some(value));
+        } else if let Some(whole) = whole {
+            event.extra_counter_track_uuids.push(uuid(track));
+            event.extra_counter_values.push(whole);
+        } else {
+            event.extra_double_counter_track_uuids.push(uuid(track));
+            event.extra_double_counter_values.push(value);
+        }
+    }
+
+    fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {
+        let mut mark = |timestamp, kind, name| {
+            let track_event =
+                proto::SliceEvent { r#type: kind, track_uuid: uuid(track), name, debug_annotations: Vec::new() };
+            put(
+                &proto::SlicePacket { timestamp, trusted_packet_sequence_id: TRACK_SEQUENCE, track_event },
+                &mut self.out.buffer,
+            );
+        };
+        mark(span.start, if span.is_empty() { INSTANT } else { SLICE_BEGIN }, Some(name.into()));
+        if !span.is_empty() {
+            mark(span.end, SLICE_END, None);
+        }
+    }
+
+    fn sampled_event(&mut self, name: &str) {
+        // Perfetto always draws the timebase's rate of change, which must not pass for the event's rate.
+        let perf_sample_defaults =
+            proto::PerfSampleDefaults { timebase: proto::Timebase { name: format!("{name} period") } };
+        let first = proto::SetupPacket {
+            trusted_packet_sequence_id: sequence_id(self.sequences.len()),
+            sequence_flags: Some(1),
+            trace_packet_defaults: Some(proto::TracePacketDefaults { perf_sample_defaults }),
+            ..Default::default()
+        };
+        put(&first, &mut self.out.buffer);
+        self.sequences.push(Sequence::default());
+    }
+
+    fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
+        let sequence = &mut self.sequences[sample.event];
+        if sequence.first_id != stacks.first_id {
+            *sequence = Sequence { first_id: stacks.first_id, ..Sequence::default() };
+        }
+        if is_news(&mut sequence.stacks, sample.stack as usize) {
+            self.intern(sample.event, sample.stack, stacks);
+        }
+        let cpu_mode = match sample.mode {
+            Mode::Unknown => None,
+            Mode::Kernel => Some(1),
+            Mode::User => Some(2),
+            Mode::Hypervisor => Some(3),
+            Mode::GuestKernel => Some(4),
+            Mode::GuestUser => Some(5),
+        };
+        let perf_sample = proto::PerfSample {
+            cpu: sample.cpu,
+            pid: sample.task.pid as u32,
+            tid: sample.task.tid as u32,
+            callstack_iid: stacks.first_id + sample.stack,
+            cpu_mode,
+            timebase_count: sample.period,
+        };
+        put(
+            &proto::SamplePacket {
+                timestamp: sample.time,
+                trusted_packet_sequence_id: sequence_id(sample.event),
+                perf_sample,
+            },
+            &mut self.out.buffer,
+        );
+    }
+
+    fn branches(&mut self, record: &BranchRecord<'_>) {
+        self.branches.timestamp = record.time;
+        self.branches.track_event.track_uuid = uuid(record.track);
+        let arguments = &mut self.branches.track_event.debug_annotations;
+        arguments.resize_with(2 + usize::from(record.aspace.is_some()), Default::default);
+        for (argument, name) in arguments.iter_mut().zip(["summary", "branches", "aspace"]) {
+            name.clone_into(&mut argument.name);
+            argument.string_value.clear();
+        }
+        arguments[0].string_value.extend_from_slice(record.summary.as_bytes());
+        branch_lines(record.entries, b"\n", &mut arguments[1].string_value);
+        if let Some(aspace) = record.aspace {
+            address(aspace, &mut arguments[2].string_value);
+        }
+        put(&self.branches, &mut self.out.buffer);
+    }
+
+    fn thread(&mut self, Task { pid, tid }: Task, name: Option<&str>, process_name: Option<&str>) {
+        self.next_task_uuid += 2;
+        if self.processes.insert(pid) {
+            let process = proto::ProcessDescriptor { pid, process_name: process_name.map(String::from) };
+            self.describe(proto::TrackDescriptor {
+                uuid: self.next_task_uuid + 1,
+                process: Some(process),
+                ..Default::default()
+            });
+        }
+        let thread = proto::ThreadDescriptor { pid, tid, thread_name: name.map(String::from) };
+        self.describe(proto::TrackDescriptor { uuid: self.next_task_uuid, thread: Some(thread), ..Default::default() });
+    }
+
+    fn size(&self) -> u64 {
+        self.out.size()
+    }
+
+    fn send(&mut self) -> io::Result<()> {
+        self.out.send_if_full()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<W> {
+        self.flush_points();
+        self.out.finish()
+    }
+}

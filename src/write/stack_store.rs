@@ -1,0 +1,72 @@
+//! The call stacks that samples refer to by id.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use crate::symbols::{Definition, StackId};
+
+/// Bytes of entries. The interner that feeds it holds about three times as much.
+const BUDGET: usize = 5 << 20;
+
+/// Positions in these tables, plus [`StackStore::first_id`], are unique within a trace.
+#[derive(Debug, Default)]
+pub(crate) struct StackStore {
+    pub(super) modules: Vec<(String, Vec<u8>)>,
+    pub(super) names: IndexSet<Box<str>, FxBuildHasher>,
+    pub(super) frames: Vec<Frame>,
+    stacks: Vec<Range<u32>>,
+    stack_frames: Vec<u32>,
+    name_bytes: usize,
+    pub(super) first_id: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Frame {
+    pub module: u32,
+    pub name: u32,
+    pub offset: u64,
+}
+
+impl StackStore {
+    /// Takes a definition from an interner that was new when this store was last cleared.
+    pub fn define(&mut self, definition: Definition<'_>) {
+        match definition {
+            Definition::Module { path, build_id, .. } => self.modules.push((path.into(), build_id.into())),
+            Definition::Frame { module, offset, name, .. } => {
+                let index = self.names.get_index_of(name).unwrap_or_else(|| {
+                    self.name_bytes += name.len() + 48;
+                    self.names.insert_full(name.into()).0
+                });
+                self.frames.push(Frame { module: module as u32 - 1, name: index as u32, offset });
+            }
+            Definition::Stack { frames, .. } => {
+                let start = self.stack_frames.len() as u32;
+                self.stack_frames.extend(frames.iter().map(|&frame| frame as u32 - 1));
+                self.stacks.push(start..self.stack_frames.len() as u32);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.name_bytes
+            + size_of_val(&self.frames[..])
+            + size_of_val(&self.stacks[..])
+            + size_of_val(&self.stack_frames[..])
+            > BUDGET
+    }
+
+    pub fn clear(&mut self) {
+        let used = self.modules.len().max(self.frames.len()).max(self.stacks.len());
+        *self = StackStore { first_id: self.first_id + used as u64, ..StackStore::default() };
+    }
+
+    /// A stack's frames as positions in `frames`, outermost first.
+    #[inline]
+    pub(super) fn frames_of(&self, stack: StackId) -> &[u32] {
+        let range = &self.stacks[stack as usize - 1];
+        &self.stack_frames[range.start as usize..range.end as usize]
+    }
+}
