@@ -11,13 +11,15 @@ use super::{Focus, LeftOut, Totals};
 use crate::display::counted;
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Note, Origin, Record, Sink, Wants};
 use crate::select::Selection;
-use crate::symbols::{Cache, Layout, Location, Observer, SymbolOptions, Symbolizer};
+use crate::symbols::{Layout, Location, Observer, SymbolOptions, Symbolizer, View};
 use crate::{Error, Result};
 
 /// No real code runs this far without a branch: a record is missing between the two ends.
 const MAX_BLOCK_BYTES: u64 = 1 << 20;
 /// Cycle counts below this, which are nearly all, are counted without a second hash lookup.
 const SHORT_CYCLES: usize = 12;
+/// New processes bring new addresses without end, so their cache starts afresh at this size, which is 11 MB.
+const CACHED_TRACES: usize = 229_000;
 
 /// Which branches to analyse.
 #[derive(Debug, Clone, Default)]
@@ -150,7 +152,7 @@ pub struct BranchCollector {
     raw: bool,
     focus: Focus,
     /// By recorded addresses: the branch, its target, and the next branch or 0.
-    trace_at: Cache<(Layout, [u64; 3]), usize>,
+    trace_at: FxHashMap<(Layout, [u64; 3]), usize>,
     has_history: bool,
     has_call_stacks: bool,
 }
@@ -162,7 +164,14 @@ impl BranchCollector {
         let (totals, left_out, traces, counts, long) = Default::default();
         let (observer, loops) = (Observer::new(selection, symbols), (!focus.is_everything()).then(LoopTimer::default));
         let profile = BranchProfile { observer, totals, left_out, loops, traces, counts, long };
-        BranchCollector { profile, raw, focus, trace_at: Cache::default(), has_history: false, has_call_stacks: false }
+        BranchCollector {
+            profile,
+            raw,
+            focus,
+            trace_at: FxHashMap::default(),
+            has_history: false,
+            has_call_stacks: false,
+        }
     }
 
     fn add(&mut self, origin: &Origin, stack: &BranchStack<'_>) {
@@ -176,8 +185,7 @@ impl BranchCollector {
             self.profile.left_out.call_stacks += 1;
             return;
         }
-        let pid = origin.task.map(|task| task.pid);
-        let layout = self.profile.observer.symbolizer.layout(pid);
+        let view = self.profile.observer.symbolizer.view(origin.task.map(|task| task.pid));
         let mut totals = self.profile.totals;
         totals.samples += 1;
         totals.entries += stack.entries.len() as u64;
@@ -199,20 +207,24 @@ impl BranchCollector {
             if stack.kind == BranchKind::Filtered && next.take().is_some() {
                 self.profile.left_out.filtered_ranges += 1;
             }
-            self.add_trace(pid, layout, entry, taken, next.unwrap_or(&Branch::default()));
+            self.add_trace(view, entry, taken, next.unwrap_or(&Branch::default()));
         }
         self.profile.totals = totals;
     }
 
     /// `next` is the following branch, which is empty if that is not known.
     #[inline]
-    fn add_trace(&mut self, pid: Option<i32>, layout: Layout, entry: &Branch, taken: Taken, next: &Branch) {
+    fn add_trace(&mut self, view: View, entry: &Branch, taken: Taken, next: &Branch) {
         let BranchProfile { observer, loops, traces, counts, long, .. } = &mut self.profile;
         let addresses = [entry.from, entry.to, next.from];
-        let index = self.trace_at.get_or((layout, addresses), || {
-            let trace = trace_of(&mut observer.symbolizer, &self.focus, self.raw, pid, addresses);
-            let (index, _) = traces.insert_full(trace);
+        let index = self.trace_at.get(&(view.layout, addresses)).copied().unwrap_or_else(|| {
+            let (index, _) =
+                traces.insert_full(trace_of(&mut observer.symbolizer, &self.focus, self.raw, view, addresses));
             counts.resize_with(traces.len(), TraceCounts::default);
+            if self.trace_at.len() == CACHED_TRACES {
+                self.trace_at.clear();
+            }
+            self.trace_at.insert((view.layout, addresses), index);
             index
         });
         let counts = &mut counts[index];
@@ -265,8 +277,8 @@ impl BranchCollector {
 }
 
 #[cold]
-fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, pid: Option<i32>, addresses: [u64; 3]) -> Trace {
-    let locations = addresses.map(|address| symbolizer.locate(pid, Mode::Unknown, address));
+fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, view: View, addresses: [u64; 3]) -> Trace {
+    let locations = addresses.map(|address| symbolizer.locate(view, Mode::Unknown, address));
     let in_focus = std::array::from_fn(|index| focus.holds(symbolizer, addresses[index], locations[index]));
     let [from, to, end] = if raw { addresses.map(Location::raw) } else { locations };
     let ([_, start_address, end_address], [_, start_place, end_place]) = (addresses, locations);

@@ -204,6 +204,11 @@ impl Binary {
         (symbols, &self.debug.as_ref().filter(|_| *of_debug).unwrap_or(&self.file).bytes)
     }
 
+    /// Builds the table of symbols now, on this thread.
+    pub(super) fn read_symbols(&self) {
+        self.symbols();
+    }
+
     /// Whether only the functions that it exports have names.
     pub(super) fn is_stripped(&self) -> bool {
         !self.symbols().0.is_full

@@ -5,7 +5,6 @@
 //! is used only if it is known to be the recorded one; every other address is
 //! called `module+0xoffset`, and [`Symbolizer::notes`] says why.
 
-mod cache;
 mod describe;
 mod dwarf;
 mod elf;
@@ -22,13 +21,12 @@ mod symbolizer;
 mod table;
 mod totals;
 
-pub(crate) use cache::Cache;
 pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use elf::Binary;
 pub(crate) use modules::{Location, ModuleIndex};
 pub(crate) use observer::Observer;
-pub(crate) use spaces::Layout;
+pub(crate) use spaces::{Layout, View};
 pub use stacks::{Definition, FrameId, ModuleId, StackId, Stacks};
 pub use symbolizer::Symbolizer;
 pub use totals::{CodeRow, CodeShare, CodeSplit, CodeTable, CodeTotals};

@@ -35,8 +35,17 @@ impl<T: Copy> RangeMap<T> {
         self.pieces.insert(range.start, (range.end, value));
     }
 
-    pub(super) fn get(&self, address: u64) -> Option<T> {
-        self.pieces.range(..=address).next_back().filter(|(_, (end, _))| address < *end).map(|(_, (_, value))| *value)
+    /// The value at an address. Narrows `same` to the addresses around it that have that value, or none, too.
+    pub(super) fn get(&self, address: u64, same: &mut Range<u64>) -> Option<T> {
+        let (start, end, value) = match self.pieces.range(..=address).next_back() {
+            Some((&start, &(end, value))) if address < end => (start, end, Some(value)),
+            before => {
+                let after = self.pieces.range(address..).next();
+                (before.map_or(0, |(_, &(end, _))| end), after.map_or(u64::MAX, |(&start, _)| start), None)
+            }
+        };
+        *same = same.start.max(start)..same.end.min(end);
+        value
     }
 }
 
@@ -56,7 +65,11 @@ mod tests {
             let end = start + random.random_range(0..30);
             map.insert(start as u64..end as u64, value);
             painted[start..end].fill(Some(value));
-            assert_eq!((0..200).map(|address| map.get(address)).collect::<Vec<_>>(), painted);
+            for address in 0..200 {
+                let mut same = 0..200;
+                let found = map.get(address, &mut same);
+                assert!(same.contains(&address) && same.all(|other| painted[other as usize] == found));
+            }
         }
     }
 }

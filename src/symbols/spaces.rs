@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ModuleIndex;
 use super::ranges::RangeMap;
-use crate::record::Task;
+use super::{Location, ModuleIndex};
+use crate::record::{Mode, Task};
 
 /// A process is still sampled while the kernel tears it down, so this many ended ones are remembered.
 const ENDED_PROCESSES_KEPT: usize = 1024;
+const RECENT_BITS: u32 = 10;
 
 /// What a range of addresses holds.
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +26,52 @@ pub(super) enum Region {
 /// Names one state of an address space: under equal layouts, an address means the same code.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Layout(u64);
+
+/// A process, or the kernel alone, as it is mapped at one moment.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct View {
+    pub(super) pid: Option<i32>,
+    pub(crate) layout: Layout,
+}
+
+/// The regions that were found lately. Like a TLB, it spares most addresses the search.
+pub(super) struct RecentRegions(Box<[Recent; 1 << RECENT_BITS]>);
+
+#[derive(Clone, Copy)]
+struct Recent {
+    owner: (Layout, Mode),
+    start: u64,
+    length: u64,
+    module: ModuleIndex,
+    bias: u64,
+}
+
+impl RecentRegions {
+    pub(super) fn new() -> Self {
+        let unused = Recent { owner: Default::default(), start: 0, length: 0, module: ModuleIndex::UNKNOWN, bias: 0 };
+        RecentRegions(Box::new([unused; 1 << RECENT_BITS]))
+    }
+
+    #[inline]
+    fn slot(layout: Layout, address: u64) -> usize {
+        // Fibonacci hashing of the 256 KiB around the address.
+        (((address >> 18) ^ (layout.0 << 8)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize
+    }
+
+    #[inline]
+    pub(super) fn get(&self, layout: Layout, mode: Mode, address: u64) -> Option<Location> {
+        let recent = &self.0[Self::slot(layout, address)];
+        let is_hit = recent.owner == (layout, mode) && address.wrapping_sub(recent.start) < recent.length;
+        is_hit.then(|| Location { module: recent.module, offset: address.wrapping_sub(recent.bias) })
+    }
+
+    /// Notes that `address` is at `found`, and that the rest of `range` follows from it.
+    pub(super) fn insert(&mut self, layout: Layout, mode: Mode, address: u64, range: Range<u64>, found: Location) {
+        let (length, bias) = (range.end - range.start, address.wrapping_sub(found.offset));
+        let recent = Recent { owner: (layout, mode), start: range.start, length, module: found.module, bias };
+        self.0[Self::slot(layout, address)] = recent;
+    }
+}
 
 #[derive(Debug, Clone, Default)]
 struct Space {
@@ -93,17 +140,20 @@ impl Spaces {
     }
 
     #[inline]
-    pub(super) fn layout(&self, pid: Option<i32>) -> Layout {
+    pub(super) fn view(&self, pid: Option<i32>) -> View {
         let user = pid.and_then(|pid| self.processes.get(&pid)).map_or(0, |process| process.space.version);
-        Layout(u64::from(self.kernel.version) << 32 | u64::from(user))
+        View { pid, layout: Layout(u64::from(self.kernel.version) << 32 | u64::from(user)) }
     }
 
-    pub(super) fn in_process(&self, pid: Option<i32>, address: u64) -> Option<Region> {
-        self.processes.get(&pid?)?.space.regions.get(address)
-    }
-
-    pub(super) fn in_kernel(&self, address: u64) -> Option<Region> {
-        self.kernel.regions.get(address)
+    /// The region at an address. Narrows `same` to the addresses that have the same answer.
+    pub(super) fn region(&self, pid: Option<i32>, mode: Mode, address: u64, same: &mut Range<u64>) -> Option<Region> {
+        let process = match mode {
+            Mode::Kernel => None,
+            Mode::User | Mode::Unknown => pid.and_then(|pid| self.processes.get(&pid)),
+            Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => return None,
+        };
+        let own = process.and_then(|process| process.space.regions.get(address, same));
+        own.or_else(|| self.kernel.regions.get(address, same))
     }
 }
 
@@ -123,9 +173,9 @@ mod tests {
             let child = Task { pid, tid: pid };
             spaces.fork(worker, child);
             spaces.exit(child);
-            assert!(spaces.in_process(Some(pid), 15).is_some(), "samples may follow the exit");
+            assert!(spaces.region(Some(pid), Mode::User, 15, &mut (0..99)).is_some(), "samples may follow the exit");
         }
         assert_eq!(spaces.processes.len(), ENDED_PROCESSES_KEPT + 1);
-        assert!(spaces.in_process(Some(1), 15).is_some());
+        assert!(spaces.region(Some(1), Mode::User, 15, &mut (0..99)).is_some());
     }
 }

@@ -1,21 +1,23 @@
 //! Gives each distinct call stack, frame and module a number, for formats that define them once.
 //!
-//! A sample whose addresses were seen before costs one hash lookup. Past a
-//! memory budget everything is forgotten, and defined again under new ids.
+//! Stacks are keyed by places in modules, so processes share them wherever
+//! they were loaded, and one that was seen before costs one hash lookup. Past
+//! a memory budget they are forgotten, and defined again under new ids.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::spaces::Layout;
-use super::{Location, ModuleIndex, Symbolizer};
+use super::{Location, ModuleIndex, Symbolizer, View};
 use crate::record::{Mode, Sample};
 
-/// Bytes of entries. The tables' spare room can double it.
-const BUDGET: usize = 12 << 20;
+/// The words of all remembered stacks. Their index takes about a third as much again.
+const MAX_WORDS: usize = (10 << 20) / size_of::<u64>();
+/// Just under a size at which their table, of 7 MB, would double.
+const MAX_LOCATIONS: usize = 229_000;
 
 /// Names a module. Ids count from 1.
 pub type ModuleId = u64;
@@ -56,69 +58,76 @@ pub enum Definition<'a> {
     },
 }
 
-/// Maps a tag and a list of numbers to a stack, without allocating for each.
-struct ListMap<Tag> {
-    entries: HashTable<ListEntry<Tag>>,
-    numbers: Vec<u64>,
+/// Maps lists of words to stacks. It is laid out for few cache misses, which are most of the cost.
+#[derive(Default)]
+struct ListMap {
+    /// Where each entry begins in `words`, and its hash.
+    index: HashTable<(u32, u32)>,
+    /// Each entry's stack, its length, and its list.
+    words: Vec<u64>,
 }
 
-struct ListEntry<Tag> {
-    hash: u64,
-    tag: Tag,
-    numbers: Range<u32>,
-    id: StackId,
-}
-
-impl<Tag> Default for ListMap<Tag> {
-    fn default() -> Self {
-        ListMap { entries: HashTable::new(), numbers: Vec::new() }
+impl ListMap {
+    /// The table takes its buckets from a hash's lowest bits and its tags from the highest.
+    fn widen(hash: u32) -> u64 {
+        u64::from(hash) << 32 | u64::from(hash)
     }
-}
 
-impl<Tag: Copy + Eq + Hash> ListMap<Tag> {
     /// The stack, or else the hash to insert it under.
     #[inline]
-    fn find(&self, tag: Tag, list: &[u64]) -> Result<StackId, u64> {
-        let hash = FxBuildHasher.hash_one((tag, list));
-        let is_it = |entry: &ListEntry<Tag>| {
-            let stored = &self.numbers[entry.numbers.start as usize..entry.numbers.end as usize];
-            entry.hash == hash && entry.tag == tag && stored == list
+    fn find(&self, list: &[u64]) -> Result<StackId, u32> {
+        let hash = FxBuildHasher.hash_one(list) as u32;
+        let is_it = |&(start, its_hash): &(u32, u32)| {
+            let entry = &self.words[start as usize..];
+            its_hash == hash && entry[1] == list.len() as u64 && entry[2..].iter().zip(list).all(|(a, b)| a == b)
         };
-        self.entries.find(hash, is_it).map(|entry| entry.id).ok_or(hash)
+        self.index.find(Self::widen(hash), is_it).map(|&(start, _)| self.words[start as usize]).ok_or(hash)
     }
 
-    fn insert(&mut self, hash: u64, tag: Tag, list: &[u64], id: StackId) {
-        let start = self.numbers.len() as u32;
-        self.numbers.extend_from_slice(list);
-        let entry = ListEntry { hash, tag, numbers: start..self.numbers.len() as u32, id };
-        self.entries.insert_unique(hash, entry, |entry| entry.hash);
+    fn insert(&mut self, hash: u32, list: &[u64], id: StackId) {
+        if self.words.len() + list.len() > MAX_WORDS {
+            self.index.clear();
+            self.words.clear();
+        }
+        self.index.insert_unique(Self::widen(hash), (self.words.len() as u32, hash), |&(_, hash)| Self::widen(hash));
+        self.words.extend([id, list.len() as u64]);
+        self.words.extend_from_slice(list);
     }
+}
 
-    fn bytes(&self) -> usize {
-        self.entries.len() * size_of::<ListEntry<Tag>>() + size_of_val(&self.numbers[..])
+/// Calls `visit` with where each of a sample's frames is, outermost first.
+#[inline]
+fn locate_frames(symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>, mut visit: impl FnMut(Location)) {
+    if sample.stack.is_empty() {
+        return visit(symbolizer.locate(view, sample.mode, sample.pc));
     }
-
-    fn clear(&mut self) {
-        self.entries.clear();
-        self.numbers.clear();
+    let (kernel, user) = match sample.mode {
+        Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (sample.mode, sample.mode),
+        _ => (Mode::Kernel, Mode::Unknown),
+    };
+    for (depth, &address) in sample.stack.iter().enumerate().rev() {
+        // A return address may belong to the next line or function, but the byte before it is the call's.
+        // The first user frame under the kernel's is where the thread was interrupted, not a return address.
+        let is_return = depth != 0 && depth != sample.kernel_frames;
+        let mode = if depth < sample.kernel_frames { kernel } else { user };
+        visit(symbolizer.locate(view, mode, address.saturating_sub(is_return.into())));
     }
 }
 
 /// Numbers the call stacks of samples. The ids of one `Stacks` are never reused.
 #[derive(Default)]
 pub struct Stacks {
-    /// By recorded addresses, with the sample's mode and its number of kernel frames.
-    recorded: ListMap<(Layout, Mode, u32)>,
-    /// By the ids of its frames, so that processes share their stacks.
-    defined: ListMap<()>,
-    /// An address's frames have consecutive ids, outermost first.
-    by_address: FxHashMap<(Layout, Mode, u64), Range<FrameId>>,
-    by_location: FxHashMap<Location, Range<FrameId>>,
+    stacks: ListMap,
+    /// The frames at a location have consecutive ids, outermost first.
+    frames: FxHashMap<Location, Range<FrameId>>,
     modules: FxHashMap<ModuleIndex, ModuleId>,
     last_module: ModuleId,
     last_frame: FrameId,
     last_stack: StackId,
-    frames: Vec<FrameId>,
+    /// Buffers for the current sample.
+    key: Vec<u64>,
+    locations: Vec<Location>,
+    frame_ids: Vec<FrameId>,
     names: Vec<Arc<str>>,
 }
 
@@ -133,14 +142,12 @@ impl Stacks {
         sample: &Sample<'_>,
         define: &mut impl FnMut(Definition<'_>),
     ) -> StackId {
-        let addresses = if sample.stack.is_empty() { std::slice::from_ref(&sample.pc) } else { sample.stack };
-        let tag = (symbolizer.layout(pid), sample.mode, sample.kernel_frames as u32);
-        self.recorded.find(tag, addresses).unwrap_or_else(|hash| {
-            if self.bytes() > BUDGET {
-                self.forget_stacks();
-            }
-            let id = self.resolve(symbolizer, pid, sample, addresses, define);
-            self.recorded.insert(hash, tag, addresses, id);
+        let view = symbolizer.view(pid);
+        self.key.clear();
+        locate_frames(symbolizer, view, sample, |location| location.pack(&mut self.key));
+        self.stacks.find(&self.key).unwrap_or_else(|hash| {
+            let id = self.define_stack(symbolizer, view, sample, define);
+            self.stacks.insert(hash, &self.key, id);
             id
         })
     }
@@ -151,72 +158,33 @@ impl Stacks {
         *self = Stacks { last_module, last_frame, last_stack, ..Stacks::default() };
     }
 
-    fn bytes(&self) -> usize {
-        self.recorded.bytes() + self.defined.bytes() + self.frame_bytes()
-    }
-
-    fn frame_bytes(&self) -> usize {
-        (self.by_address.len() + self.by_location.len()) * size_of::<((Layout, Mode, u64), Range<FrameId>)>()
-    }
-
-    fn forget_stacks(&mut self) {
-        self.recorded.clear();
-        self.defined.clear();
-        // Frames are far dearer to find again, so they go only when they are the trouble.
-        if self.frame_bytes() > BUDGET / 2 {
-            self.by_address.clear();
-        }
-        if self.frame_bytes() > BUDGET / 2 {
-            self.by_location.clear();
-        }
-    }
-
-    fn resolve(
+    fn define_stack(
         &mut self,
         symbolizer: &mut Symbolizer,
-        pid: Option<i32>,
+        view: View,
         sample: &Sample<'_>,
-        addresses: &[u64],
         define: &mut dyn FnMut(Definition<'_>),
     ) -> StackId {
-        let layout = symbolizer.layout(pid);
-        self.frames.clear();
-        for (depth, &address) in addresses.iter().enumerate().rev() {
-            let mode = match sample.mode {
-                Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => sample.mode,
-                _ if depth < sample.kernel_frames => Mode::Kernel,
-                _ if sample.stack.is_empty() => sample.mode,
-                _ => Mode::Unknown,
-            };
-            // A return address may belong to the next line or function, but the byte before it is the call's.
-            // The first user frame under the kernel's is where the thread was interrupted, not a return address.
-            let is_return = depth != 0 && depth != sample.kernel_frames;
-            let inside = address.saturating_sub(is_return.into());
-            let frames = self.by_address.get(&(layout, mode, inside)).cloned().unwrap_or_else(|| {
-                let location = symbolizer.locate(pid, mode, inside);
-                let frames = self.frames_at(symbolizer, location, define);
-                self.by_address.insert((layout, mode, inside), frames.clone());
-                frames
-            });
-            self.frames.extend(frames);
+        self.locations.clear();
+        locate_frames(symbolizer, view, sample, |location| self.locations.push(location));
+        self.frame_ids.clear();
+        for index in 0..self.locations.len() {
+            let location = self.locations[index];
+            let known = self.frames.get(&location).cloned();
+            let frames = known.unwrap_or_else(|| self.define_frames(symbolizer, location, define));
+            self.frame_ids.extend(frames);
         }
-        self.defined.find((), &self.frames).unwrap_or_else(|hash| {
-            self.last_stack += 1;
-            self.defined.insert(hash, (), &self.frames, self.last_stack);
-            define(Definition::Stack { id: self.last_stack, frames: &self.frames });
-            self.last_stack
-        })
+        self.last_stack += 1;
+        define(Definition::Stack { id: self.last_stack, frames: &self.frame_ids });
+        self.last_stack
     }
 
-    fn frames_at(
+    fn define_frames(
         &mut self,
         symbolizer: &mut Symbolizer,
         location: Location,
         define: &mut dyn FnMut(Definition<'_>),
     ) -> Range<FrameId> {
-        if let Some(frames) = self.by_location.get(&location) {
-            return frames.clone();
-        }
         let module = *self.modules.entry(location.module).or_insert_with(|| {
             let module = symbolizer.module(location.module);
             self.last_module += 1;
@@ -230,7 +198,10 @@ impl Stacks {
             self.last_frame += 1;
             define(Definition::Frame { id: self.last_frame, module, offset: location.offset, name: &name });
         }
-        self.by_location.insert(location, first..self.last_frame + 1);
+        if self.frames.len() == MAX_LOCATIONS {
+            self.frames.clear();
+        }
+        self.frames.insert(location, first..self.last_frame + 1);
         first..self.last_frame + 1
     }
 }

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::elf::Binary;
 use super::files::{Finder, Unnamed};
 use super::kernel::{Kallsyms, KernelPart, RecordedKernel};
 use super::modules::{Kind, Module, Modules, file_name};
-use super::spaces::{Layout, Region, Spaces};
+use super::spaces::{RecentRegions, Region, Spaces, View};
 use super::table::JitMap;
 use super::{Location, ModuleIndex, SymbolOptions};
-use crate::record::{Mapping, Mode, Note, Record};
+use crate::record::{Mapping, Mode, Note, Origin, Record, Sample};
 
 const KERNEL: &str = "[kernel.kallsyms]";
 /// How the kernel's names for memory without a file begin.
@@ -40,12 +41,13 @@ enum Source {
 pub struct Symbolizer {
     pub(super) finder: Finder,
     spaces: Spaces,
+    recent: RecentRegions,
     pub(super) modules: Modules,
     sources: FxHashMap<ModuleIndex, Result<Source, Unnamed>>,
     kernel: RecordedKernel,
     kallsyms: Option<Result<Kallsyms, Unnamed>>,
     demangler: Demangler,
-    names: FxHashMap<(Layout, u64, Mode), Arc<str>>,
+    names: FxHashMap<Location, Arc<str>>,
     /// The modules with an address that could not be named, and why.
     unnamed: FxHashMap<ModuleIndex, Unnamed>,
 }
@@ -56,6 +58,7 @@ impl Symbolizer {
         Symbolizer {
             finder: Finder::new(options),
             spaces: Spaces::default(),
+            recent: RecentRegions::new(),
             modules: Modules::new(),
             sources: FxHashMap::default(),
             kernel: RecordedKernel::default(),
@@ -129,28 +132,37 @@ impl Symbolizer {
         }
     }
 
-    /// What a cache of this process's addresses must be keyed by.
+    /// A process as it is mapped now. The view lasts until the next record is observed.
     #[inline]
-    pub(crate) fn layout(&self, pid: Option<i32>) -> Layout {
-        self.spaces.layout(pid)
+    pub(crate) fn view(&self, pid: Option<i32>) -> View {
+        self.spaces.view(pid)
     }
 
     /// Places an address in its module. Branch records have [`Mode::Unknown`].
-    pub(crate) fn locate(&mut self, pid: Option<i32>, mode: Mode, address: u64) -> Location {
-        let region = match mode {
-            Mode::Kernel => self.spaces.in_kernel(address),
-            Mode::User | Mode::Unknown => self.spaces.in_process(pid, address).or(self.spaces.in_kernel(address)),
-            Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => None,
+    #[inline]
+    pub(crate) fn locate(&mut self, view: View, mode: Mode, address: u64) -> Location {
+        self.recent.get(view.layout, mode, address).unwrap_or_else(|| self.search(view, mode, address))
+    }
+
+    /// Where a sample's own address is.
+    #[inline]
+    pub(crate) fn locate_sample(&mut self, origin: &Origin, sample: &Sample<'_>) -> Location {
+        self.locate(self.view(origin.task.map(|task| task.pid)), sample.mode, sample.pc)
+    }
+
+    fn search(&mut self, view: View, mode: Mode, address: u64) -> Location {
+        // The upper half of a 64-bit address space is the kernel's.
+        let is_upper = address >> 63 == 1;
+        let mut range = if is_upper { 1 << 63..u64::MAX } else { 0..1 << 63 };
+        let (module, bias) = match self.spaces.region(view.pid, mode, address, &mut range) {
+            Some(Region::Module { module, bias }) => (module, bias),
+            Some(Region::Generated { pid }) => (self.modules.add(Module::made_up("[jit]", Kind::Generated { pid })), 0),
+            None if mode == Mode::Kernel || (mode == Mode::Unknown && is_upper) => (ModuleIndex::UNKNOWN_KERNEL, 0),
+            None => (ModuleIndex::UNKNOWN, 0),
         };
-        let module = match region {
-            Some(Region::Module { module, bias }) => return Location { module, offset: address.wrapping_sub(bias) },
-            Some(Region::Generated { pid }) => self.modules.add(Module::made_up("[jit]", Kind::Generated { pid })),
-            None if mode == Mode::Kernel || (mode == Mode::Unknown && address >> 63 == 1) => {
-                ModuleIndex::UNKNOWN_KERNEL
-            }
-            None => ModuleIndex::UNKNOWN,
-        };
-        Location { module, offset: address }
+        let location = Location { module, offset: address.wrapping_sub(bias) };
+        self.recent.insert(view.layout, mode, address, range, location);
+        location
     }
 
     pub(crate) fn module(&self, index: ModuleIndex) -> &Module {
@@ -174,6 +186,28 @@ impl Symbolizer {
                 self.kallsyms.get_or_insert_with(|| Kallsyms::find(finder, &mut self.kernel));
             }
         }
+    }
+
+    /// Reads the symbols of several modules at once, given the last location that will be asked for in each.
+    pub(super) fn preload(&mut self, last_locations: &[Location]) {
+        let Symbolizer { finder, modules, sources, kernel, kallsyms, .. } = self;
+        let wanted = || last_locations.iter().filter(|_| finder.options.enabled).map(|at| (at, modules.get(at.module)));
+        let files: Vec<_> = wanted().filter(|(_, module)| module.kind == Kind::File).collect();
+        let load_kernel = || {
+            for (at, module) in wanted() {
+                if let Kind::Kernel { part, base } = &module.kind
+                    && let Ok(table) = kallsyms.get_or_insert_with(|| Kallsyms::find(finder, kernel))
+                {
+                    table.function_at(part, *base, base.wrapping_add(at.offset));
+                }
+            }
+        };
+        let load_file = |&(at, module): &(&Location, &Module)| {
+            let binary = finder.binary(&module.path, &module.build_id).inspect(|binary| binary.read_symbols());
+            (at.module, binary.map(|binary| Source::Binary(Box::new(binary))))
+        };
+        let ((), loaded) = rayon::join(load_kernel, || files.par_iter().map(load_file).collect::<Vec<_>>());
+        sources.extend(loaded);
     }
 
     /// The function whose symbol covers a location.
@@ -230,11 +264,15 @@ impl Symbolizer {
 
     /// The function's name, or else `module+0xoffset`, or the bare address if no mapping covers it.
     pub(crate) fn name(&mut self, location: Location) -> Arc<str> {
-        match self.function(location) {
-            Some(function) => function.name,
-            None if location.is_unmapped() => format!("{:#x}", location.offset).into(),
-            None => format!("{}+{:#x}", self.module(location.module).name(), location.offset).into(),
+        self.function(location).map_or_else(|| self.placeholder(location).into(), |function| function.name)
+    }
+
+    /// What a location without a function is called.
+    pub(super) fn placeholder(&self, location: Location) -> String {
+        if location.is_unmapped() {
+            return format!("{:#x}", location.offset);
         }
+        format!("{}+{:#x}", self.module(location.module).name(), location.offset)
     }
 
     /// The name of the function at an address, or else `module+0xoffset`. Answers are cached.
@@ -243,16 +281,15 @@ impl Symbolizer {
     /// [`Mode::Unknown`].
     #[inline]
     pub fn name_at(&mut self, pid: Option<i32>, mode: Mode, address: u64) -> &str {
-        let key = (self.layout(pid), address, mode);
-        if !self.names.contains_key(&key) {
+        let location = self.locate(self.view(pid), mode, address);
+        if !self.names.contains_key(&location) {
             if self.names.len() == CACHED_NAMES {
                 self.names.clear();
             }
-            let location = self.locate(pid, mode, address);
             let name = self.name(location);
-            self.names.insert(key, name);
+            self.names.insert(location, name);
         }
-        &self.names[&key]
+        &self.names[&location]
     }
 
     /// What could not be named so far, and why: one note for each cause.

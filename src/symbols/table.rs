@@ -73,6 +73,6 @@ impl JitMap {
     }
 
     pub(super) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
-        self.functions.get(address).map(|(start, end, name)| (start..end, self.names.get(name)))
+        self.functions.get(address, &mut (0..u64::MAX)).map(|(start, end, name)| (start..end, self.names.get(name)))
     }
 }

@@ -1,17 +1,18 @@
 //! Sums each event's counts by the function or module in which they were sampled.
 
-use std::sync::Arc;
+use rustc_hash::FxHashMap;
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
-
-use super::{Cache, Layout, Location, Observer, SymbolOptions, Symbolizer};
-use crate::record::{Count, Event, EventId, EventKind, Mode, Note, Origin, Record, Sample, Sink, Wants};
+use super::modules::file_name;
+use super::symbolizer::Function;
+use super::{Location, ModuleIndex, Observer, SymbolOptions, Symbolizer};
+use crate::record::{Count, Event, EventId, EventKind, Note, Origin, Record, Sample, Sink, Wants};
 use crate::select::Selection;
 use crate::{Error, Result};
 
 /// The row of counts that came without a sample, such as a counter's remainder at the end.
 const NO_ADDRESS: &str = "[no address]";
+/// Counts are summed this many at a time. In a tight loop, their cache misses overlap.
+const BATCH: usize = 4096;
 
 /// The kinds of code that counts can be split among.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,16 +56,29 @@ pub struct CodeShare {
     pub samples: u64,
 }
 
-/// Each function's shares by event id, under its name and its module's path.
-type Rows = IndexMap<(Option<Arc<str>>, String), Vec<CodeShare>, FxBuildHasher>;
+impl CodeShare {
+    #[inline]
+    fn add(&mut self, other: CodeShare) -> Result<()> {
+        let too_large = || Error::Unusable("an event's total does not fit in 64 bits".into());
+        self.total = self.total.checked_add(other.total).ok_or_else(too_large)?;
+        self.samples += other.samples;
+        Ok(())
+    }
+}
+
+/// A [`Location`] with an event in the room that its padding would take.
+type Key = (ModuleIndex, u64, EventId);
 
 /// A sink that makes a [`CodeTable`]. A sample counts wholly for the code at its address.
+///
+/// It sums by address, and names the addresses at the end, when their symbols can be read in parallel.
 pub struct CodeTotals {
     split: CodeSplit,
     observer: Observer,
     events: Vec<Event>,
-    rows: Rows,
-    row_at: Cache<(Layout, u64, Mode), usize>,
+    sums: FxHashMap<Key, CodeShare>,
+    batch: Vec<(Key, CodeShare)>,
+    without_address: FxHashMap<EventId, CodeShare>,
     has_addresses: bool,
 }
 
@@ -72,69 +86,111 @@ impl CodeTotals {
     /// Begins the totals of one recording.
     pub fn new(split: CodeSplit, selection: Selection, symbols: SymbolOptions) -> Self {
         let observer = Observer::new(selection, symbols);
-        let (events, rows, row_at) = Default::default();
-        CodeTotals { split, observer, events, rows, row_at, has_addresses: false }
+        let (events, sums, batch, without_address) = Default::default();
+        CodeTotals { split, observer, events, sums, batch, without_address, has_addresses: false }
     }
 
     #[inline]
     fn add(&mut self, origin: &Origin, counts: &[Count], sample: Option<&Sample<'_>>) -> Result<()> {
         self.has_addresses |= sample.is_some();
         let Observer { selector, symbolizer, .. } = &mut self.observer;
-        if !(counts.iter().any(|count| selector.keeps(origin, count.event))) {
-            return Ok(());
-        }
-        let pid = origin.task.map(|task| task.pid);
-        let row = match sample {
-            Some(sample) => self.row_at.get_or((symbolizer.layout(pid), sample.pc, sample.mode), || {
-                let location = symbolizer.locate(pid, sample.mode, sample.pc);
-                row_of(&mut self.rows, self.split, symbolizer, Some(location))
-            }),
-            None => row_of(&mut self.rows, self.split, symbolizer, None),
-        };
-        let shares = &mut self.rows[row];
-        for count in counts {
-            if shares.len() <= count.event.index() {
-                shares.resize(count.event.index() + 1, CodeShare::default());
+        let location = sample.map(|sample| symbolizer.locate_sample(origin, sample));
+        for count in counts.iter().filter(|count| selector.keeps(origin, count.event)) {
+            let share = CodeShare { total: count.amount, samples: count.is_sample.into() };
+            match location {
+                Some(Location { module, offset }) => {
+                    let offset = if self.split == CodeSplit::Function { offset } else { 0 };
+                    self.batch.push(((module, offset, count.event), share));
+                }
+                None => self.without_address.entry(count.event).or_default().add(share)?,
             }
-            let share = &mut shares[count.event.index()];
-            let too_large = || Error::Unusable("an event's total does not fit in 64 bits".into());
-            share.total = share.total.checked_add(count.amount).ok_or_else(too_large)?;
-            share.samples += u64::from(count.is_sample);
         }
-        Ok(())
+        if self.batch.len() < BATCH { Ok(()) } else { self.sum_batch() }
+    }
+
+    fn sum_batch(&mut self) -> Result<()> {
+        self.batch.drain(..).try_for_each(|(key, share)| self.sums.entry(key).or_default().add(share))
     }
 
     /// The table. Fails if the recording has no sampled addresses, or if the selection matches nothing.
-    pub fn finish(self) -> Result<CodeTable> {
+    pub fn finish(mut self) -> Result<CodeTable> {
         if !self.has_addresses {
             let cause = "it has no sampled addresses, so its counts belong to no code; `perf record` takes samples";
             return Err(Error::Unusable(cause.into()));
         }
         self.observer.check_selection()?;
-        let is_kept = |(id, event): &(u32, Event)| {
-            event.kind == EventKind::Count && self.observer.selector.keeps_event(EventId(*id))
-        };
-        let (ids, events): (Vec<u32>, Vec<Event>) = (0..).zip(self.events).filter(is_kept).unzip();
-        let rows = self.rows.into_iter().map(|((function, path), shares)| CodeRow {
-            function: function.map(|name| name.to_string()),
-            module: super::modules::file_name(&path).into(),
-            path,
-            shares: ids.iter().map(|&id| shares.get(id as usize).copied().unwrap_or_default()).collect(),
-        });
-        let mut rows: Vec<_> =
-            rows.filter(|row| row.shares.iter().any(|share| *share != CodeShare::default())).collect();
-        rows.sort_unstable_by(|a, b| (&b.shares, &a.function, &a.path).cmp(&(&a.shares, &b.function, &b.path)));
-        Ok(CodeTable { events, rows, notes: self.observer.symbolizer.notes() })
+        self.sum_batch()?;
+        let Observer { selector, symbolizer, .. } = &mut self.observer;
+        let is_kept = |(id, event): &(EventId, Event)| event.kind == EventKind::Count && selector.keeps_event(*id);
+        let (ids, events): (Vec<_>, Vec<_>) = (0..).map(EventId).zip(self.events).filter(is_kept).unzip();
+
+        let by_function = self.split == CodeSplit::Function;
+        let mut sums: Vec<(Key, CodeShare)> = self.sums.into_iter().collect();
+        sums.sort_unstable_by_key(|&((module, offset, _), _)| (module, offset));
+        if by_function {
+            let last_in_modules = sums.chunk_by(|a, b| a.0.0 == b.0.0).filter_map(<[_]>::last);
+            symbolizer
+                .preload(&Vec::from_iter(last_in_modules.map(|&((module, offset, _), _)| Location { module, offset })));
+        }
+        let mut rows = Rows { ids, rows: FxHashMap::default() };
+        let mut rest = &sums[..];
+        while let [((module, offset, _), _), ..] = *rest {
+            let (name, last) = if by_function { stretch(symbolizer, Location { module, offset }) } else { (None, 0) };
+            let length = rest.iter().take_while(|((other, at, _), _)| *other == module && *at <= last).count();
+            let shares = rest[..length].iter().map(|&((.., event), share)| (event, share));
+            rows.add(name, &symbolizer.module(module).path, shares)?;
+            rest = &rest[length..];
+        }
+        rows.add(by_function.then(|| NO_ADDRESS.into()), NO_ADDRESS, self.without_address.into_iter())?;
+        Ok(CodeTable { events, rows: rows.ranked(), notes: symbolizer.notes() })
     }
 }
 
-fn row_of(rows: &mut Rows, split: CodeSplit, symbolizer: &mut Symbolizer, location: Option<Location>) -> usize {
-    let function = (split == CodeSplit::Function).then(|| location.map_or(NO_ADDRESS.into(), |at| symbolizer.name(at)));
-    let path = location.map_or(NO_ADDRESS, |at| &symbolizer.module(at.module).path);
-    let row = rows.entry((function, path.into()));
-    let index = row.index();
-    row.or_default();
-    index
+/// A location's name, and the last offset that shares it.
+fn stretch(symbolizer: &mut Symbolizer, location: Location) -> (Option<String>, u64) {
+    match symbolizer.function(location) {
+        // Newer generated code may lie inside older code, so there a function's extent promises nothing.
+        Some(Function { name, .. }) if symbolizer.module(location.module).is_generated() => {
+            (Some(name.to_string()), location.offset)
+        }
+        Some(Function { name, extent }) => (Some(name.to_string()), (extent.end - 1).max(location.offset)),
+        None => (Some(symbolizer.placeholder(location)), location.offset),
+    }
+}
+
+struct Rows {
+    /// The events that have a column, in rising order.
+    ids: Vec<EventId>,
+    /// By function and path.
+    rows: FxHashMap<(Option<String>, String), Vec<CodeShare>>,
+}
+
+impl Rows {
+    fn add(
+        &mut self,
+        function: Option<String>,
+        path: &str,
+        shares: impl Iterator<Item = (EventId, CodeShare)>,
+    ) -> Result<()> {
+        let row =
+            self.rows.entry((function, path.into())).or_insert_with(|| vec![CodeShare::default(); self.ids.len()]);
+        for (event, share) in shares {
+            if let Ok(column) = self.ids.binary_search(&event) {
+                row[column].add(share)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn ranked(self) -> Vec<CodeRow> {
+        let rows =
+            self.rows.into_iter().filter(|(_, shares)| shares.iter().any(|share| *share != CodeShare::default()));
+        let rows =
+            rows.map(|((function, path), shares)| CodeRow { function, module: file_name(&path).into(), path, shares });
+        let mut rows: Vec<CodeRow> = rows.collect();
+        rows.sort_unstable_by(|a, b| (&b.shares, &a.function, &a.path).cmp(&(&a.shares, &b.function, &b.path)));
+        rows
+    }
 }
 
 impl Sink for CodeTotals {

@@ -3,16 +3,15 @@
 use std::cmp::Reverse;
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::frequent::Frequent;
 use super::{SCHEMA, SizeRange, Value, ValueCount, ValueReport, ValueSite};
 use crate::display::counted;
-use crate::record::{Count, EventId, Mode, Note, Origin, Record, Sample, Sink, Wants};
+use crate::record::{Count, EventId, Note, Origin, Record, Sample, Sink, Wants};
 use crate::select::Selection;
-use crate::symbols::{Address, Cache, Layout, Location, Observer, SymbolOptions};
+use crate::symbols::{Address, Location, Observer, SymbolOptions};
 use crate::{Error, Result};
 
 /// What is profiled.
@@ -54,8 +53,7 @@ pub struct ValueCollector {
     observer: Observer,
     events: Vec<String>,
     /// Different events mean different things by an address or a weight, so they never share a table.
-    sites: IndexMap<(EventId, Location), Frequent, FxBuildHasher>,
-    site_at: Cache<(Layout, u64, Mode, EventId), usize>,
+    sites: FxHashMap<(EventId, Location), Frequent>,
     without_value: u64,
     has_values: bool,
 }
@@ -64,8 +62,8 @@ impl ValueCollector {
     /// Begins the profile of one recording.
     pub fn new(options: ValueOptions) -> Self {
         let observer = Observer::new(options.selection.clone(), options.symbols.clone());
-        let (events, sites, site_at) = Default::default();
-        ValueCollector { options, observer, events, sites, site_at, without_value: 0, has_values: false }
+        let (events, sites) = Default::default();
+        ValueCollector { options, observer, events, sites, without_value: 0, has_values: false }
     }
 
     /// The kernel stores 0 where the hardware gave no address or weight.
@@ -92,15 +90,8 @@ impl ValueCollector {
             self.without_value += 1;
             return;
         };
-        let pid = origin.task.map(|task| task.pid);
-        let site = self.site_at.get_or((symbolizer.layout(pid), sample.pc, sample.mode, event), || {
-            let location = symbolizer.locate(pid, sample.mode, sample.pc);
-            let site = self.sites.entry((event, if self.options.raw { Location::raw(sample.pc) } else { location }));
-            let index = site.index();
-            site.or_default();
-            index
-        });
-        self.sites[site].add(value, self.options.max_values);
+        let site = if self.options.raw { Location::raw(sample.pc) } else { symbolizer.locate_sample(origin, sample) };
+        self.sites.entry((event, site)).or_default().add(value, self.options.max_values);
     }
 
     /// The report on the `top` sites with the most samples, or on all, and what the user should know of it.
