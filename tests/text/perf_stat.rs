@@ -110,6 +110,8 @@ fn rows_for_people_are_taken_apart() {
         ("  Web Content-1 -4321                  7      cs", "Web Content-1 -4321 cs=7"),
         ("   7z-12                  7      cs", "7z-12 cs=7"),
         ("12 cycles\n5 tests passed", "cycles=12"),
+        ("    16,061,923,339      cpu-clock      #     16.0 CPUs  CPUs_utilized", "cpu-clock=16061923339 ns"),
+        ("  12      cycles\n          TopdownL1 (cpu_core)       #  20.0 %  tma_retiring   (50.00%)", "cycles=12"),
         ("S0  2    12      cycles\nS0  2          TopdownL1     #  20.0 %  tma_retiring", "S0 cycles=12"),
     ] {
         assert_eq!(read(report(row)).brief(), [want], "{row}");
@@ -183,6 +185,33 @@ fn what_logs_and_editors_do_to_a_text_changes_nothing() {
         ] {
             assert_eq!(try_read(changed), Ok(read(&text)), "{name}: {case}");
         }
+    }
+}
+
+#[test]
+fn a_report_may_have_any_prefix_on_all_its_lines() {
+    let text = sample_text("per-core.txt");
+    for prefix in ["bench-1  | ", "> ", "// "] {
+        assert_eq!(
+            read(text.lines().map(|line| format!("{prefix}{line}\n")).collect::<String>()),
+            read(&text),
+            "{prefix}"
+        );
+    }
+}
+
+#[test]
+fn there_may_be_more_appended_runs_than_rows_are_held() {
+    let got = read("1,,cs,1001,100.00,,\n2,,faults,1002,100.00,,\n3,,cycles,1003,100.00,,\n".repeat(140_000));
+    assert_eq!((got.runs.len(), got.events.len(), got.sum(|_| true)), (140_000, 3, Some(840_000.0)));
+}
+
+#[test]
+fn a_programs_own_tables_are_no_rows() {
+    let tables = "5  step_a 12000 3.50\n1,,bob,30,99.50\nx,,file.txt,12,3\n1234\tcycles\n      1,234      cycles\n\
+                  + jq '.[\"counter-value\"]'\n0.250000000 42 items\n";
+    for name in ["appended.txt", "per-cpu-intervals.txt", "locales/C.json", "locales/C-semicolon.csv"] {
+        assert_eq!(read(format!("{tables}{}{tables}", sample_text(name))), read(sample(name)), "{name}");
     }
 }
 

@@ -3,6 +3,9 @@
 use super::number;
 use crate::record::{Nanos, Run};
 
+/// perf goes on with `s for`, and simpleperf with `istics:`.
+const HEADING: &[u8] = b"Performance counter stat";
+
 /// What `strsignal` calls the signals that end programs, with their numbers on Linux.
 const SIGNALS: [(&str, i32); 8] = [
     ("Illegal instruction", 4),
@@ -20,8 +23,8 @@ pub(super) enum Frame {
     Killed(String, i32),
     /// `# started on ...`, which `-o` writes before each run, in every form.
     Started,
-    /// The first line of a report for people, with what it says about the run.
-    Heading(Run),
+    /// The first line of a report for people: what a log or a quotation put before it, and what it says about the run.
+    Heading(Box<[u8]>, Run),
     /// Its last line, with the wall time.
     Footer(Nanos),
     SimpleperfFooter(Nanos),
@@ -34,11 +37,12 @@ impl Frame {
     pub fn parse(line: &[u8]) -> Option<Frame> {
         let after = |words: &str| memchr::memmem::find(line, words.as_bytes()).map(|at| &line[at + words.len()..]);
         let seconds = |text: &[u8]| number::plain(text.trim_ascii_start(), true)?.0.scaled(9);
-        // A terminal's `^C` may stand before the heading.
-        if let Some(rest) = after("Performance counter stat") {
+        if let Some(at) = memchr::memmem::find(line, HEADING) {
+            let heading = |run| Frame::Heading(line[..at].trim_ascii_end().into(), run);
+            let rest = &line[at + HEADING.len()..];
             return match rest.strip_prefix(b"s for ") {
-                Some(subject) => Some(Frame::Heading(run_of(&String::from_utf8_lossy(subject)))),
-                None => rest.starts_with(b"istics:").then(|| Frame::Heading(Run::default())),
+                Some(subject) => subject.contains(&b'\'').then(|| heading(run_of(&String::from_utf8_lossy(subject)))),
+                None => rest.starts_with(b"istics:").then(|| heading(Run::default())),
             };
         }
         match line {

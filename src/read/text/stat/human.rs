@@ -104,7 +104,7 @@ fn has_lost_its_count(line: &[u8]) -> bool {
     let mut words = columns.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty() && !is_common_unit(word));
     let is_padded = columns.ends_with(b"  ") || memmem::find(columns, b"      ").is_some();
     is_padded
-        && words.next_back().is_some_and(looks_like_event)
+        && words.next_back().is_some_and(|event| event[0].is_ascii_alphabetic() && looks_like_event(event))
         && words.next_back().is_some_and(|count| count.iter().any(u8::is_ascii_digit))
 }
 

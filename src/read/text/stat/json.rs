@@ -68,7 +68,9 @@ pub(super) fn objects(mut text: &[u8]) -> impl Iterator<Item = Parsed<'_>> {
 #[inline]
 fn is_part_of_row(text: &[u8]) -> bool {
     !text.is_empty()
-        && [&b"\"counter-value\""[..], b"\"event-runtime\""].iter().any(|key| memchr::memmem::find(text, key).is_some())
+        && [&b"\"counter-value\" : "[..], b"\"event-runtime\" : "]
+            .iter()
+            .any(|key| memchr::memmem::find(text, key).is_some())
 }
 
 #[derive(Default)]

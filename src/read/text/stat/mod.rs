@@ -30,6 +30,8 @@ use separated::Separator;
 const MAX_PREAMBLE: u64 = 1 << 30;
 /// Rows are far shorter. Only a line of JSON may hold many.
 const MAX_ROW: usize = 4096;
+/// Other output may suggest any number of separators.
+const MAX_SUSPECTS: usize = 64;
 
 /// Reads `lines`, and returns whether they held any rows.
 pub(super) fn read(mut lines: Lines, feed: &mut Feed<'_>) -> Result<bool> {
@@ -53,6 +55,8 @@ struct Reader {
     has_run_times: bool,
     /// The line of the heading whose footer is still to come.
     open_report: Option<u64>,
+    /// What stood before that heading, and may stand before each line of its report: `bench-1 |` or `>`.
+    prefix: Box<[u8]>,
     has_heading: bool,
     /// The wall times of simpleperf's first two reports.
     simpleperf_times: Vec<Nanos>,
@@ -61,6 +65,8 @@ struct Reader {
     last_line: u64,
     /// Whether the latest line begins a row and lacks its line break.
     is_cut: bool,
+    /// For each form that has no rows, the first line that is a damaged row if it gets any.
+    suspects: Vec<(Form, u64)>,
     objects: json::Joiner,
 }
 
@@ -68,6 +74,8 @@ impl Reader {
     #[inline]
     fn line(&mut self, line: &Line<'_>, feed: &mut Feed<'_>) -> Result<()> {
         self.last_line = line.number;
+        let unprefixed = self.open_report.and_then(|_| line.text.trim_ascii_start().strip_prefix(&*self.prefix));
+        let line = &Line { text: unprefixed.filter(|_| !self.prefix.is_empty()).unwrap_or(line.text), ..*line };
         let parsed = match &self.form {
             _ if line.text.len() > MAX_ROW => Parsed::Other,
             Some(Form::Human) => human::parse(line.text, self.open_report.is_some()),
@@ -113,8 +121,13 @@ impl Reader {
                 return self.row(&row, line, feed);
             }
             _ if !line.is_whole && self.begins_like_row(unquoted.as_deref().unwrap_or(text)) => self.is_cut = true,
-            Found::Garbled => self.runs.flaws.add_unreadable(line.number),
             _ if is_garbled => self.runs.flaws.add_unreadable(line.number),
+            Found::Garbled(form) if self.form.as_ref() == Some(&form) => self.runs.flaws.add_unreadable(line.number),
+            Found::Garbled(form)
+                if self.suspects.len() < MAX_SUSPECTS && self.suspects.iter().all(|(known, _)| *known != form) =>
+            {
+                self.suspects.push((form, line.number));
+            }
             _ => {}
         }
         Ok(())
@@ -151,10 +164,13 @@ impl Reader {
 
     #[inline]
     fn switch_to(&mut self, form: Form, feed: &mut Feed<'_>) -> Result<()> {
-        if self.form.as_ref() != Some(&form) && self.form.replace(form).is_some() {
-            self.runs.change_form(feed)?;
+        if self.form.as_ref() == Some(&form) {
+            return Ok(());
         }
-        Ok(())
+        for (_, line) in self.suspects.extract_if(.., |(suspect, _)| *suspect == form) {
+            self.runs.flaws.add_unreadable(line);
+        }
+        self.form.replace(form).map_or(Ok(()), |_| self.runs.change_form(feed))
     }
 
     #[inline]
@@ -191,7 +207,8 @@ impl Reader {
                 self.abandon_report(feed)?;
                 self.runs.start(feed)
             }
-            Frame::Heading(run) => {
+            Frame::Heading(prefix, run) => {
+                self.prefix = prefix;
                 self.abandon_report(feed)?;
                 self.switch_to(Form::Human, feed)?;
                 (self.open_report, self.has_heading) = (Some(line), true);
@@ -232,6 +249,9 @@ impl Reader {
     fn finish(mut self, outcome: Result<()>, feed: &mut Feed<'_>) -> Result<bool> {
         self.runs.finish(None, feed)?;
         let has_rows = self.runs.has_rows();
+        if let Some((_, line)) = self.suspects.iter().find(|(form, _)| !has_rows && form.is_usual()) {
+            self.runs.flaws.add_unreadable(*line);
+        }
         self.runs.flaws.report(has_rows, feed)?;
         outcome?;
         if self.is_cut || self.open_report.is_some() || (has_rows && self.objects.is_open()) {

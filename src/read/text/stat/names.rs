@@ -67,7 +67,9 @@ impl Names {
     pub fn find(&self, row: &Row<'_>) -> Option<NameId> {
         let is_same = |id: &NameId| {
             let [event, unit, cgroup] = &self.names[id.0 as usize].words;
-            **event == *row.event && unit.eq_ignore_ascii_case(row.unit) && **cgroup == *row.cgroup
+            // glibc's memcmp is very slow on the dangling pointer of an empty slice.
+            let has_same_cgroup = cgroup.len() == row.cgroup.len() && (cgroup.is_empty() || **cgroup == *row.cgroup);
+            **event == *row.event && unit.eq_ignore_ascii_case(row.unit) && has_same_cgroup
         };
         self.by_words.find(FxBuildHasher.hash_one((row.event, row.cgroup)), is_same).copied()
     }
@@ -135,8 +137,10 @@ fn describe(row: &Row<'_>) -> Event {
     let has_decimals = matches!(row.reading, Reading::Count(count) if count.places > 0);
     let is_clock = event.name.starts_with("task-clock") || event.name.starts_with("cpu-clock");
     event.unit = match row.unit {
-        // Old versions print the clocks in milliseconds without saying so.
-        b"" => (is_clock && has_decimals).then(|| "msec".into()),
+        // Without saying so, old versions print the clocks in milliseconds, and some new ones in nanoseconds.
+        b"" if is_clock && has_decimals => Some("msec".into()),
+        b"" if is_clock && matches!(row.reading, Reading::Count(_)) => Some("ns".into()),
+        b"" => None,
         unit => Some(text(unit)),
     };
     if has_decimals || !matches!(row.unit, b"" | b"ns" | b"Bytes") {

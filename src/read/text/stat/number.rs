@@ -5,6 +5,7 @@
 //! itself which mark is which: `2.909` is 2909, and `2,90` is not.
 
 const BILLION: u64 = 1_000_000_000;
+const POWERS: [u32; 10] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 /// U+066B, the decimal mark of Pashto locales.
 const ARABIC_DECIMAL_MARK: &[u8] = "٫".as_bytes();
 
@@ -23,7 +24,7 @@ impl Decimal {
     /// The number in units of 10^-`decimals`, rounded, if that fits.
     #[inline]
     pub fn scaled(self, decimals: u8) -> Option<u64> {
-        let factor = 10u64.pow(decimals.into());
+        let factor = u64::from(POWERS[usize::from(decimals)]);
         self.whole.checked_mul(factor)?.checked_add((u64::from(self.billionths) * factor + BILLION / 2) / BILLION)
     }
 
@@ -32,12 +33,12 @@ impl Decimal {
     }
 
     /// Adds the decimals that `text` begins with, and returns what follows them.
-    #[inline]
+    #[inline(always)]
     pub fn with_fraction(mut self, text: &[u8]) -> (Self, &[u8]) {
         let (fraction, rest) = text.split_at(digits(text));
         let kept = &fraction[..fraction.len().min(9)];
         let value = kept.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
-        self.billionths = value * 10u32.pow(9 - kept.len() as u32);
+        self.billionths = value * POWERS[9 - kept.len()];
         self.places = kept.len() as u8;
         (self, rest)
     }
@@ -61,7 +62,7 @@ pub(super) fn integer(text: &[u8]) -> Option<(u64, &[u8])> {
 }
 
 /// The ungrouped number that `text` begins with. A comma is a decimal mark only if `comma_is_mark`.
-#[inline]
+#[inline(always)]
 pub(super) fn plain(text: &[u8], comma_is_mark: bool) -> Option<(Decimal, &[u8])> {
     let (whole, rest) = integer(text)?;
     let number = Decimal { whole, ..Decimal::default() };
@@ -90,12 +91,13 @@ pub(super) fn grouped(text: &[u8]) -> Option<(Decimal, &[u8])> {
             return Some((number, rest));
         }
         let is_group = whole > 0
+            && length <= 4
             && first_group <= length.max(3)
             && match mark {
                 b" " | b"." => length == 3,
                 b"," => matches!(length, 3 | 4) || (length == 2 && after.get(2) == Some(&b',')),
                 ARABIC_DECIMAL_MARK => false,
-                _ => length <= 4,
+                _ => true,
             };
         if !is_group {
             let is_decimal_mark = matches!(mark, b"." | b"," | ARABIC_DECIMAL_MARK);
@@ -103,7 +105,7 @@ pub(super) fn grouped(text: &[u8]) -> Option<(Decimal, &[u8])> {
         }
         let group;
         (group, rest) = integer(after)?;
-        number.whole = number.whole.checked_mul(10u64.pow(length as u32))?.checked_add(group)?;
+        number.whole = number.whole.checked_mul(POWERS[length].into())?.checked_add(group)?;
         number.is_grouped = true;
     }
 }

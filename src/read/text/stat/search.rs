@@ -19,9 +19,16 @@ pub(super) enum Form {
     Separated(Box<[u8]>),
 }
 
+impl Form {
+    pub fn is_usual(&self) -> bool {
+        !matches!(self, Form::Separated(separator) if !separated::USUAL.contains(&&**separator))
+    }
+}
+
 pub(super) enum Found<'a> {
     Row(Form, Row<'a>),
-    Garbled,
+    /// What would be a damaged row, if the text has this form.
+    Garbled(Form),
     Nothing,
 }
 
@@ -40,7 +47,7 @@ pub(super) fn find(line: &[u8], latest: Option<Nanos>) -> Found<'_> {
         (Found::Row(_, Row { time: None, place: Place::Thread(..), .. }), Some(start)) => row_at(start),
         (Found::Row(..), _) | (Found::Nothing, None) => None,
         (_, Some(start)) => row_at(start),
-        (Found::Garbled, None) => {
+        (Found::Garbled(_), None) => {
             let starts =
                 (1..line.len()).filter(|&at| may_begin_row(&line[at..]) && number::digits(&line[at - 1..]) < 2);
             starts.take(MAX_ATTEMPTS).find_map(row_at)
@@ -48,7 +55,7 @@ pub(super) fn find(line: &[u8], latest: Option<Nanos>) -> Found<'_> {
     };
     match glued {
         Some((start, form, row)) if is_whole(&row, line.split_at(start), latest) => Found::Row(form, row),
-        Some(_) => Found::Garbled,
+        Some((_, form, _)) => Found::Garbled(form),
         None => found,
     }
 }
@@ -61,9 +68,12 @@ fn in_any_form(text: &[u8]) -> Found<'_> {
     let separated = separated::candidates(text).map(|separator| (Some(separator), Separator(separator).parse(text)));
     let mut found = Found::Nothing;
     for (separator, parsed) in std::iter::once((None, human::parse(text, false))).chain(separated) {
+        let form = || separator.map_or(Form::Human, |separator| Form::Separated(separator.into()));
         match parsed {
-            Parsed::Row(row) => return Found::Row(separator.map_or(Form::Human, |s| Form::Separated(s.into())), row),
-            Parsed::Garbled => found = Found::Garbled,
+            Parsed::Row(row) if separator.is_none_or(|separator| Separator(separator).is_shown_by(&row)) => {
+                return Found::Row(form(), row);
+            }
+            Parsed::Row(_) | Parsed::Garbled if matches!(found, Found::Nothing) => found = Found::Garbled(form()),
             _ => {}
         }
     }

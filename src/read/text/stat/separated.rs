@@ -11,9 +11,13 @@ use regex::bytes::Regex;
 use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event, strip_word};
 use crate::metrics::is_common_event;
+use crate::record::Nanos;
 
 /// Separators that are tried on any line. A spreadsheet saves with one of them, and reformats numbers.
-const USUAL: [&[u8]; 3] = [b",", b";", b"\t"];
+pub(super) const USUAL: [&[u8]; 3] = [b",", b";", b"\t"];
+
+/// No counter is switched on and off in less.
+const MIN_RUN_TIME: Nanos = 1_000;
 
 /// The run time and the running percentage, with what stands between them.
 static TIMES: LazyLock<Regex> =
@@ -49,9 +53,7 @@ impl Separator<'_> {
             Some(row) => Parsed::Row(row),
             None if self.ends_like_row(text) => Parsed::Garbled,
             // A further metric has empty fields in place of the count, the unit and the event.
-            None if text.windows(3 * self.0.len()).any(|three| three.chunks(self.0.len()).all(|one| one == self.0)) => {
-                Parsed::Continuation(Remarks::default())
-            }
+            None if self.has_empty_fields(text) => Parsed::Continuation(Remarks::default()),
             None => Parsed::Other,
         }
     }
@@ -95,7 +97,7 @@ impl Separator<'_> {
             }
         }
         (row.unit, row.event) = (unit.trim_ascii(), names[..event_length].trim_ascii());
-        let is_distinct = (row.unit.is_empty() && self.0 != b" ") || row.has_perf_words();
+        let is_distinct = row.unit.is_empty() || row.has_perf_words();
         let has_words = row.event.first()?.is_ascii_alphanumeric() && !row.unit.first().is_some_and(u8::is_ascii_digit);
         (is_distinct && has_words && !is_common_unit(row.event)).then_some(row)
     }
@@ -137,6 +139,21 @@ impl Separator<'_> {
                 && number::digits(running) + number::digits(percent) > 0
                 && looks_like_event(event)
         })
+    }
+
+    fn has_empty_fields(self, line: &[u8]) -> bool {
+        memchr::memchr_iter(self.0[0], line).any(|at| (0..3).try_fold(&line[at..], |rest, _| self.skip(rest)).is_some())
+    }
+
+    /// Whether a row is so like perf's that it shows the form of the text, where a program's own table would not.
+    pub fn is_shown_by(self, row: &Row<'_>) -> bool {
+        let (Some(running), Some(percent)) = (row.running, row.remarks.running) else {
+            return matches!(self.0, b"," | b";");
+        };
+        let name = row.event.split(|&byte| byte == b':').next().and_then(|name| str::from_utf8(name).ok());
+        let has_likely_times =
+            running >= MIN_RUN_TIME && (percent == 100.0 || (percent < 100.0 && USUAL.contains(&self.0)));
+        has_likely_times || matches!(row.reading, Reading::Missing(_)) || name.is_some_and(is_common_event)
     }
 
     /// A number that a spreadsheet may have grouped.
