@@ -66,7 +66,7 @@ impl BranchReport {
             ),
         });
         lines.push(match totals.entries_with_cycles {
-            0 => "Cycles: not recorded, so there are no timings".into(),
+            0 => "Cycles: not recorded".into(),
             timed => {
                 format!("Cycles: {}, or {:.1} per branch", grouped(totals.cycles), totals.cycles as f64 / timed as f64)
             }

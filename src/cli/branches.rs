@@ -1,6 +1,5 @@
 //! The `branches` command.
 
-use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -10,7 +9,7 @@ use cpuperf_import::display::grouped;
 use cpuperf_import::record::Note;
 use cpuperf_import::select::Pattern;
 
-use super::code_flags::CodeFlags;
+use super::code_flags::{CodeFlags, json};
 use super::symbol_flags::parse_file;
 use super::{Outcome, messages};
 
@@ -60,7 +59,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let format = args.format.unwrap_or(if args.code.names_json() { Format::Json } else { Format::Table });
+    let format = args.format.or(args.code.implied_format()).unwrap_or(Format::Table);
     let export = match format {
         Format::Table | Format::Json => None,
         Format::Bolt => Some(Export::Bolt),
@@ -80,23 +79,19 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     });
     let (outcome, name) = (analysis.read(&mut collector)?, analysis.name());
     let mut profile = collector.finish().map_err(|error| error.in_file(&name))?;
-    let mut remark = None;
-    if let Some((export, binary)) = export.zip(args.binary.as_ref()) {
-        let taken = profile.export(export, binary, &mut analysis.out).map_err(|error| error.in_file(&name))?;
-        remark = Some(format!("taken branches in the profile of {}: {}", binary.display(), grouped(taken)));
+    let (text, remark) = if let Some((export, binary)) = export.zip(args.binary.as_ref()) {
+        let mut text = Vec::new();
+        let taken = profile.export(export, binary, &mut text).map_err(|error| error.in_file(&name))?;
+        let remark = format!("taken branches in the profile of {}: {}", binary.display(), grouped(taken));
+        (String::from_utf8(text)?, Some(remark))
     } else {
         let top = args.code.top(format == Format::Table);
         let report = profile.report(args.sort, top).map_err(|error| error.in_file(&name))?;
-        if format == Format::Table {
-            analysis.out.write_all(report.to_text().as_bytes())?;
-        } else {
-            analysis.write_json(&report)?;
-            if report.totals.entries_with_cycles == 0 {
-                remark = Some("its branch records have no cycle counts, so there are no timings".into());
-            }
-        }
-    }
-    analysis.commit()?;
+        let untimed = "its branch records have no cycle counts, so there are no timings";
+        let text = if format == Format::Table { report.to_text() } else { json(&report)? };
+        (text, (report.totals.entries_with_cycles == 0).then(|| untimed.into()))
+    };
+    analysis.finish(&text)?;
     messages::notes(&name, &profile.notes().into_iter().chain(remark.map(Note::info)).collect::<Vec<_>>());
     Ok(outcome)
 }

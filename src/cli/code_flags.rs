@@ -1,7 +1,6 @@
 //! What `branches` and `values` share: one recording in, and one report on its code out.
 
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use cpuperf_import::output::Output;
@@ -12,7 +11,8 @@ use cpuperf_import::symbols::SymbolOptions;
 
 use super::flags::{ReadFlags, SelectFlags};
 use super::symbol_flags::SymbolFlags;
-use super::{Outcome, messages, progress};
+use super::tally::report::{deliver, format_of};
+use super::{Outcome, interrupt, messages, progress};
 
 /// How many rows a table shows unless told otherwise.
 const TABLE_ROWS: usize = 10;
@@ -43,7 +43,7 @@ pub struct CodeFlags {
 pub struct Analysis<'a> {
     flags: &'a CodeFlags,
     input: Input,
-    pub out: BufWriter<Output>,
+    output: Output,
     pub selection: Selection,
     pub symbols: SymbolOptions,
 }
@@ -57,14 +57,15 @@ impl CodeFlags {
         };
         let symbols = self.symbols.options().for_recording(input.path());
         let mut inputs = input.files();
-        inputs.extend(other_input.into_iter().chain(&symbols.kallsyms).cloned());
-        let out = BufWriter::new(Output::create(&self.output, &inputs)?);
-        Ok(Analysis { flags: self, input, out, selection, symbols })
+        inputs.extend(other_input.into_iter().chain(&symbols.kallsyms).chain(&self.read.options().spec).cloned());
+        let output = Output::create(&self.output, &inputs)?;
+        interrupt::guard(&output, self.inputs.iter().any(|input| input == Path::new("-")))?;
+        Ok(Analysis { flags: self, input, output, selection, symbols })
     }
 
-    /// Whether the output's name asks for JSON.
-    pub fn names_json(&self) -> bool {
-        self.output.to_string_lossy().to_lowercase().trim_end_matches(".gz").ends_with(".json")
+    /// The format that the output's extension names.
+    pub fn implied_format<F: clap::ValueEnum>(&self) -> Option<F> {
+        format_of(&self.output)
     }
 
     /// How many rows each list keeps, if not all.
@@ -86,12 +87,12 @@ impl Analysis<'_> {
         Ok(Outcome::of_input(messages::notes(self.input.name(), &notes)))
     }
 
-    pub fn write_json(&mut self, report: &impl serde::Serialize) -> std::io::Result<()> {
-        serde_json::to_writer_pretty(&mut self.out, report)?;
-        writeln!(self.out)
+    /// Writes the result.
+    pub fn finish(self, text: &str) -> cpuperf_import::Result<()> {
+        deliver(text, self.output)
     }
+}
 
-    pub fn commit(self) -> anyhow::Result<()> {
-        Ok(self.out.into_inner().map_err(|error| error.into_error())?.commit()?)
-    }
+pub fn json(report: &impl serde::Serialize) -> serde_json::Result<String> {
+    Ok(serde_json::to_string_pretty(report)? + "\n")
 }

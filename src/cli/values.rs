@@ -1,12 +1,11 @@
 //! The `values` command.
 
-use std::io::Write;
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use anyhow::Context;
 use cpuperf_import::values::{Field, ValueCollector, ValueOptions};
 
-use super::code_flags::CodeFlags;
+use super::code_flags::{CodeFlags, json};
 use super::{Outcome, messages};
 
 const EXAMPLES: &str = "\
@@ -47,7 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let is_table = args.format.map_or(!args.code.names_json(), |format| format == Format::Table);
+    let is_table = args.format.or(args.code.implied_format()) != Some(Format::Json);
     let mut analysis = args.code.open(None)?;
     let mut collector = ValueCollector::new(ValueOptions {
         field: args.of,
@@ -61,12 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (outcome, name) = (analysis.read(&mut collector)?, analysis.name());
     let top = args.code.top(is_table);
     let (report, notes) = collector.finish(top).map_err(|error| error.in_file(&name))?;
-    if is_table {
-        analysis.out.write_all(report.to_text(top.unwrap_or(usize::MAX)).as_bytes())?;
-    } else {
-        analysis.write_json(&report)?;
-    }
-    analysis.commit()?;
+    analysis.finish(&if is_table { report.to_text(top.unwrap_or(usize::MAX)) } else { json(&report)? })?;
     messages::notes(&name, &notes);
     Ok(outcome)
 }

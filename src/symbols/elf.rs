@@ -14,6 +14,8 @@ use super::dwarf::Dwarf;
 use super::files::open_regular;
 use super::plt::{Stubs, Target};
 
+const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
+
 /// Runs a function that is generic over the ELF class.
 macro_rules! for_class {
     ($file:expr, $function:ident) => {
@@ -56,6 +58,18 @@ impl ElfFile {
 
     pub(super) fn has_dwarf(&self) -> bool {
         self.parse().is_some_and(|elf| elf.has_debug_symbols())
+    }
+
+    /// Whether a loader would map these file offsets of it as code. Another file of its name seldom passes.
+    pub(super) fn has_code_at(&self, mapped: &Range<u64>) -> bool {
+        let fits = |segment: &Segment, page: u64| {
+            let end = segment.offset.saturating_add(segment.file_size).div_ceil(page).saturating_mul(page);
+            // The first segment is mapped over the room for all of them.
+            mapped.start == segment.offset / page * page
+                && (mapped.end == end || (mapped.start == 0 && mapped.end > end))
+        };
+        let segments: Vec<Segment> = for_class!(self, segments);
+        segments.iter().any(|segment| segment.executable && PAGE_SIZES.iter().any(|&page| fits(segment, page)))
     }
 
     /// The name and the checksum of its separate debug file.
@@ -116,9 +130,10 @@ struct Symbols {
     is_full: bool,
 }
 
+/// A symbol's name, without a version such as `@@GLIBC_2.34`.
 fn name_at(bytes: &[u8], start: usize) -> &[u8] {
     let rest = bytes.get(start..).unwrap_or_default();
-    &rest[..memchr::memchr(0, rest).unwrap_or(0)]
+    &rest[..memchr::memchr2(0, b'@', rest).unwrap_or(0)]
 }
 
 fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Symbols {

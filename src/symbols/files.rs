@@ -1,11 +1,15 @@
 //! Finds the files that were recorded, and refuses look-alikes.
 
 use std::fs::{self, File};
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::SymbolOptions;
 use super::elf::{Binary, ElfFile};
+use super::modules::{Module, VDSO};
 use super::table::JitMap;
 use crate::record::{About, Format};
 
@@ -18,8 +22,10 @@ const DEBUG_ROOT: &str = "/usr/lib/debug";
 pub(crate) enum Unnamed {
     OtherBuild,
     Changed,
+    OtherShape,
     Unverified,
     Missing,
+    NoVdso,
     Stripped,
     NoJitMap,
     OtherKernel,
@@ -35,6 +41,11 @@ impl Unnamed {
             Unnamed::Changed => {
                 "no build id was recorded, and the file is newer than the recording; --symfs / uses it anyway"
             }
+            Unnamed::OtherShape => {
+                "no build id was recorded, and the file here does not fit what was mapped; \
+                 --symfs DIR names a copy of the recorded files"
+            }
+            Unnamed::NoVdso => "perf's build-id cache has no copy of the recorded one",
             Unnamed::Unverified => {
                 "no build id was recorded, and the recording is not known to be of this machine; \
                  --symfs DIR names a copy of its files"
@@ -56,8 +67,9 @@ pub(super) fn open_regular(path: &Path) -> Option<File> {
     path.is_file().then(|| File::open(path).ok())?
 }
 
-pub(super) fn open_text(path: &Path) -> Option<BufReader<File>> {
-    open_regular(path).map(BufReader::new)
+pub(super) fn open_text(path: &Path) -> Option<Box<dyn BufRead + Send>> {
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(open_regular(path)?);
+    Some(Box::new(BufReader::new(text)))
 }
 
 /// Whether `recorded` is the build id `actual` as perf stores it.
@@ -117,14 +129,16 @@ impl Finder {
         caches.iter().flatten().flat_map(|cache| id_paths(build_id).map(|entry| cache.join(entry))).collect()
     }
 
-    /// The recorded file at `path`, with its separate debug file if it has one.
-    pub(super) fn binary(&self, path: &str, build_id: &[u8]) -> Result<Binary, Unnamed> {
+    /// A module's file, with its separate debug file if it has one. `mapped` holds the first offsets seen mapped.
+    pub(super) fn binary(&self, module: &Module, mapped: &Range<u64>) -> Result<Binary, Unnamed> {
+        let Module { path, build_id, .. } = module;
+        let absent = if path == VDSO { Unnamed::NoVdso } else { Unnamed::Missing };
         // A name such as `[vdso]` is no path.
         let is_path = path.starts_with('/');
         let path = Path::new(path.strip_suffix(" (deleted)").filter(|_| !build_id.is_empty()).unwrap_or(path));
         let mut places = Vec::from_iter(is_path.then(|| self.rooted(path)));
         let file = if build_id.is_empty() {
-            self.unidentified(places.first().ok_or(Unnamed::Missing)?)?
+            self.unidentified(places.first().ok_or(absent)?, mapped)?
         } else {
             if let Some(root) = &self.options.symfs {
                 places.extend(path.file_name().map(|name| root.join(name)));
@@ -132,7 +146,7 @@ impl Finder {
             }
             let cached = self.cache_entries(build_id);
             places.extend(cached.into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]));
-            let mut failure = Unnamed::Missing;
+            let mut failure = absent;
             let mut files = places.iter().filter_map(|place| ElfFile::open(place));
             let file = files.find(|file| {
                 failure = Unnamed::OtherBuild;
@@ -150,8 +164,9 @@ impl Finder {
         Binary::new(file, debug, supplement)
     }
 
-    /// Without a build id, only the user's word, or the machine's name and the file's age, can vouch for a file.
-    fn unidentified(&self, place: &Path) -> Result<ElfFile, Unnamed> {
+    /// Without a build id, only the user's word, or else the machine's name and the file's age and shape,
+    /// can vouch for a file. The shape tells a container's libraries from its host's.
+    fn unidentified(&self, place: &Path, mapped: &Range<u64>) -> Result<ElfFile, Unnamed> {
         let file = ElfFile::open(place).ok_or(Unnamed::Missing)?;
         if self.options.symfs.is_some() {
             return Ok(file);
@@ -163,7 +178,7 @@ impl Finder {
         if self.options.recorded_at.is_some_and(|recorded| modified > Some(recorded)) {
             return Err(Unnamed::Changed);
         }
-        Ok(file)
+        if file.has_code_at(mapped) { Ok(file) } else { Err(Unnamed::OtherShape) }
     }
 
     fn debug_files_by_id(&self, build_id: &[u8]) -> Vec<PathBuf> {

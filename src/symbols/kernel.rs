@@ -59,17 +59,17 @@ pub(super) struct Kallsyms {
 
 impl Kallsyms {
     pub(super) fn find(finder: &Finder, kernel: &mut RecordedKernel) -> Result<Self, Unnamed> {
-        let open = |path: &Path| open_text(path).map(|file| Box::new(file) as Box<dyn BufRead + Send>);
         let mut in_order = false;
         let (reader, vouched_for) = if let Some(path) = &finder.options.kallsyms {
-            (open(path).ok_or(Unnamed::KallsymsUnusable)?, true)
+            (open_text(path).ok_or(Unnamed::KallsymsUnusable)?, true)
         } else if let Some(text) = kernel.embedded_symbols.take() {
             (Box::new(Cursor::new(text)) as _, true)
         } else if is_running(finder, kernel) {
             in_order = true;
-            (open(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?, finder.is_live)
+            (open_text(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?, finder.is_live)
         } else {
-            let cached = finder.cache_entries(&kernel.build_id).into_iter().find_map(|dir| open(&dir.join("kallsyms")));
+            let cached =
+                finder.cache_entries(&kernel.build_id).into_iter().find_map(|dir| open_text(&dir.join("kallsyms")));
             (cached.ok_or(Unnamed::OtherKernel)?, false)
         };
         let mut table = Kallsyms {

@@ -1,9 +1,13 @@
 //! The files and other bodies of code that a recording mentions.
 
-use indexmap::IndexSet;
+use std::ops::Range;
+
+use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::kernel::KernelPart;
+
+pub(super) const VDSO: &str = "[vdso]";
 
 /// Names a module of one [`super::Symbolizer`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,8 +68,14 @@ pub(crate) struct Module {
 }
 
 impl Module {
+    pub(super) fn recorded(path: &str, build_id: &[u8], kind: Kind) -> Self {
+        // An id of zeros is padding alone.
+        let build_id = if build_id.iter().any(|&byte| byte != 0) { build_id.into() } else { Vec::new() };
+        Module { path: path.into(), build_id, kind }
+    }
+
     pub(super) fn made_up(path: &str, kind: Kind) -> Self {
-        Module { path: path.into(), build_id: Vec::new(), kind }
+        Module::recorded(path, &[], kind)
     }
 
     pub(super) fn is_generated(&self) -> bool {
@@ -83,23 +93,37 @@ pub(super) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-pub(super) struct Modules(IndexSet<Module, FxBuildHasher>);
+/// Each module, with the file offsets of its first mapping.
+pub(super) struct Modules(IndexMap<Module, Range<u64>, FxBuildHasher>);
 
 impl Modules {
     pub(super) fn new() -> Self {
-        let unknown_kernel = Module::made_up("[kernel]", Kind::Kernel { part: KernelPart::Unmapped, base: 0 });
-        Modules([Module::made_up("[unknown]", Kind::Unknown), unknown_kernel].into_iter().collect())
+        let mut modules = Modules(IndexMap::default());
+        modules.add(Module::made_up("[unknown]", Kind::Unknown));
+        modules.add(Module::made_up("[kernel]", Kind::Kernel { part: KernelPart::Unmapped, base: 0 }));
+        modules
     }
 
     pub(super) fn add(&mut self, module: Module) -> ModuleIndex {
-        ModuleIndex(self.0.insert_full(module).0 as u32)
+        self.add_file(module, 0..0)
+    }
+
+    pub(super) fn add_file(&mut self, module: Module, mapped: Range<u64>) -> ModuleIndex {
+        let entry = self.0.entry(module);
+        let index = ModuleIndex(entry.index() as u32);
+        entry.or_insert(mapped);
+        index
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (ModuleIndex, &Module)> {
-        (0..).map(ModuleIndex).zip(&self.0)
+        (0..).map(ModuleIndex).zip(self.0.keys())
     }
 
     pub(super) fn get(&self, index: ModuleIndex) -> &Module {
+        self.0.get_index(index.0 as usize).expect("only `add` makes an index").0
+    }
+
+    pub(super) fn first_mapped(&self, index: ModuleIndex) -> &Range<u64> {
         &self.0[index.0 as usize]
     }
 }

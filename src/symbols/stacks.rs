@@ -103,7 +103,8 @@ fn locate_frames(symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>, m
     }
     let (kernel, user) = match sample.mode {
         Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (sample.mode, sample.mode),
-        _ => (Mode::Kernel, Mode::Unknown),
+        Mode::User | Mode::Kernel => (Mode::Kernel, Mode::User),
+        Mode::Unknown => (Mode::Kernel, Mode::Unknown),
     };
     for (depth, &address) in sample.stack.iter().enumerate().rev() {
         // A return address may belong to the next line or function, but the byte before it is the call's.

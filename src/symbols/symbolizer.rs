@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::elf::Binary;
 use super::files::{Finder, Unnamed};
 use super::kernel::{Kallsyms, KernelPart, RecordedKernel};
-use super::modules::{Kind, Module, Modules, file_name};
+use super::modules::{Kind, Module, Modules, VDSO, file_name};
 use super::spaces::{RecentRegions, Region, Spaces, View};
 use super::table::JitMap;
 use super::{Location, ModuleIndex, SymbolOptions};
@@ -97,10 +97,11 @@ impl Symbolizer {
         let region = if mapping.path.is_empty() || ANONYMOUS.iter().any(|name| mapping.path.starts_with(name)) {
             Region::Generated { pid }
         } else {
-            let module = Module { path: mapping.path.into(), build_id: mapping.build_id.into(), kind: Kind::File };
+            let module = Module::recorded(mapping.path, mapping.build_id, Kind::File);
             // Old kernels report the vDSO's address as its file offset.
-            let file_offset = if mapping.path == "[vdso]" { 0 } else { mapping.file_offset };
-            Region::Module { module: self.modules.add(module), bias: mapping.start.wrapping_sub(file_offset) }
+            let file_offset = if mapping.path == VDSO { 0 } else { mapping.file_offset };
+            let module = self.modules.add_file(module, file_offset..file_offset.saturating_add(mapping.length));
+            Region::Module { module, bias: mapping.start.wrapping_sub(file_offset) }
         };
         self.spaces.map(Some(pid), mapping.start..mapping.start.saturating_add(mapping.length), region);
     }
@@ -127,7 +128,7 @@ impl Symbolizer {
         // An address of 0 was hidden from the recorder.
         if range.start != 0 {
             let kind = Kind::Kernel { part, base: range.start };
-            let module = self.modules.add(Module { path: path.into(), build_id: mapping.build_id.into(), kind });
+            let module = self.modules.add(Module::recorded(path, mapping.build_id, kind));
             self.spaces.map(None, range.clone(), Region::Module { module, bias: range.start });
         }
     }
@@ -176,7 +177,7 @@ impl Symbolizer {
             _ if !finder.options.enabled => {}
             Kind::Unknown => {}
             Kind::File => {
-                let load = || Ok(Source::Binary(Box::new(finder.binary(&module.path, &module.build_id)?)));
+                let load = || Ok(Source::Binary(Box::new(finder.binary(module, self.modules.first_mapped(index))?)));
                 self.sources.entry(index).or_insert_with(load);
             }
             Kind::Generated { pid } => {
@@ -203,7 +204,7 @@ impl Symbolizer {
             }
         };
         let load_file = |&(at, module): &(&Location, &Module)| {
-            let binary = finder.binary(&module.path, &module.build_id).inspect(|binary| binary.read_symbols());
+            let binary = finder.binary(module, modules.first_mapped(at.module)).inspect(|binary| binary.read_symbols());
             (at.module, binary.map(|binary| Source::Binary(Box::new(binary))))
         };
         let ((), loaded) = rayon::join(load_kernel, || files.par_iter().map(load_file).collect::<Vec<_>>());

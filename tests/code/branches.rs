@@ -139,7 +139,7 @@ fn what_the_hardware_did_not_measure_is_null() {
     assert_eq!(columns(&report["blocks"], &["count", "cycles"]), json!([[2, null]]));
     assert_eq!(report["edges"][0]["mispredicted"], Value::Null);
     let table = recording.run("branches", &[]).success();
-    assert!(String::from_utf8_lossy(&table.get_output().stdout).contains("there are no timings"));
+    assert!(String::from_utf8_lossy(&table.get_output().stderr).contains("there are no timings"));
     recording.refuses("branches", &["--sort", "cycles"], "no cycle counts");
 }
 

@@ -71,6 +71,10 @@ fn a_file_is_used_only_if_it_is_the_recorded_one() {
     recorded.is_unnamed(&here, &[], "newer", |options| options.recorded_at = Some(SystemTime::UNIX_EPOCH));
     recorded.is_unnamed("other", &[], "not known to be of this machine", |_| {});
     recorded.is_named("other", &[], |options| options.symfs = Some("/".into()));
+
+    let [start, length, offset] = recorded.code;
+    let namesake = Recorded { code: [start - 0x1000, length + 0x1000, offset.wrapping_sub(0x1000)], ..recorded };
+    namesake.is_unnamed(&here, &[], "does not fit", |_| {});
 }
 
 #[test]
