@@ -137,6 +137,7 @@ fn separated_and_json_rows_are_taken_apart() {
         ("262.204;;cs;929.240.123;100;;", "cs=262204"),
         ("5.0,,cs,1002.0,100.0,,", "cs=5"),
         ("S0-D0-C1,15,,cpu/event=0x3c,percore=1/,1002,100.00,,", "S0-D0-C1 cpu/event=0x3c,percore=1/=15"),
+        (r#"{"a": {"b": {"c": {"counter-value" : "5.000000", "unit" : "", "event" : "cs"}"#, "cs=5"),
         ("1234,,cycles:u", "cycles:u=1234"),
         ("0.512345,task-clock", "task-clock=0.512345 msec"),
         ("1,alice,bob,30,99.50\n5,,cs,1002,100.00,,\n1234,cycles", "cs=5"),

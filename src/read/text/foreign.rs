@@ -1,6 +1,8 @@
 //! Says what an input is that users may well try and we do not read, and what to do instead.
 
-use regex::bytes::RegexBuilder;
+use std::sync::LazyLock;
+
+use regex::bytes::{RegexSet, RegexSetBuilder};
 
 const PROGRAM: &str = "it is a program or library, not a recording; `cpuperf-import stat -- PROGRAM` counts one, \
                        and `cpuperf-import record -- PROGRAM` samples it";
@@ -128,8 +130,9 @@ pub(super) fn by_signature(head: &[u8]) -> Option<&'static str> {
 
 /// The advice for an input in which no counts were found.
 pub(super) fn by_content(head: &[u8]) -> &'static str {
-    let matches = |pattern: &str| {
-        RegexBuilder::new(pattern).unicode(false).multi_line(true).build().is_ok_and(|regex| regex.is_match(head))
-    };
-    CONTENTS.iter().find(|(pattern, _)| matches(pattern)).map_or(UNKNOWN, |(_, advice)| advice)
+    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
+        let patterns = CONTENTS.iter().map(|(pattern, _)| pattern);
+        RegexSetBuilder::new(patterns).unicode(false).multi_line(true).build().expect("the patterns are valid")
+    });
+    PATTERNS.matches(head).iter().next().map_or(UNKNOWN, |first| CONTENTS[first].1)
 }

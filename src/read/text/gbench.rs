@@ -33,6 +33,10 @@ fn regex(pattern: &str) -> Regex {
 }
 
 static ROWS: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)"benchmarks"\s*:\s*\["#));
+static EXECUTABLE: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?-u)"executable"\s*:\s*("(?:[^"\\]|\\.)*")"#));
+static NON_NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u):\s*-?(?i:nan|inf)"));
+static STRING_OR_NON_NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?-u)"(?:[^"\\\n]|\\.)*"|-?(?i:nan|inf(?:inity)?)\b"#));
 
 type Row = Map<String, Value>;
 
@@ -53,8 +57,7 @@ pub(super) fn read(document: &[u8], feed: &mut Feed<'_>) -> Result<()> {
         let cause = suite.notes.first().map_or("no benchmark ran; check --benchmark_filter", |note| &note.message);
         return outcome.and(Err(Error::Unusable(format!("its report has no results: {cause}"))));
     }
-    let executable = regex(r#"(?-u)"executable"\s*:\s*("(?:[^"\\]|\\.)*")"#).captures(&document);
-    let command = executable.and_then(|found| serde_json::from_slice(&found[1]).ok());
+    let command = EXECUTABLE.captures(&document).and_then(|found| serde_json::from_slice(&found[1]).ok());
     super::send_totals(Format::GoogleBenchmark, &Tally { command, ..Tally::suite(cases) }, feed)?;
     suite.notes.into_iter().try_for_each(|note| feed.note(note))?;
     outcome
@@ -62,12 +65,11 @@ pub(super) fn read(document: &[u8], feed: &mut Feed<'_>) -> Result<()> {
 
 /// The library writes `NaN` and `Infinity`, which JSON lacks.
 fn without_non_numbers(document: &[u8]) -> Cow<'_, [u8]> {
-    if !regex(r"(?-u):\s*-?(?i:nan|inf)").is_match(document) {
+    if !NON_NUMBER.is_match(document) {
         return document.into();
     }
-    regex(r#"(?-u)"(?:[^"\\\n]|\\.)*"|-?(?i:nan|inf(?:inity)?)\b"#).replace_all(document, |found: &Captures<'_>| {
-        if found[0][0] == b'"' { found[0].to_vec() } else { b"null".to_vec() }
-    })
+    let replacement = |found: &Captures<'_>| if found[0][0] == b'"' { found[0].to_vec() } else { b"null".to_vec() };
+    STRING_OR_NON_NUMBER.replace_all(document, replacement)
 }
 
 #[derive(Default)]

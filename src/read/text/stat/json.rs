@@ -59,10 +59,16 @@ pub(super) fn objects(mut text: &[u8]) -> impl Iterator<Item = Parsed<'_>> {
         text = match (rest, &parsed) {
             (Some(rest), _) => &inside[bounded.len() - rest.len()..],
             (None, Parsed::Garbled) => &inside[memchr::memchr(b'{', inside).unwrap_or(inside.len())..],
-            (None, _) => inside,
+            (None, _) => from_next_row(inside),
         };
         Some(parsed)
     })
+}
+
+/// Skips other JSON, which may be long and deeply nested, up to the brace before the next count.
+fn from_next_row(text: &[u8]) -> &[u8] {
+    let before = &text[..memchr::memmem::find(text, b"\"counter-value\"").unwrap_or(text.len())];
+    &text[memchr::memrchr(b'{', before).unwrap_or(0)..]
 }
 
 #[inline]
