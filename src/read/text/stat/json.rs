@@ -145,6 +145,9 @@ fn value(text: &[u8]) -> Option<(&[u8], &[u8])> {
         let end = memchr::memchr_iter(b'"', text).find(closes)?;
         return Some((&text[..end], &text[end + 1..]));
     }
+    if matches!(text, [b'{' | b'[', ..]) {
+        return None;
+    }
     let ends = |at: &usize| !matches!(text[*at..], [b',', b'0'..=b'9', ..]);
     let (value, rest) = text.split_at(memchr::memchr2_iter(b',', b'}', text).find(ends)?);
     Some((value.trim_ascii_end(), rest))
