@@ -43,6 +43,11 @@ impl Output {
         self.staged.as_ref().map(|(temporary, _)| &**temporary)
     }
 
+    /// Whether committing both would leave only one of them.
+    pub fn replaces_the_same_file_as(&self, other: &Output) -> bool {
+        self.staged.as_ref().zip(other.staged.as_ref()).is_some_and(|((_, ours), (_, theirs))| ours == theirs)
+    }
+
     /// Ends the output and gives it its name. Dropping it instead leaves nothing behind.
     pub fn commit(self) -> Result<()> {
         let finish = || {

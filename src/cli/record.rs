@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::Outcome;
 use super::measure::TargetFlags;
 
 const EXAMPLES: &str = "\
@@ -60,50 +59,91 @@ fn parse_size(text: &str) -> anyhow::Result<usize> {
     size.filter(|size| (1..=1 << 30).contains(size)).context("expected a size from 1K to 1024M")
 }
 
+#[cfg(target_os = "linux")]
+pub use linux::run;
+
 #[cfg(not(target_os = "linux"))]
-pub fn run(_: Args) -> anyhow::Result<Outcome> {
+pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
     super::measure::needs_linux("record")
 }
 
 #[cfg(target_os = "linux")]
-pub fn run(args: Args) -> anyhow::Result<Outcome> {
+mod linux {
     use std::fs::File;
-    use std::io::{self, Seek};
+    use std::io;
+    use std::path::Path;
 
+    use anyhow::{Context, ensure};
+    use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
     use cpuperf_import::display::counted;
     use cpuperf_import::live::{Interrupt, Rate, RecordOptions, Recorder};
     use cpuperf_import::output::Output;
+    use cpuperf_import::read::{Input, ReadOptions};
+    use tempfile::NamedTempFile;
 
-    use super::messages;
+    use crate::cli::{Outcome, convert, messages};
 
     const NAME: &str = "record";
-    anyhow::ensure!(args.output.as_os_str() != "-", "the command keeps standard output, so -o must name a file");
-    let options = RecordOptions {
-        events: args.target.events.clone(),
-        rate: args.frequency.map(Rate::Frequency).or(args.period.map(Rate::Period)),
-        call_stacks: args.call_stacks,
-        branches: args.branches,
-        addresses: args.data,
-        switches: args.switch_events,
-        buffer_bytes: args.buffer,
-    };
-    let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
-    let recorder = Recorder::open(&machine, &target, options)?;
-    let mut output = Output::create(&args.output, &args.target.inputs())?;
-    messages::notes(NAME, recorder.notes());
-    // The header is completed last, which a pipe or a compressor cannot go back for.
-    let is_compressed = args.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    let recorded = match output.staging_path().filter(|_| !is_compressed) {
-        Some(path) => recorder.run(Some(&interrupt), File::options().write(true).open(path)?)?,
-        None => {
-            let mut spool = tempfile::tempfile().context("cannot make a temporary file")?;
-            let recorded = recorder.run(Some(&interrupt), &spool)?;
-            spool.rewind().and_then(|()| io::copy(&mut spool, &mut output)).context("cannot write the output")?;
-            recorded
+
+    pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
+        let path = &args.output;
+        ensure!(path.as_os_str() != "-", "the command keeps standard output, so -o must name a file");
+        let options = RecordOptions {
+            events: args.target.events.clone(),
+            rate: args.frequency.map(Rate::Frequency).or(args.period.map(Rate::Period)),
+            call_stacks: args.call_stacks,
+            branches: args.branches,
+            addresses: args.data,
+            switches: args.switch_events,
+            buffer_bytes: args.buffer,
+        };
+        let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
+        let recorder = Recorder::open(&machine, &target, options)?;
+        let mut output = Output::create(path, &args.target.inputs())?;
+        messages::notes(NAME, recorder.notes());
+
+        // The header is completed last, which a pipe or a compressor cannot go back for.
+        let format = TraceFormat::of_path(path);
+        let is_compressed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        let (file, spool) = match output.staging_path().filter(|_| format.is_none() && !is_compressed) {
+            Some(staged) => (File::options().write(true).open(staged)?, None),
+            None => {
+                let (file, spool) = NamedTempFile::new().context("cannot make a temporary file")?.into_parts();
+                (file, Some(spool))
+            }
+        };
+        let recorded = recorder.run(Some(&interrupt), file)?;
+        messages::notes(NAME, &recorded.ending.notes);
+
+        match (format, spool) {
+            // With no recording to convert, the trace is an empty one.
+            (Some(format), _) if recorded.samples == 0 => {
+                output = Trace::new(output, ConvertOptions { format, ..ConvertOptions::default() })?.finish()?.0;
+            }
+            (Some(format), Some(spool)) => {
+                let complete = write_trace(&spool, path, format, output)?;
+                return Ok(Outcome::of_measurement(&recorded.ending, complete));
+            }
+            (None, Some(spool)) => {
+                io::copy(&mut File::open(&spool)?, &mut output)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
+            (_, None) => {}
         }
-    };
-    output.commit()?;
-    messages::notes(NAME, &[recorded.notes(), recorded.ending.notes.clone()].concat());
-    messages::say(&format!("{}: {}", args.output.display(), counted(recorded.samples, "sample")));
-    Ok(Outcome::of_measurement(&recorded.ending, true))
+        output.commit()?;
+        messages::notes(NAME, &recorded.notes());
+        messages::say(&format!("wrote {}: {}", path.display(), counted(recorded.samples, "sample")));
+        Ok(Outcome::of_measurement(&recorded.ending, true))
+    }
+
+    /// Converts the recording, and returns whether it is complete.
+    fn write_trace(recording: &Path, path: &Path, format: TraceFormat, output: Output) -> anyhow::Result<bool> {
+        let options = ConvertOptions { format, ..ConvertOptions::default() };
+        let converted = convert::convert(&mut [Input::open(recording)], &ReadOptions::default(), options, output)?;
+        converted.out.commit()?;
+        let (notes, tracked) = &converted.recordings[0];
+        let complete = messages::notes(NAME, notes);
+        messages::say(&convert::summary(path, format, &converted.contents, [tracked].into_iter()));
+        Ok(complete)
+    }
 }

@@ -1,11 +1,12 @@
 //! The `stat` command.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "the flags are parsed, and then refused"))]
 
+use std::path::PathBuf;
+
 use anyhow::ensure;
 use cpuperf_import::display::parse_time;
 use cpuperf_import::record::Nanos;
 
-use super::Outcome;
 use super::measure::TargetFlags;
 use super::tally::ReportFlags;
 
@@ -35,6 +36,9 @@ pub struct Args {
     /// Read the counters this often, such as 10ms; without --trace, the report lists the intervals
     #[arg(short = 'I', long, value_name = "TIME", value_parser = parse_interval)]
     interval: Option<Nanos>,
+    /// Also write a timeline: .pftrace, .json or .csv [default interval: 10ms]
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     #[command(flatten)]
     report: ReportFlags,
 }
@@ -45,37 +49,67 @@ fn parse_interval(text: &str) -> anyhow::Result<Nanos> {
     Ok(interval)
 }
 
+#[cfg(target_os = "linux")]
+pub use linux::run;
+
 #[cfg(not(target_os = "linux"))]
-pub fn run(_: Args) -> anyhow::Result<Outcome> {
+pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
     super::measure::needs_linux("stat")
 }
 
 #[cfg(target_os = "linux")]
-pub fn run(args: Args) -> anyhow::Result<Outcome> {
+mod linux {
+    use anyhow::{Context, ensure};
+    use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
     use cpuperf_import::live::{Interrupt, Stat, StatOptions};
+    use cpuperf_import::output::Output;
+    use cpuperf_import::record::{Nanos, Record, Sink};
     use cpuperf_import::tally::{Collector, tally_moments};
     use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
-    use super::messages;
+    use crate::cli::{Outcome, convert, messages};
 
     const NAME: &str = "stat";
-    let Args { target: flags, repeat: repeats, warmup: warmups, case, interval, report } = args;
-    let (machine, target, interrupt) = (flags.machine()?, flags.target(), Interrupt::catch()?);
-    let stat =
-        Stat::open(&machine, &target, StatOptions { events: flags.events.clone(), interval, repeats, warmups, case })?;
-    let output = report.open(&flags.inputs())?;
-    messages::notes(NAME, stat.notes());
-    let (ending, (mut tally, notes)) = if let Some(width) = interval {
-        let mut tracker =
-            EventTracker::new(TrackOptions { bucket: interval, ..Default::default() }, Moments::new(width));
-        let ending = stat.run(Some(&interrupt), &mut tracker)?;
-        let (tracked, moments) = tracker.finish()?;
-        (ending, tally_moments(NAME, (tracked, moments.into_moments()), &report.formulas, &report.ranking())?)
-    } else {
+    const TRACE_INTERVAL: Nanos = 10_000_000;
+
+    pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
+        let super::Args { target: flags, repeat: repeats, warmup: warmups, case, interval, trace, report } = args;
+        let interval = interval.or(trace.as_ref().map(|_| TRACE_INTERVAL));
+        let (machine, target, interrupt) = (flags.machine()?, flags.target(), Interrupt::catch()?);
+        let options = StatOptions { events: flags.events.clone(), interval, repeats, warmups, case };
+        let stat = Stat::open(&machine, &target, options)?;
+        let output = report.open(&flags.inputs())?;
+        messages::notes(NAME, stat.notes());
+
         let mut collector = Collector::new(NAME, TrackOptions::default());
-        (stat.run(Some(&interrupt), &mut collector)?, collector.finish()?)
-    };
-    report.write(&mut tally, output)?;
-    let complete = messages::notes(NAME, &[notes, ending.notes.clone()].concat());
-    Ok(Outcome::of_measurement(&ending, complete))
+        let (ending, (mut tally, notes)) = match (trace, interval) {
+            (Some(path), _) => {
+                let format =
+                    TraceFormat::of_path(&path).context("--trace needs a name that ends in .pftrace, .json or .csv")?;
+                let timeline = Output::create(&path, &flags.inputs())?;
+                ensure!(!timeline.replaces_the_same_file_as(&output), "--trace and -o name the same file");
+                let options = ConvertOptions { format, metrics: report.formulas.clone(), ..ConvertOptions::default() };
+                let mut trace = Trace::new(timeline, options)?;
+                let mut converter = trace.converter(None, None);
+                let mut both = |record: Record<'_>| collector.record(record).and_then(|()| converter.record(record));
+                let ending = stat.run(Some(&interrupt), &mut both)?;
+                let tracked = converter.finish()?;
+                let (timeline, contents) = trace.finish()?;
+                timeline.commit()?;
+                messages::say(&convert::summary(&path, format, &contents, [&tracked].into_iter()));
+                (ending, collector.finish()?)
+            }
+            (None, Some(width)) => {
+                let options = TrackOptions { bucket: interval, ..TrackOptions::default() };
+                let mut tracker = EventTracker::new(options, Moments::new(width));
+                let ending = stat.run(Some(&interrupt), &mut tracker)?;
+                let (tracked, moments) = tracker.finish()?;
+                (ending, tally_moments(NAME, (tracked, moments.into_moments()), &report.formulas, &report.ranking())?)
+            }
+            (None, None) => (stat.run(Some(&interrupt), &mut collector)?, collector.finish()?),
+        };
+        report.write(&mut tally, output)?;
+        let complete = messages::notes(NAME, &[notes, ending.notes.clone()].concat());
+        Ok(Outcome::of_measurement(&ending, complete))
+    }
 }

@@ -14,7 +14,9 @@ use signal_hook::{SigId, flag, low_level};
 use super::host::{failed, status_field};
 use crate::Result;
 
-/// While one exists, `SIGINT`, `SIGTERM` and `SIGHUP` end the measurement instead of this process.
+/// Makes `SIGINT`, `SIGTERM` and `SIGHUP` end a measurement instead of this process.
+///
+/// Their default actions do not come back when it is dropped, so keep one for as long as the program runs.
 #[derive(Debug)]
 pub struct Interrupt {
     /// The latest signal, or 0.

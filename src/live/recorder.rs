@@ -244,8 +244,9 @@ impl Recorded {
     pub fn notes(&self) -> Vec<Note> {
         let lost = format!("lost {}; sample less often, or enlarge --buffer", counted(self.lost, "record"));
         let throttled = format!("the kernel paused sampling {}; sample less often", counted(self.throttles, "time"));
-        let warnings = [(self.lost, lost), (self.throttles, throttled)];
-        warnings.into_iter().filter(|(count, _)| *count > 0).map(|(_, message)| Note::warning(message)).collect()
+        let empty = "no sample was taken; sample more often, or for longer".into();
+        let warnings = [(self.lost > 0, lost), (self.throttles > 0, throttled), (self.samples == 0, empty)];
+        warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| Note::warning(message)).collect()
     }
 }
 

@@ -126,3 +126,15 @@ fn branches_without_hardware_are_refused_with_the_cause() {
     let (_folder, path, message) = record("-b -e cpu-clock", &["true"], 2);
     assert!(message.contains("no branch hardware") && !path.exists(), "{message}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_traces_extension_gives_a_trace() {
+    let (folder, ..) = record("-e faults -c 1 -o t.json", &[touch(), "100", "0"], 0);
+    let text = std::fs::read_to_string(folder.path().join("t.json")).unwrap();
+    assert!(serde_json::from_str::<serde_json::Value>(&text).unwrap()["traceEvents"].is_array());
+    assert!(text.contains("All faults") && text.contains("touch_pages"));
+    // Even a command that is over before its first sample leaves a trace.
+    let (folder, ..) = record("-e faults -c 1000000 -o t.pftrace", &["false"], 1);
+    assert!(folder.path().join("t.pftrace").exists());
+}

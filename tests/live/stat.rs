@@ -1,5 +1,6 @@
 //! The `stat` command.
 
+use std::collections::HashMap;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -149,4 +150,17 @@ fn too_many_open_files_is_named() {
     };
     assert!(with_limit("-n 24", 2).1.contains("too many open files"));
     assert!(with_limit("-Sn 24", 0).0.contains("e39"), "a soft limit is raised");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_traces_intervals_add_up_to_the_tally() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = folder.path().join("t.csv");
+    let (tally, _) = stat(&format!("-e faults -I 5ms --trace {}", trace.display()), &[touch(), "3000", "60"], 0);
+    let rows: Vec<HashMap<String, String>> =
+        csv::Reader::from_path(trace).unwrap().deserialize().map(Result::unwrap).collect();
+    let counts: Vec<u64> = rows.iter().map(|row| row["count"].parse().unwrap()).collect();
+    assert!(counts.len() >= 3, "{counts:?}");
+    assert_eq!(event(&tally, "faults")["total"], counts.iter().sum::<u64>());
 }
