@@ -10,6 +10,8 @@ use crate::record::{Count, EventId, Method, Nanos, Timing};
 
 /// One sample's interval is jittery: a late interrupt followed by a prompt one shows ten times the true rate.
 const SPACINGS_PER_INTERVAL: u64 = 4;
+/// Readings of threads that share a CPU are joined until their time fits, but no further than this.
+const MAX_SPACINGS_PER_READ: u64 = 16;
 /// A rare event on a thread that switches often would otherwise collect pauses without bound.
 const MAX_PAUSES: usize = 128;
 
@@ -215,11 +217,11 @@ impl Series {
     #[inline]
     fn shortest_interval(&self) -> Nanos {
         match self.joining {
-            // The half spacing keeps jitter from tipping regular intervals into five.
-            Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(2 * SPACINGS_PER_INTERVAL - 1) / 2,
-            Method::Read { spacing } if self.open.straddles => self
-                .nominal_time()
-                .min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(SPACINGS_PER_INTERVAL))),
+            // The slack keeps jitter from tipping regular intervals into five.
+            Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(SPACINGS_PER_INTERVAL) - spacing / 16,
+            Method::Read { spacing } if self.open.straddles => {
+                self.nominal_time().min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ)))
+            }
             _ => 0,
         }
     }

@@ -9,10 +9,12 @@ use crate::Result;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
-use crate::record::{About, Event, EventId, Format, Method, Note, Record};
+use crate::record::{About, Event, EventId, Format, Method, Nanos, Note, Record};
 
 /// PMUs whose events carry trace bytes, and count nothing.
 const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
+/// A PMU's interrupt can be this late, so samples that come quicker are joined as if they were this far apart.
+const INTERRUPT_JITTER: Nanos = 10_000;
 /// For scales that are no power of ten, such as that of Joules.
 const SCALED_DECIMALS: u8 = 6;
 
@@ -153,7 +155,7 @@ impl Catalog {
             _ if self.is_stat => Method::Counted,
             _ if leading.has(field::READ) => Method::Read { spacing: leading.spacing() },
             attr if attr.has(field::PERIOD) || attr.fixed_period().is_some() => {
-                Method::Sampled { spacing: attr.spacing() }
+                Method::Sampled { spacing: attr.spacing().or((!attr.is_software()).then_some(INTERRUPT_JITTER)) }
             }
             _ => Method::PeriodUnknown,
         };
