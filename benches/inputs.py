@@ -34,7 +34,7 @@ def recorded(*flags: str, up_to: float = 10):
     """A recording of the workload, which past `up_to` megabytes is stretched."""
 
     def make(path: Path, megabytes: float, _) -> None:
-        command = ["perf", "record", "-q", "-N", "--no-bpf-event", "-F", "25000", f"--max-size={int(megabytes * 1e6)}B"]
+        command = ["perf", "record", "-q", "-N", "--no-bpf-event", *([] if "-c" in flags else ["-F", "25000"]), f"--max-size={int(megabytes * 1e6)}B"]
         subprocess.run([*command, *flags, "-o", path, "--", "sh", "-c", WORKLOAD], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if not path.exists():
             raise Missing("perf cannot record")
@@ -132,6 +132,7 @@ MAKERS = {
     "plain": recorded("-e", "cpu-clock", "--sample-cpu"),
     "group": recorded("-a", "-e", "{cpu-clock,page-faults,context-switches}:S"),
     "stacks": recorded("-e", "cpu-clock", "-g", up_to=100),
+    "addresses": recorded("-e", "page-faults", "-c", "1", "-d"),
     "branches": branch_stacks,
     "cpus": rewritten(on_256_cpus),
     "threads": rewritten(in_10000_threads),

@@ -112,6 +112,7 @@ impl Selector {
         }
     }
 
+    #[inline(never)]
     fn observe_rare(&mut self, record: &Record<'_>) {
         match *record {
             Record::About(about) => self.begin_at(about.begin),

@@ -36,7 +36,7 @@ use samples::{SampleTables, Samples};
 pub use crate::write::TraceFormat;
 
 use crate::metrics::Formula;
-use crate::record::{Nanos, Origin, Record, Sink, Wants};
+use crate::record::{Count, Nanos, Origin, Record, Sample, Sink, Wants};
 use crate::symbols::{SymbolOptions, Symbolizer};
 use crate::track::{EventTracker, TrackOptions, Tracked};
 use crate::{Error, Result};
@@ -169,6 +169,19 @@ impl<W> Converter<'_, W> {
         Ok(tracked)
     }
 
+    #[inline]
+    fn sample(&mut self, origin: &Origin, counts: &[Count], sample: &Sample<'_>) -> Result<()> {
+        let (Some(time), Some(samples)) = (self.time_of(origin), &mut self.samples) else { return Ok(()) };
+        let (counters, lanes) = self.tracker.parts();
+        let selector = lanes.selector_mut();
+        // A group's sample belongs to its leader, or to the first member that was selected.
+        let count = counts.iter().find(|count| selector.keeps_event(count.event));
+        if (count.is_some() || counts.is_empty()) && selector.keeps_time(origin.time) && selector.keeps_place(origin) {
+            samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas);
+        }
+        counters.canvas.send()
+    }
+
     /// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
     #[inline]
     fn time_of(&mut self, origin: &Origin) -> Option<Nanos> {
@@ -180,23 +193,12 @@ impl<W> Converter<'_, W> {
 impl<W> Sink for Converter<'_, W> {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
+        if let Record::Counts(origin, counts, sample) = record {
+            self.tracker.counts(origin, counts)?;
+            return sample.map_or(Ok(()), |sample| self.sample(origin, counts, sample));
+        }
         self.tracker.record(record)?;
         match record {
-            Record::Counts(origin, counts, Some(sample)) => {
-                let (Some(time), Some(samples)) = (self.time_of(origin), &mut self.samples) else { return Ok(()) };
-                let (counters, lanes) = self.tracker.parts();
-                let selector = lanes.selector_mut();
-                // A group's sample belongs to its leader, or to the first member that was selected.
-                let count = counts.iter().find(|count| selector.keeps_event(count.event));
-                if (count.is_some() || counts.is_empty())
-                    && selector.keeps_time(origin.time)
-                    && selector.keeps_place(origin)
-                {
-                    samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas);
-                }
-                return counters.canvas.send();
-            }
-            Record::Counts(..) => return Ok(()),
             Record::Branches(origin, stack) => {
                 let Some(time) = self.time_of(origin) else { return Ok(()) };
                 let (counters, lanes) = self.tracker.parts();

@@ -19,6 +19,13 @@ impl Order {
         if self == Order::Big { u64::from_be_bytes(bytes) } else { u64::from_le_bytes(bytes) }
     }
 
+    /// A word that holds two 32-bit fields.
+    #[inline]
+    pub fn halves(self, bytes: [u8; 8]) -> (u32, u32) {
+        let word = self.word(bytes);
+        if self == Order::Big { ((word >> 32) as u32, word as u32) } else { (word as u32, (word >> 32) as u32) }
+    }
+
     /// A C bitfield within a 64-bit word. Big-endian compilers lay them out from the top bit.
     #[inline]
     pub fn bitfield(self, word: u64, offset: u32, width: u32) -> u64 {

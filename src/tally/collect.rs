@@ -71,6 +71,13 @@ impl Sink for Collector {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         match record {
+            // Passing a record on twice copies it, which shows at this rate.
+            Record::Counts(origin, counts, sample) => {
+                if let Some(code) = &mut self.code {
+                    code.record(Record::Counts(origin, counts, sample))?;
+                }
+                return self.tracker.counts(origin, counts);
+            }
             Record::Totals(tally) => self.totals.push(tally.clone()),
             Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
             _ => {}

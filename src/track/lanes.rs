@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Lane;
-use crate::record::{CpuPlace, GroupId, Nanos, Origin, Split, Task};
+use crate::record::{CpuPlace, EventId, GroupId, Nanos, Origin, Split, Task};
 use crate::select::Selector;
 use crate::{Error, Result};
 
@@ -27,6 +27,20 @@ pub(super) enum Source {
     Thread(Task),
     Group(GroupId),
     Nowhere,
+}
+
+impl Source {
+    /// With an event, as plain numbers, which hash and compare without branching.
+    #[inline]
+    pub fn key_with(self, event: EventId) -> (u64, u32) {
+        let (kind, place) = match self {
+            Source::Cpu(cpu) => (0, cpu.into()),
+            Source::Thread(Task { pid, tid }) => (1, u64::from(pid as u32) << 32 | u64::from(tid as u32)),
+            Source::Group(group) => (2, group.0.into()),
+            Source::Nowhere => (3, 0),
+        };
+        (place, event.0 << 2 | kind)
+    }
 }
 
 /// The places that a recording's counts are split among, so far.

@@ -219,9 +219,9 @@ impl Series {
         match self.joining {
             // The slack keeps jitter from tipping regular intervals into five.
             Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(SPACINGS_PER_INTERVAL) - spacing / 16,
-            Method::Read { spacing } if self.open.straddles => {
-                self.nominal_time().min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ)))
-            }
+            Method::Read { spacing } if self.open.straddles => self
+                .nominal_time()
+                .min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ))),
             _ => 0,
         }
     }
@@ -269,6 +269,9 @@ impl Series {
             samples: load.records as f64,
             timing: load.timing,
         };
+        if self.pauses.is_empty() {
+            return ledger.interval(self, &Interval { start: span.end - ran, end: span.end, ..packed });
+        }
         // `packed` lies on a clock that stops during pauses. Each stretch between them gets its part.
         let (mut start, mut elapsed) = (span.start, 0);
         for index in 0..=self.pauses.len() {

@@ -19,11 +19,9 @@ const MAX_SERIES: usize = 2_000_000;
 pub struct EventTracker<T = ()> {
     ledger: Ledger<T>,
     series: Vec<Series>,
-    index: FxHashMap<(Source, EventId), u32>,
+    index: FxHashMap<(u64, u32), u32>,
     /// The series of each place, for records that concern all its events.
     by_source: FxHashMap<Source, Vec<u32>>,
-    /// The series that took the latest count, which usually takes the next.
-    recent: Option<(Source, EventId, u32)>,
     about: About,
     keeps_every_interval: bool,
     measured_from: Option<Nanos>,
@@ -42,7 +40,6 @@ impl<T: Timeline> EventTracker<T> {
             series: Vec::new(),
             index: FxHashMap::default(),
             by_source: FxHashMap::default(),
-            recent: None,
             about: About::default(),
             keeps_every_interval: options.bucket == Some(0),
             measured_from: options.measured_from,
@@ -112,21 +109,16 @@ impl<T: Timeline> EventTracker<T> {
         Ok((tracked, timeline, lanes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn series_of(&mut self, source: Source, event: EventId) -> Result<usize> {
-        let index = match self.recent {
-            Some((recent_source, recent_event, index)) if (recent_source, recent_event) == (source, event) => index,
-            _ => match self.index.get(&(source, event)) {
-                Some(&index) => index,
-                None => self.add_series(source, event)?,
-            },
-        };
-        self.recent = Some((source, event, index));
-        Ok(index as usize)
+        match self.index.get(&source.key_with(event)) {
+            Some(&index) => Ok(index as usize),
+            None => self.add_series(source, event),
+        }
     }
 
     #[cold]
-    fn add_series(&mut self, source: Source, event: EventId) -> Result<u32> {
+    fn add_series(&mut self, source: Source, event: EventId) -> Result<usize> {
         if self.series.len() == MAX_SERIES {
             return Err(Error::Unusable(format!(
                 "it has more than {MAX_SERIES} pairs of an event and a CPU or thread, which is the limit"
@@ -136,13 +128,15 @@ impl<T: Timeline> EventTracker<T> {
         let start = self.measured_from.filter(|_| self.ledger.runs.is_empty());
         let index = self.series.len() as u32;
         self.series.push(Series::new(event, self.ledger.lanes.lane_of(source)?, joining, start));
-        self.index.insert((source, event), index);
+        self.index.insert(source.key_with(event), index);
         self.by_source.entry(source).or_default().push(index);
-        Ok(index)
+        Ok(index as usize)
     }
 
+    /// Takes a [`Record::Counts`], for sinks that have matched it already.
     #[inline]
-    fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
+    pub(crate) fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
+        self.ledger.lanes.selector.observe(&Record::Counts(origin, counts, None));
         self.run_is_open = true;
         let source = self.ledger.lanes.source_of(origin);
         let selector = &mut self.ledger.lanes.selector;
@@ -307,8 +301,10 @@ impl<T: Timeline> EventTracker<T> {
         self.ledger.end_run(run)
     }
 
-    fn rare_record(&mut self, record: Record<'_>) -> Result<()> {
-        match record {
+    #[inline(never)]
+    fn rare_record(&mut self, record: &Record<'_>) -> Result<()> {
+        self.ledger.lanes.selector.observe(record);
+        match *record {
             Record::About(about) => {
                 self.ledger.lanes.topology = about.topology.clone();
                 self.about = About { kallsyms: None, ..about.clone() };
@@ -335,10 +331,9 @@ impl<T: Timeline> EventTracker<T> {
 impl<T: Timeline> Sink for EventTracker<T> {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        self.ledger.lanes.selector.observe(&record);
         match record {
             Record::Counts(origin, counts, _) => self.counts(origin, counts),
-            record => self.rare_record(record),
+            _ => self.rare_record(&record),
         }
     }
 

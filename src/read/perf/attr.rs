@@ -49,9 +49,41 @@ pub struct Attr {
     has_trailer: bool,
     pub branch_sample_type: u64,
     pub user_registers: u64,
-    /// The size of a sample's leading fixed-width fields, and where its time is among them.
-    pub fixed_size: usize,
-    pub time_offset: Option<usize>,
+    pub head: HeadLayout,
+}
+
+/// Where a sample has its leading fixed-width fields, counted in words. Absent ones are out of any range.
+#[derive(Debug, Clone, Copy)]
+pub struct HeadLayout {
+    pub words: usize,
+    pub pc: usize,
+    pub task: usize,
+    pub time: usize,
+    pub address: usize,
+    pub cpu: usize,
+    pub period: usize,
+}
+
+impl HeadLayout {
+    fn of(sample_type: u64) -> Self {
+        let mut words = 0;
+        let in_order = [
+            field::IDENTIFIER,
+            field::IP,
+            field::TID,
+            field::TIME,
+            field::ADDR,
+            field::ID,
+            field::STREAM_ID,
+            field::CPU,
+            field::PERIOD,
+        ];
+        let [_, pc, task, time, address, _, _, cpu, period] = in_order.map(|field| {
+            words += usize::from(sample_type & field != 0);
+            if sample_type & field != 0 { words - 1 } else { usize::MAX }
+        });
+        HeadLayout { words, pc, task, time, address, cpu, period }
+    }
 }
 
 impl Attr {
@@ -64,8 +96,6 @@ impl Attr {
         let word = |offset| fields.at(offset).and_then(|mut fields| fields.u64()).unwrap_or(0);
         let flag = |bit| order.bitfield(word(40), bit, 1) == 1;
         let sample_type = word(24);
-        let before_time = field::IDENTIFIER | field::IP | field::TID;
-        let after_time = field::ADDR | field::ID | field::STREAM_ID | field::CPU | field::PERIOD;
         Some(Attr {
             code: AttrCode {
                 kind: fields.at(0)?.u32()?,
@@ -85,8 +115,7 @@ impl Attr {
             has_trailer: flag(18),
             branch_sample_type: word(72),
             user_registers: word(80).count_ones().into(),
-            fixed_size: size_of_fields(sample_type, before_time | field::TIME | after_time),
-            time_offset: (sample_type & field::TIME != 0).then(|| size_of_fields(sample_type, before_time)),
+            head: HeadLayout::of(sample_type),
         })
     }
 

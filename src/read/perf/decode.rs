@@ -4,16 +4,14 @@ use super::attr::field;
 use super::catalog::Catalog;
 use super::deltas::Deltas;
 use super::gaps::Gaps;
-use super::intake::{Entry, Needs, too_short};
+use super::intake::{Entry, too_short};
 use super::kind;
-use super::sample::{self, Head, Reading};
+use super::sample::{self, Reading, Tail};
 use super::stat::StatRounds;
-use crate::Result;
 use crate::read::feed::Feed;
 use crate::read::fields::{Fields, Order};
-use crate::record::{
-    Branch, BranchKind, BranchStack, Count, Mapping, Mode, Note, Origin, Record, Run, Sample, Task, Wants,
-};
+use crate::record::{BranchStack, Count, Mapping, Mode, Note, Origin, Record, Run, Sample, Task, Wants};
+use crate::{Error, Result};
 
 /// Bit 13 of `misc` means one of these, by the record's type.
 const MAPS_DATA: u16 = 1 << 13;
@@ -32,8 +30,9 @@ pub struct Decoder {
     stat: StatRounds,
     warned_of_children: bool,
     counts: Vec<Count>,
-    stack: Vec<u64>,
-    branches: Vec<Branch>,
+    tail: Tail,
+    /// The first record that was too short.
+    pub damage: Option<Error>,
 }
 
 impl Decoder {
@@ -47,24 +46,37 @@ impl Decoder {
             stat: StatRounds::default(),
             warned_of_children: false,
             counts: Vec::new(),
-            stack: Vec::new(),
-            branches: Vec::new(),
+            tail: Tail::default(),
+            damage: None,
         }
     }
 
     #[inline]
-    pub fn decode(&mut self, entry: &Entry<'_>, feed: &mut Feed<'_>) -> Result<()> {
+    pub fn decode(&mut self, record: &[u8], feed: &mut Feed<'_>) -> Result<()> {
+        match Entry::parse(record) {
+            Some(Entry { kind: kind::SAMPLE, misc, attr, body, .. }) => {
+                self.catalog.announce(feed)?;
+                self.sample(misc, attr, body, feed)
+            }
+            _ => self.other(record, feed),
+        }
+    }
+
+    #[inline(never)]
+    fn other(&mut self, record: &[u8], feed: &mut Feed<'_>) -> Result<()> {
+        let Some(entry) = Entry::parse(record) else { return Ok(()) };
         let body = self.order.fields(entry.body);
-        let decoded = if entry.kind == kind::SAMPLE {
-            self.catalog.announce(feed)?;
-            self.sample(entry, body, feed)
-        } else if kind::is_description(entry.kind) {
+        let decoded = if kind::is_description(entry.kind) {
             self.catalog.learn(entry.kind, entry.misc, body).map(Ok)
         } else {
             self.catalog.announce(feed)?;
-            self.side_band(entry, body, feed)
+            self.side_band(&entry, body, feed)
         };
-        decoded.unwrap_or_else(|| Err(too_short(entry.kind, entry.offset)))
+        decoded.unwrap_or_else(|| {
+            // The records around it were framed correctly, so they still stand.
+            self.damage.get_or_insert_with(|| too_short(entry.kind, entry.offset));
+            Ok(())
+        })
     }
 
     pub fn finish(mut self, feed: &mut Feed<'_>) -> Result<()> {
@@ -77,62 +89,57 @@ impl Decoder {
         !self.catalog.attrs.all.is_empty()
     }
 
-    /// Like the functions below, gives `None` if the record is too short, and else what the sink said.
+    /// The intake has checked that the sample holds all its fields.
     #[inline]
-    fn sample(&mut self, entry: &Entry<'_>, mut fields: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
-        let (attr, declared) = (self.catalog.attrs.all.get(entry.attr)?, self.catalog.declared[entry.attr]);
-        let head = Head::parse(attr, &mut fields)?;
-        self.counts.clear();
-        if attr.has(field::READ) {
-            self.deltas.count(
-                &Reading::parse(attr, &mut fields)?,
-                entry.attr,
-                &head.origin,
-                &self.catalog,
-                &mut self.counts,
-            );
+    fn sample(&mut self, misc: u16, index: usize, body: &[u8], feed: &mut Feed<'_>) -> Result<()> {
+        let (Some(attr), Some(declared)) = (self.catalog.attrs.all.get(index), self.catalog.declared.get(index)) else {
+            return Ok(());
+        };
+        let (order, words) = (self.order, body.as_chunks().0);
+        let word = |at: usize| words.get(at).map(|word| order.word(*word));
+        let halves = |at: usize| words.get(at).map(|word| order.halves(*word));
+        let origin = Origin {
+            time: word(attr.head.time),
+            cpu: halves(attr.head.cpu).map(|(cpu, _)| cpu).filter(|&cpu| cpu != u32::MAX),
+            task: halves(attr.head.task).map(|(pid, tid)| Task { pid: pid as i32, tid: tid as i32 }),
+            group: None,
+        };
+        let mut tail = order.fields(body.get(8 * attr.head.words..).unwrap_or_default());
+        let own;
+        let counts = if attr.has(field::READ) {
+            self.counts.clear();
+            if let Some(reading) = Reading::parse(attr, &mut tail) {
+                self.deltas.count(&reading, index, &origin, &self.catalog, &mut self.counts);
+            }
+            &self.counts[..]
         } else if let Some(event) = declared.event {
-            self.counts.push(Count::sample(event, head.period.unwrap_or(declared.period)));
+            own = Count::sample(event, word(attr.head.period).unwrap_or(declared.period));
+            std::slice::from_ref(&own)
         } else {
-            return Some(Ok(()));
-        }
+            return Ok(());
+        };
+        let pc = word(attr.head.pc);
         let mut sample = Sample {
-            pc: head.pc.unwrap_or(0),
-            mode: sample::mode(entry.misc),
-            data_address: head.address,
+            pc: pc.unwrap_or(0),
+            mode: sample::mode(misc),
+            data_address: word(attr.head.address),
             ..Sample::default()
         };
-        let needs = Needs::of(attr, self.wants);
-        if needs >= Needs::Chain {
-            let chain = sample::call_chain(attr, &mut fields)?;
-            self.stack.clear();
-            if self.wants.stacks {
-                sample.kernel_frames = sample::decode_stack(chain, self.order, sample.mode, &mut self.stack);
-            }
-            if needs >= Needs::Branches {
-                sample::decode_branches(sample::branch_words(attr, &mut fields)?, self.order, &mut self.branches);
-                if self.wants.stacks && sample::branch_kind(attr) == BranchKind::CallStack && !self.branches.is_empty()
-                {
-                    extend_with_calls(&mut self.stack, &sample, &self.branches);
-                    sample.kernel_frames = sample.kernel_frames.max(usize::from(sample.mode == Mode::Kernel));
-                }
-            }
-            if needs == Needs::Weight {
-                sample.weight = sample::weight(attr, self.branches.len(), &mut fields);
-            }
-            sample.stack = &self.stack;
+        if tail.rest().is_empty() {
+            return feed.send(Record::Counts(&origin, counts, pc.map(|_| &sample)));
         }
-        let sent = feed.send(Record::Counts(&head.origin, &self.counts, head.pc.map(|_| &sample)));
-        Some(match declared.event {
-            Some(event) if sent.is_ok() && self.wants.branches && attr.has(field::BRANCH_STACK) => {
-                let stack =
-                    BranchStack { event, entries: &self.branches, kind: sample::branch_kind(attr), aspace: None };
-                feed.send(Record::Branches(&head.origin, &stack))
-            }
-            _ => sent,
-        })
+        let branches = self.tail.decode(attr, tail, self.wants, &mut sample);
+        feed.send(Record::Counts(&origin, counts, pc.map(|_| &sample)))?;
+        match (declared.event, branches) {
+            (Some(event), Some(entries)) if self.wants.branches => feed.send(Record::Branches(
+                &origin,
+                &BranchStack { event, entries, kind: sample::branch_kind(attr), aspace: None },
+            )),
+            _ => Ok(()),
+        }
     }
 
+    /// Gives `None` if the record is too short, and else what the sink said.
     fn side_band(&mut self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
         let trailed = self.catalog.attrs.all.get(entry.attr).and_then(|attr| attr.split_trailer(body));
         let mut origin = trailed.map_or(Origin::default(), |(_, origin)| origin);
@@ -218,17 +225,4 @@ impl Decoder {
             Mapping { pid, start, length, file_offset, path, build_id, executable: entry.misc & MAPS_DATA == 0 };
         Some(feed.send(Record::Mapping(&mapping)))
     }
-}
-
-/// Replaces a stack's user callers with those that the branch hardware kept.
-fn extend_with_calls(stack: &mut Vec<u64>, sample: &Sample<'_>, calls: &[Branch]) {
-    stack.truncate(sample.kernel_frames + 1);
-    if stack.is_empty() {
-        stack.push(sample.pc);
-    }
-    if sample.mode == Mode::Kernel && stack.len() == sample.kernel_frames.max(1) {
-        stack.push(calls[0].to.wrapping_add(1));
-    }
-    // Callers are looked up one byte back, as return addresses are.
-    stack.extend(calls.iter().filter(|call| !call.is_empty()).map(|call| call.from.wrapping_add(1)));
 }

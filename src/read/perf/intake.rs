@@ -9,11 +9,11 @@ use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 use super::attr::{Attr, Attrs, field};
 use super::kind;
-use super::sample::{self, Reading};
+use super::sample::{self, Needs, Reading};
 use crate::order::{Consumer, Sorter};
 use crate::read::bytes::{ZSTD_WINDOW_LOG, check_expansion};
 use crate::read::fields::{Fields, Order};
-use crate::record::{BranchKind, Nanos, Wants};
+use crate::record::{Nanos, Wants};
 use crate::window::Window;
 use crate::{Error, Result};
 
@@ -102,6 +102,9 @@ impl<C: Consumer> Intake<C> {
         let mut window = Window::new(stream);
         let mut inflater = None;
         loop {
+            let offset = base + window.position();
+            let taken = self.leading_samples(window.peek(HEADER).map_err(Error::Read)?, offset)?;
+            window.consume(taken);
             let bytes = window.peek(HEADER).map_err(Error::Read)?;
             let available = bytes.len();
             let offset = base + window.position();
@@ -121,7 +124,7 @@ impl<C: Consumer> Intake<C> {
                 .order
                 .fields(bytes.get(HEADER..header.size).ok_or_else(|| cut(offset, header.size as u64, bytes.len()))?);
             match header.kind {
-                kind::SAMPLE => self.sample(header, body, offset)?,
+                kind::SAMPLE => self.sample(header.misc, body, offset)?,
                 kind::COMPRESSED => self.inflate(&mut inflater, body.rest(), offset)?,
                 kind::COMPRESSED2 => {
                     let packed = body
@@ -155,6 +158,20 @@ impl<C: Consumer> Intake<C> {
         })
     }
 
+    /// Takes the whole samples at the start of `bytes`, which are nearly all records, and gives their length.
+    fn leading_samples(&mut self, bytes: &[u8], offset: u64) -> Result<usize> {
+        let mut taken = 0;
+        loop {
+            let mut fields = self.order.fields(&bytes[taken..]);
+            let (Some(kind::SAMPLE), Some(misc), Some(size)) = (fields.u32(), fields.u16(), fields.u16()) else {
+                return Ok(taken);
+            };
+            let Some(body) = fields.rest().get(..usize::from(size).wrapping_sub(HEADER)) else { return Ok(taken) };
+            self.sample(misc, self.order.fields(body), offset + taken as u64)?;
+            taken += usize::from(size);
+        }
+    }
+
     /// The header at the start of `bytes`, if it is all there.
     #[inline]
     fn header(&self, bytes: &[u8], offset: u64) -> Result<Option<Header>> {
@@ -181,16 +198,16 @@ impl<C: Consumer> Intake<C> {
         }
     }
 
-    #[inline]
-    fn sample(&mut self, header: Header, body: Fields<'_>, offset: u64) -> Result<()> {
+    #[inline(always)]
+    fn sample(&mut self, misc: u16, body: Fields<'_>, offset: u64) -> Result<()> {
         let Some(index) = self.attrs.of_sample(body) else {
             self.strays.get_or_insert((0, offset)).0 += 1;
             return Ok(());
         };
         let attr = &self.attrs.all[index];
-        let wanted = wanted_part(attr, body, self.wants).ok_or_else(|| too_short(header.kind, offset))?;
-        let time = attr.time_offset.and_then(|at| body.at(at)?.u64()).unwrap_or(UNTIMED);
-        let entry = Entry { kind: header.kind, misc: header.misc, attr: index, body: wanted, offset };
+        let wanted = wanted_part(attr, body, self.wants).ok_or_else(|| too_short(kind::SAMPLE, offset))?;
+        let time = wanted.as_chunks().0.get(attr.head.time).map_or(UNTIMED, |time| self.order.word(*time));
+        let entry = Entry { kind: kind::SAMPLE, misc, attr: index, body: wanted, offset };
         self.sorter.push(time.max(UNTIMED), |bytes| entry.write(bytes))
     }
 
@@ -258,7 +275,7 @@ impl<C: Consumer> Intake<C> {
             {
                 let body = self.order.fields(&record[HEADER..]);
                 if header.kind == kind::SAMPLE {
-                    self.sample(header, body, offset)?
+                    self.sample(header.misc, body, offset)?
                 } else {
                     self.other(header, body, offset)?
                 }
@@ -272,9 +289,9 @@ impl<C: Consumer> Intake<C> {
 }
 
 /// Checks that a sample holds all that its attr promises, and gives its start up to the last wanted field.
-#[inline]
+#[inline(always)]
 fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u8]> {
-    let mut fields = body.at(attr.fixed_size)?;
+    let mut fields = body.at(8 * attr.head.words)?;
     let so_far = |fields: &Fields<'_>| &body.rest()[..body.rest().len() - fields.rest().len()];
     if attr.has(field::READ) {
         Reading::parse(attr, &mut fields)?;
@@ -292,32 +309,6 @@ fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u
         Needs::Branches => so_far(&fields),
         Needs::Weight => body.rest(),
     })
-}
-
-/// The last of a sample's fields that a sink needs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Needs {
-    Counts,
-    Chain,
-    Branches,
-    Weight,
-}
-
-impl Needs {
-    #[inline]
-    pub fn of(attr: &Attr, wants: Wants) -> Self {
-        if wants.weights && attr.has(field::WEIGHT | field::WEIGHT_STRUCT) {
-            Needs::Weight
-        } else if attr.has(field::BRANCH_STACK)
-            && (wants.branches || wants.stacks && sample::branch_kind(attr) == BranchKind::CallStack)
-        {
-            Needs::Branches
-        } else if wants.stacks && attr.has(field::CALLCHAIN) {
-            Needs::Chain
-        } else {
-            Needs::Counts
-        }
-    }
 }
 
 #[cold]

@@ -20,7 +20,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 
 use catalog::Catalog;
 use decode::Decoder;
-use intake::{Entry, Intake};
+use intake::Intake;
 
 use super::Progress;
 use super::bytes::{Bytes, Stream};
@@ -95,15 +95,9 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
     let reader = reader.map_err(Error::Read)?;
 
     let mut decoder = Decoder::new(catalog, order, feed.wants());
-    let mut corrupt = None;
     for batch in received {
-        for entry in batch.records().filter_map(Entry::parse) {
-            match decoder.decode(&entry, feed) {
-                Ok(()) => {}
-                // The records around it were framed correctly, so they still stand.
-                Err(error @ Error::Damaged { .. }) => corrupt = corrupt.or(Some(error)),
-                Err(error) => return Err(error),
-            }
+        for record in batch.records() {
+            decoder.decode(record, feed)?;
         }
         // The reader may have finished, and then needs no spare.
         let _ = returned.send(batch);
@@ -112,6 +106,7 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
     if !decoder.has_events() {
         return outcome.and(Err(Error::Unusable("it describes no events; the recorder failed before it began".into())));
     }
+    let corrupt = decoder.damage.take();
     decoder.finish(feed)?;
     match outcome {
         Err(error) if !error.spares_earlier_records() => Err(error),

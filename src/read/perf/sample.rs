@@ -2,7 +2,7 @@
 
 use super::attr::{Attr, field};
 use crate::read::fields::{Fields, Order};
-use crate::record::{Branch, BranchKind, Mode, Origin, Task};
+use crate::record::{Branch, BranchKind, Mode, Sample, Wants};
 
 /// The bits of `read_format`.
 pub mod read_format {
@@ -24,38 +24,6 @@ const FIRST_MARKER: u64 = -4095i64 as u64;
 const KERNEL_MARKER: u64 = -128i64 as u64;
 /// What follows this marker is a cookie, not a frame.
 const DEFERRED_MARKER: u64 = -640i64 as u64;
-
-/// The fields that every sample of an attr has at the same place.
-#[derive(Debug, Default)]
-pub struct Head {
-    pub origin: Origin,
-    pub pc: Option<u64>,
-    pub address: Option<u64>,
-    pub period: Option<u64>,
-}
-
-impl Head {
-    #[inline]
-    pub fn parse(attr: &Attr, fields: &mut Fields<'_>) -> Option<Head> {
-        let mut head = Head::default();
-        let word = |fields: &mut Fields<'_>, field| if attr.has(field) { fields.u64().map(Some) } else { Some(None) };
-        word(fields, field::IDENTIFIER)?;
-        head.pc = word(fields, field::IP)?;
-        if attr.has(field::TID) {
-            head.origin.task = Some(Task { pid: fields.i32()?, tid: fields.i32()? });
-        }
-        head.origin.time = word(fields, field::TIME)?;
-        head.address = word(fields, field::ADDR)?;
-        word(fields, field::ID)?;
-        word(fields, field::STREAM_ID)?;
-        if attr.has(field::CPU) {
-            head.origin.cpu = Some(fields.u32()?).filter(|&cpu| cpu != u32::MAX);
-            fields.u32()?;
-        }
-        head.period = word(fields, field::PERIOD)?;
-        Some(head)
-    }
-}
 
 /// The cumulative counter values in a sample.
 #[derive(Debug, Clone, Copy)]
@@ -121,7 +89,7 @@ pub fn branch_words<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8
 }
 
 /// The weight, which follows `entries` branch entries.
-pub fn weight(attr: &Attr, entries: usize, fields: &mut Fields<'_>) -> Option<u64> {
+fn weight(attr: &Attr, entries: usize, fields: &mut Fields<'_>) -> Option<u64> {
     if attr.branch_sample_type & BRANCH_COUNTERS != 0 {
         fields.words(entries as u64)?;
     }
@@ -146,7 +114,7 @@ pub fn branch_kind(attr: &Attr) -> BranchKind {
 }
 
 #[inline]
-pub fn decode_branches(words: &[[u8; 8]], order: Order, branches: &mut Vec<Branch>) {
+fn decode_branches(words: &[[u8; 8]], order: Order, branches: &mut Vec<Branch>) {
     branches.clear();
     branches.extend(words.as_chunks().0.iter().map(|&[from, to, flags]| {
         let flags = order.word(flags);
@@ -163,7 +131,7 @@ pub fn decode_branches(words: &[[u8; 8]], order: Order, branches: &mut Vec<Branc
 
 /// Fills `stack` with the chain's frames, and returns how many of them are the kernel's.
 #[inline]
-pub fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, stack: &mut Vec<u64>) -> usize {
+fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, stack: &mut Vec<u64>) -> usize {
     let (mut in_kernel, mut kernel_frames) = (mode == Mode::Kernel, 0);
     for word in chain {
         match order.word(*word) {
@@ -190,4 +158,79 @@ pub fn mode(misc: u16) -> Mode {
         Mode::Unknown,
         Mode::Unknown,
     ][usize::from(misc & 7)]
+}
+
+/// The last of a sample's fields that a sink needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needs {
+    Counts,
+    Chain,
+    Branches,
+    Weight,
+}
+
+impl Needs {
+    #[inline]
+    pub fn of(attr: &Attr, wants: Wants) -> Self {
+        if wants.weights && attr.has(field::WEIGHT | field::WEIGHT_STRUCT) {
+            Needs::Weight
+        } else if attr.has(field::BRANCH_STACK)
+            && (wants.branches || wants.stacks && branch_kind(attr) == BranchKind::CallStack)
+        {
+            Needs::Branches
+        } else if wants.stacks && attr.has(field::CALLCHAIN) {
+            Needs::Chain
+        } else {
+            Needs::Counts
+        }
+    }
+}
+
+/// Decodes the fields that follow a sample's counts, into buffers that are used again.
+#[derive(Debug, Default)]
+pub struct Tail {
+    stack: Vec<u64>,
+    branches: Vec<Branch>,
+}
+
+impl Tail {
+    /// Fills in the sample's stack and weight, and gives its branch entries if it has that field.
+    pub fn decode<'a>(
+        &'a mut self,
+        attr: &Attr,
+        mut fields: Fields<'_>,
+        wants: Wants,
+        sample: &mut Sample<'a>,
+    ) -> Option<&'a [Branch]> {
+        let (needs, chain) = (Needs::of(attr, wants), call_chain(attr, &mut fields)?);
+        self.stack.clear();
+        if wants.stacks {
+            sample.kernel_frames = decode_stack(chain, fields.order, sample.mode, &mut self.stack);
+        }
+        if needs >= Needs::Branches {
+            decode_branches(branch_words(attr, &mut fields)?, fields.order, &mut self.branches);
+            if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !self.branches.is_empty() {
+                self.use_calls(sample);
+            }
+        }
+        if needs == Needs::Weight {
+            sample.weight = weight(attr, self.branches.len(), &mut fields);
+        }
+        sample.stack = &self.stack;
+        (needs >= Needs::Branches && attr.has(field::BRANCH_STACK)).then_some(&self.branches)
+    }
+
+    /// Replaces the stack's user callers with those that the branch hardware kept.
+    fn use_calls(&mut self, sample: &mut Sample<'_>) {
+        self.stack.truncate(sample.kernel_frames + 1);
+        if self.stack.is_empty() {
+            self.stack.push(sample.pc);
+            sample.kernel_frames = usize::from(sample.mode == Mode::Kernel);
+        }
+        if self.stack.len() == sample.kernel_frames {
+            self.stack.push(self.branches[0].to);
+        }
+        // Callers are looked up one byte back, as return addresses are.
+        self.stack.extend(self.branches.iter().filter(|call| !call.is_empty()).map(|call| call.from.wrapping_add(1)));
+    }
 }
