@@ -11,7 +11,8 @@ fn main() -> anyhow::Result<()> {
     let mut paths = std::env::args_os().skip(1).map(PathBuf::from);
     let (recording, trace_path) = paths.next().zip(paths.next()).context("give a recording and the trace to write")?;
     let mut input = Input::open(recording);
-    let options = ConvertOptions { format: TraceFormat::of_path(&trace_path).unwrap_or_default(), ..Default::default() };
+    let options =
+        ConvertOptions { format: TraceFormat::of_path(&trace_path).unwrap_or_default(), ..Default::default() };
 
     let mut trace = Trace::new(Output::create(&trace_path, &input.files())?, options)?;
     let mut converter = trace.converter(None, input.path());

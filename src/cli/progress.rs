@@ -28,7 +28,7 @@ pub fn while_showing<T>(progress: &Progress, size: Option<u64>, work: impl FnOnc
         scope.spawn(move || {
             let mut bar = None;
             while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                bar.get_or_insert_with(|| new_bar(size)).set_position(progress.bytes());
+                bar.get_or_insert_with(|| new_bar(size)).set_position(progress.bytes().min(size.unwrap_or(u64::MAX)));
             }
             bar.inspect(ProgressBar::finish_and_clear);
         });

@@ -94,7 +94,7 @@ impl BranchTracks {
             });
             summarize(stack.entries, sums[0][0], origin, symbolizer, &mut self.summary);
             let before = canvas.writer.size();
-            let BranchStack { entries, aspace, .. } = *stack;
+            let BranchStack { entries, aspace, ticks, .. } = *stack;
             canvas.writer.branches(&BranchRecord {
                 track,
                 time,
@@ -102,7 +102,7 @@ impl BranchTracks {
                 entries,
                 summary: &self.summary,
                 aspace,
-                ticks: None,
+                ticks,
             });
             canvas.contents.branch_bytes += canvas.writer.size() - before;
             canvas.contents.branch_records += 1;

@@ -107,7 +107,7 @@ impl<W> Timeline for Counters<'_, W> {
     }
 
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
-        if let Some(tracks) = self.events[undrawn.event.index()].as_mut().filter(|_| undrawn.time.is_some()) {
+        if let Some(tracks) = &mut self.events[undrawn.event.index()] {
             let index = tracks.lane(undrawn.lane, self.bucket, lanes);
             tracks.undrawn(index, undrawn, self.has_rows, self.canvas, lanes);
         }

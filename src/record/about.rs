@@ -73,6 +73,6 @@ pub struct Run {
     pub elapsed: Option<Nanos>,
     /// How many repetitions a report of means (`perf stat -r`) stands for.
     pub repeats: Option<u32>,
-    /// The standard deviation over those repetitions, as a fraction of each event's mean.
+    /// The spread that the report states, as a fraction of each event's mean. perf's is the standard error.
     pub relative_stddev: Vec<(EventId, f64)>,
 }

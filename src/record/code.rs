@@ -48,6 +48,8 @@ pub struct BranchStack<'a> {
     pub kind: BranchKind,
     /// Fuchsia's address space.
     pub aspace: Option<u64>,
+    /// Fuchsia's time, in its own ticks.
+    pub ticks: Option<u64>,
 }
 
 /// Which branches a [`BranchStack`] holds.

@@ -200,7 +200,8 @@ fn event_total(recording: &Tracked, position: usize) -> EventTotal {
     let amount = |units: u64| Amount::with_decimals(units, event.decimals);
     let mut total = EventTotal::from(event);
     (total.status, total.samples, total.throttled) = (tracked.status, tracked.samples, tracked.throttles);
-    (total.running_ns, total.enabled_ns) = tracked.timing.map(|timing| (timing.running, timing.enabled)).unzip();
+    (total.running_weight, total.enabled_weight) =
+        tracked.timing.map(|timing| (timing.running, timing.enabled)).unzip();
     if let Some(readings) = tracked.readings {
         [total.last, total.min, total.max] = [readings.last, readings.min, readings.max].map(amount).map(Some);
     }

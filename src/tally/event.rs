@@ -78,15 +78,15 @@ pub struct EventTotal {
     /// An estimate for the whole time, where `total` is as counted and `running` is below 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scaled: Option<Amount>,
-    /// `running_ns` over `enabled_ns`.
+    /// `running_weight` over `enabled_weight`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub running: Option<f64>,
-    /// How long its counters were on the PMU.
+    /// The share's numerator, kept for merging. It is in nanoseconds only where the recording has running times.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub running_ns: Option<Nanos>,
-    /// How long its counters were wanted.
+    pub running_weight: Option<Nanos>,
+    /// The share's denominator.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub enabled_ns: Option<Nanos>,
+    pub enabled_weight: Option<Nanos>,
     /// How often the kernel throttled it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub throttled: u64,
@@ -157,8 +157,8 @@ impl EventTotal {
             excluded: None,
             scaled: None,
             running: None,
-            running_ns: None,
-            enabled_ns: None,
+            running_weight: None,
+            enabled_weight: None,
             throttled: 0,
             runs: Vec::new(),
             unscaled_runs: Vec::new(),

@@ -146,8 +146,8 @@ impl EventTotal {
         self.sampled |= other.sampled;
         self.samples = self.samples.saturating_add(other.samples);
         self.throttled = self.throttled.saturating_add(other.throttled);
-        self.running_ns = combined(self.running_ns, other.running_ns, |a, b| Ok(a.saturating_add(b)))?;
-        self.enabled_ns = combined(self.enabled_ns, other.enabled_ns, |a, b| Ok(a.saturating_add(b)))?;
+        self.running_weight = combined(self.running_weight, other.running_weight, |a, b| Ok(a.saturating_add(b)))?;
+        self.enabled_weight = combined(self.enabled_weight, other.enabled_weight, |a, b| Ok(a.saturating_add(b)))?;
         self.last = other.last.or(self.last);
         self.min = combined(self.min, other.min, |a, b| Ok(a.min(b)))?;
         self.max = self.max.max(other.max);
@@ -224,7 +224,7 @@ impl EventTotal {
             // Exact differences give equal runs a deviation of exactly 0, however large they are.
             self.stddev = Some(self.runs.iter().map(|run| run.minus(self.runs[0])).std_dev());
         }
-        let times = self.running_ns.zip(self.enabled_ns).filter(|(_, enabled)| *enabled > 0);
+        let times = self.running_weight.zip(self.enabled_weight).filter(|(_, enabled)| *enabled > 0);
         self.running = times.map(|(running, enabled)| (running as f64 / enabled as f64).min(1.0));
         for (by, shares) in self.splits_mut() {
             if by.is_code() {

@@ -56,8 +56,8 @@ impl EventTotal {
             self.scaled = Some(ours.plus(theirs)?);
         }
         self.unscaled_runs = (0..runs).filter_map(|run| self.unscaled_in(run).or(other.unscaled_in(run))).collect();
-        (self.running_ns, self.enabled_ns) =
-            (sum(self.running_ns, other.running_ns), sum(self.enabled_ns, other.enabled_ns));
+        (self.running_weight, self.enabled_weight) =
+            (sum(self.running_weight, other.running_weight), sum(self.enabled_weight, other.enabled_weight));
         self.samples = self.samples.saturating_add(other.samples);
         self.throttled = self.throttled.saturating_add(other.throttled);
         self.sampled |= other.sampled;
@@ -120,8 +120,8 @@ fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> R
         Amount::sum(&figures).map(|sum| Some(sum).filter(|_| !figures.is_empty()))
     };
     sum.set_runs(&(0..runs).map(in_run).collect::<Result<Vec<_>>>()?)?;
-    let enabled = parts.iter().filter_map(|part| part.enabled_ns).max().unwrap_or(0);
-    let share = total(|part| part.running_ns.unwrap_or(0)) as f64 / enabled as f64;
+    let enabled = parts.iter().filter_map(|part| part.enabled_weight).max().unwrap_or(0);
+    let share = total(|part| part.running_weight.unwrap_or(0)) as f64 / enabled as f64;
     if counted.iter().any(|part| part.is_multiplexed()) && (share - 1.0).abs() > SHARE_TOLERANCE {
         // Shares beyond 100 % come from counting whole CPUs, where each type has its own time.
         let lowest = counted.iter().filter_map(|part| part.running).fold(1.0, f64::min);

@@ -223,10 +223,17 @@ impl<T: Timeline> EventTracker<T> {
         if let Some(time) = origin.time {
             self.ledger.spans(time..time);
         }
-        if !self.ledger.lanes.selector.keeps(origin, event) || enabled == 0 {
+        let selector = &mut self.ledger.lanes.selector;
+        if !(selector.keeps_event(event) && selector.keeps_place(origin)) || enabled == 0 {
             return Ok(());
         }
-        self.ledger.accounts[event.index()].totals.timing.get_or_insert_default().add(Timing { enabled, running: 0 });
+        if selector.keeps_time(origin.time) {
+            self.ledger.accounts[event.index()]
+                .totals
+                .timing
+                .get_or_insert_default()
+                .add(Timing { enabled, running: 0 });
+        }
         let index = self.series_of(self.ledger.lanes.source_of(origin), event)?;
         let series = &mut self.series[index];
         if let Some(time) = origin.time {

@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use super::background::Background;
 use super::{
-    BranchRecord, MADE_UP_PID, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, address, as_whole,
-    branch_lines,
+    BranchRecord, MADE_UP_PID, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, TrackPlace, address,
+    as_whole, branch_lines,
 };
 use crate::record::{Nanos, Split, Task};
 use crate::track::Lane;
@@ -20,13 +20,22 @@ const PRECISE_UNTIL: Nanos = 4_000_000_000_000_000;
 const DAY: Nanos = 86_400_000_000_000;
 /// Tracks of slices are threads, with ids above those of real and made-up ones.
 const FIRST_TRACK_TID: i64 = 6_000_000;
+/// Perfetto puts threads above counters, so more rows than this would push the overview off the first screen.
+const MAX_OWN_ROWS: usize = 10;
+/// The rows that the rest share: one for samples, and one for other instants.
+const SHARED_ROWS: [(i64, &str); 2] =
+    [(FIRST_TRACK_TID - 2, "More samples"), (FIRST_TRACK_TID - 1, "More records and gaps")];
 /// Linux's highest id has this many.
 const TASK_DIGITS: usize = 7;
 
 pub(super) struct Chrome<W> {
     out: Background<W>,
-    /// For each counter track, what precedes a point's value. For other tracks, nothing.
-    counters: Vec<Vec<u8>>,
+    /// What follows an event's time. For a counter track it leads up to the value, and for others into the arguments.
+    tracks: Vec<(Vec<u8>, Row)>,
+    /// The threads that have a row of their own for their samples.
+    sample_rows: Vec<i32>,
+    own_rows: usize,
+    shared_rows_named: [bool; 2],
     /// The sampled events' names and the stack store's function names, escaped and without quotes.
     events: Vec<Vec<u8>>,
     names: Vec<Vec<u8>>,
@@ -35,6 +44,12 @@ pub(super) struct Chrome<W> {
     epoch: Option<Nanos>,
     epochs: Vec<Nanos>,
     last_branch: Option<LastBranch>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Row {
+    Own,
+    Shared,
 }
 
 /// The records of the `lastBranch` object, which must wait until the events have ended.
@@ -76,7 +91,10 @@ impl<W> Chrome<W> {
         out.buffer.extend_from_slice(format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{process}").as_bytes());
         Chrome {
             out,
-            counters: Vec::new(),
+            tracks: Vec::new(),
+            sample_rows: Vec::new(),
+            own_rows: 0,
+            shared_rows_named: [false; 2],
             events: Vec::new(),
             names: Vec::new(),
             names_first_id: 0,
@@ -96,6 +114,20 @@ impl<W> Chrome<W> {
         out
     }
 
+    /// Takes one of the rows, if any is left.
+    fn claim_row(&mut self) -> Row {
+        self.own_rows += 1;
+        if self.own_rows <= MAX_OWN_ROWS { Row::Own } else { Row::Shared }
+    }
+
+    fn shared_row(&mut self, index: usize) -> i64 {
+        let (tid, name) = SHARED_ROWS[index];
+        if !std::mem::replace(&mut self.shared_rows_named[index], true) {
+            self.name_thread(tid, name);
+        }
+        tid
+    }
+
     fn name_thread(&mut self, tid: i64, name: &str) {
         let event = serde_json::json!({"ph": "M", "name": "thread_name", "pid": MADE_UP_PID, "tid": tid, "args": {"name": name}});
         self.out.buffer.extend_from_slice(format!(",\n{event}").as_bytes());
@@ -107,24 +139,37 @@ const _: () = assert!(MADE_UP_PID == 5_000_000, "event_at spells it out");
 impl<W> TraceWriter<W> for Chrome<W> {
     fn track(&mut self, id: TrackId, track: &Track<'_>) {
         let name = track.name(padded_title);
-        // Perfetto adds the argument's key to the track's name.
-        let key = match (track.kind, track.unit) {
-            (TrackKind::Estimate, unit) => format!("{unit} (estimate)"),
-            (_, "") => "value".into(),
-            (_, unit) => unit.into(),
-        };
-        let prefix =
-            [&br#","ph":"C","name":""#[..], &escaped(&name), br#"","args":{""#, &escaped(key.trim()), b"\":"].concat();
-        self.counters.push(if track.kind.is_counter() { prefix } else { Vec::new() });
-        if track.kind == TrackKind::Slices {
-            self.name_thread(FIRST_TRACK_TID + i64::from(id.0), &name);
+        if track.kind.is_counter() {
+            // Perfetto adds the argument's key to the track's name.
+            let key = match (track.kind, track.unit) {
+                (TrackKind::Estimate, unit) => format!("{unit} (estimate)"),
+                (_, "") => "value".into(),
+                (_, unit) => unit.into(),
+            };
+            let lead =
+                [&br#","ph":"C","name":""#[..], &escaped(&name), br#"","args":{""#, &escaped(key.trim()), b"\":"];
+            return self.tracks.push((lead.concat(), Row::Own));
         }
+        if track.kind == TrackKind::Group {
+            return self.tracks.push((Vec::new(), Row::Own));
+        }
+        let row = if matches!(track.place, TrackPlace::Nowhere(_)) && track.parent.is_none() {
+            Row::Own
+        } else {
+            self.claim_row()
+        };
+        let tid = if row == Row::Own { FIRST_TRACK_TID + i64::from(id.0) } else { self.shared_row(1) };
+        if row == Row::Own {
+            self.name_thread(tid, &name);
+        }
+        self.tracks
+            .push(([format!(r#","tid":{tid},"args":{{"on":""#).as_bytes(), &escaped(&name), b"\""].concat(), row));
     }
 
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
         self.event_at(time);
         let out = &mut self.out.buffer;
-        out.extend_from_slice(&self.counters[track.0 as usize]);
+        out.extend_from_slice(&self.tracks[track.0 as usize].0);
         match as_whole(value) {
             Some(whole) => number(whole, out),
             // An exponent keeps Perfetto from reading a huge value as an integer, and wrapping it.
@@ -134,16 +179,20 @@ impl<W> TraceWriter<W> for Chrome<W> {
     }
 
     fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {
-        let out = self.event_at(span.start);
-        if span.is_empty() {
+        self.event_at(span.start);
+        let (out, (lead, row)) = (&mut self.out.buffer, &self.tracks[track.0 as usize]);
+        out.extend([&br#","name":""#[..], &escaped(name), b"\""].concat());
+        // Slices in one row must not overlap, so those in a shared row are instants that state their length.
+        if span.is_empty() || *row == Row::Shared {
             out.extend_from_slice(br#","ph":"i","s":"t""#);
         } else {
             out.extend_from_slice(br#","ph":"X","dur":"#);
             microseconds(span.end - span.start, out);
         }
-        out.extend_from_slice(br#","tid":"#);
-        number(FIRST_TRACK_TID + i64::from(track.0), out);
-        out.extend([&br#","name":""#[..], &escaped(name), b"\"}"].concat());
+        out.extend_from_slice(lead);
+        out.extend_from_slice(br#","duration_ns":"#);
+        number(span.end - span.start, out);
+        out.extend_from_slice(b"}}");
     }
 
     fn sampled_event(&mut self, name: &str) {
@@ -157,15 +206,26 @@ impl<W> TraceWriter<W> for Chrome<W> {
         for index in self.names.len()..stacks.names.len() {
             self.names.push(escaped(&stacks.names[index]));
         }
+        let tid = sample.task.tid;
+        let has_row = self.sample_rows.contains(&tid) || self.claim_row() == Row::Own;
+        if has_row && !self.sample_rows.contains(&tid) {
+            self.sample_rows.push(tid);
+        }
+        let row = if has_row { tid.into() } else { self.shared_row(0) };
         self.event_at(sample.time);
         let (out, frames) = (&mut self.out.buffer, stacks.frames_of(sample.stack));
         let name = |frame: &u32| &self.names[stacks.frames[*frame as usize].name as usize][..];
         out.extend_from_slice(br#","ph":"i","s":"t","cat":"sample","tid":"#);
-        number(sample.task.tid, out);
+        number(row, out);
         out.extend_from_slice(br#","name":""#);
         out.extend_from_slice(frames.last().map_or(&[][..], name));
         out.extend_from_slice(br#"","args":{"event":""#);
         out.extend_from_slice(&self.events[sample.event]);
+        if !has_row {
+            let on_cpu = sample.cpu.filter(|_| sample.task.pid == MADE_UP_PID);
+            out.extend_from_slice(if on_cpu.is_some() { br#"","on":"CPU "# } else { br#"","on":"Thread "# });
+            number(on_cpu.map_or(tid.into(), i64::from), out);
+        }
         if frames.len() > 1 {
             out.extend_from_slice(br#"","stack":""#);
             for frame in frames {
@@ -182,10 +242,11 @@ impl<W> TraceWriter<W> for Chrome<W> {
     }
 
     fn branches(&mut self, record: &BranchRecord<'_>) {
-        let out = self.event_at(record.time);
-        out.extend_from_slice(br#","ph":"i","s":"t","name":"LBR","tid":"#);
-        number(FIRST_TRACK_TID + i64::from(record.track.0), out);
-        out.extend_from_slice(br#","args":{"summary":"#);
+        self.event_at(record.time);
+        let out = &mut self.out.buffer;
+        out.extend_from_slice(br#","ph":"i","s":"t","name":"LBR""#);
+        out.extend_from_slice(&self.tracks[record.track.0 as usize].0);
+        out.extend_from_slice(br#","summary":"#);
         serde_json::to_writer(&mut *out, record.summary).expect("a Vec takes any text");
         out.extend_from_slice(br#","branches":""#);
         branch_lines(record.entries, br"\n", out);
@@ -204,7 +265,9 @@ impl<W> TraceWriter<W> for Chrome<W> {
             (name, Some(process)) if process != name && task.pid != MADE_UP_PID => format!("{process}: {name}"),
             (name, _) => name.into(),
         };
-        self.name_thread(task.tid.into(), &name);
+        if self.sample_rows.contains(&task.tid) {
+            self.name_thread(task.tid.into(), &name);
+        }
     }
 
     fn start_recording(&mut self) {

@@ -59,10 +59,10 @@ fn random_tally(random: &mut StdRng) -> Tally {
         events.extend(match random.random_range(0..7) {
             0 => None,
             1 => {
-                Some(json!({"name": name, "kind": "count", "status": "not counted", "running_ns": 0, "enabled_ns": 7}))
+                Some(json!({"name": name, "kind": "count", "status": "not counted", "running_weight": 0, "enabled_weight": 7}))
             }
             _ if name == "task-clock" => Some(and(event(name, &[runs[1], 3]), json!({"unit": unit}))),
-            2 => Some(and(counted, json!({"running_ns": 1, "enabled_ns": 3, "unscaled_runs": [runs[0] / 3, 0]}))),
+            2 => Some(and(counted, json!({"running_weight": 1, "enabled_weight": 3, "unscaled_runs": [runs[0] / 3, 0]}))),
             3 => Some(and(counted, json!({"sampled": true, "read_with": 1, "scaled": runs[0] * 2}))),
             _ => Some(counted),
         });

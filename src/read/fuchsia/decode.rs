@@ -19,11 +19,11 @@ pub fn decode(
 ) -> Result<()> {
     let stop = buffer.stop_group(input)?.unwrap_or(u64::MAX);
     let wants_branches = feed.wants().branches;
-    let mut time = None;
+    let (mut time, mut ticks) = (None, 0);
     let mut branches = Vec::new();
     buffer.walk(input, buffer.records(), |RawRecord { offset, event: id, payload }| {
-        if let Payload::Time(ticks) = payload {
-            time = buffer.nanos(ticks);
+        if let Payload::Time(now) = payload {
+            (time, ticks) = (buffer.nanos(now), now);
             if id == 0 {
                 return Ok(());
             }
@@ -92,7 +92,13 @@ pub fn decode(
                 let event = meanings.of(id, |seen| seen.is_sampled = true, feed)?.event;
                 feed.send(Record::Branches(
                     &on_cpu,
-                    &BranchStack { event, entries: &branches, kind: BranchKind::All, aspace: Some(aspace) },
+                    &BranchStack {
+                        event,
+                        entries: &branches,
+                        kind: BranchKind::All,
+                        aspace: Some(aspace),
+                        ticks: Some(ticks),
+                    },
                 ))
             }
             Payload::LastBranch { .. } => Ok(()),

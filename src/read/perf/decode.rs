@@ -133,7 +133,7 @@ impl Decoder {
         match (declared.event, branches) {
             (Some(event), Some(entries)) if self.wants.branches => feed.send(Record::Branches(
                 &origin,
-                &BranchStack { event, entries, kind: sample::branch_kind(attr), aspace: None },
+                &BranchStack { event, entries, kind: sample::branch_kind(attr), aspace: None, ticks: None },
             )),
             _ => Ok(()),
         }
@@ -199,7 +199,7 @@ impl Decoder {
         if is_new && !self.warned_of_children && misses_children() {
             self.warned_of_children = true;
             feed.note(Note::warning(
-                "the command started threads or processes that were not counted, because this perf turns inheritance off for `:S`; use perf and Linux 6.12 or later, or -a",
+                "the command started threads or processes that were not counted, because this perf turns inheritance off for `:S`; use -a, or a perf newer than 6.12",
             ))?;
         }
         feed.send(Record::Fork { parent, child })
