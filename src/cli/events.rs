@@ -49,7 +49,15 @@ pub struct Args {
     #[command(flatten)]
     tables: TableFlags,
     /// How to print the result
-    #[arg(long, global = true, default_value = "text")]
+    // A global flag's value also reaches the top-level command, which has a `format` of its own.
+    #[arg(
+        id = "events_format",
+        long = "format",
+        value_name = "FORMAT",
+        global = true,
+        ignore_case = true,
+        default_value = "text"
+    )]
     format: Format,
 }
 

@@ -7,7 +7,7 @@ use super::generic::generic_names;
 use super::machine::Machine;
 use super::syntax::Modifiers;
 use super::table::CORE;
-use super::vendor::is_spelled;
+use super::vendor::{Draft, is_spelled};
 use crate::{Error, Result};
 
 /// The most names or models that one message suggests.
@@ -50,7 +50,7 @@ impl Machine {
         for core in self.cores()?.iter().filter(|core| models.insert(&core.table.model)) {
             for row in core.table.rows() {
                 all.push(Listed {
-                    precise: super::vendor::Draft::of(row)?.max_precision(core) > 0,
+                    precise: Draft::of(row)?.max_precision(core) > 0,
                     deprecated: row.note("deprecated").is_some(),
                     description: row.description.into(),
                     ..Listed::new(
@@ -75,10 +75,9 @@ impl Machine {
     pub(super) fn unknown(&self, event: &str, words: &[&str]) -> Result<Error> {
         let masks = words.iter().filter(|word| Modifiers::parse([**word]).is_err());
         let name = [&event].into_iter().chain(masks.clone()).copied().collect::<Vec<_>>().join(".");
-        let known = self.list()?;
-        let is_whole = event.contains('.') || !known.iter().any(|own| own.name.starts_with(&format!("{event}.")));
-        if let Some(word) =
-            masks.clone().next().filter(|_| is_whole && known.iter().any(|own| is_spelled(&own.name, event)))
+        let known = self.names(masks.clone().count() == 1)?;
+        let is_whole = event.contains('.') || !known.iter().any(|own| own.starts_with(&format!("{event}.")));
+        if let Some(word) = masks.clone().next().filter(|_| is_whole && known.iter().any(|own| is_spelled(own, event)))
         {
             return Ok(Modifiers::unknown(word));
         }
@@ -106,25 +105,32 @@ impl Machine {
         Ok(Error::Usage(cause))
     }
 
+    /// The names that [`Machine::list`] gives, at a fraction of its cost.
+    fn names(&self, with_tracepoints: bool) -> Result<Vec<String>> {
+        let vendors = self.cores()?.iter().flat_map(|core| core.table.rows()).map(|row| row.name.into());
+        let aliases = self.pmus().iter().flat_map(|pmu| pmu.alias_names());
+        let tracepoints = with_tracepoints.then(|| self.all_tracepoints()).into_iter().flatten();
+        Ok(generic_names().map(|(name, _)| name).chain(vendors).chain(aliases).chain(tracepoints).collect())
+    }
+
     fn models_with(&self, name: &str) -> Vec<&str> {
         let mut seen = BTreeSet::new();
         let models = self.models().iter().filter(|model| seen.insert(&model.name));
         // A table that cannot be read is no reason to withhold the message.
-        let having =
-            models.filter(|model| model.table().is_ok_and(|table| table.names().any(|own| is_spelled(own, name))));
+        let having = models.filter(|model| model.table().is_ok_and(|table| table.defines(name)));
         having.map(|model| model.name.as_str()).collect()
     }
 }
 
 /// Names within a few typing errors of `name`, and those that begin with it.
-fn near_matches<'a>(name: &str, known: &'a [Listed]) -> Vec<&'a str> {
+fn near_matches<'a>(name: &str, known: &'a [String]) -> Vec<&'a str> {
     let plain = |name: &str| name.to_ascii_lowercase().replace([':', '.', '-'], "_");
     let (name, allowed) = (plain(name), 1 + name.len() / 5);
-    let distance = |own: &'a Listed| {
-        let other = plain(&own.name);
+    let distance = |own: &'a String| {
+        let other = plain(own);
         let typos = (other.len().abs_diff(name.len()) <= allowed).then(|| strsim::osa_distance(&name, &other));
         let extends = (!name.is_empty() && other.starts_with(&name)).then_some(allowed);
-        Some((typos.filter(|&typos| typos <= allowed).or(extends)?, own.name.as_str()))
+        Some((typos.filter(|&typos| typos <= allowed).or(extends)?, own.as_str()))
     };
     let near: BTreeSet<_> = known.iter().filter_map(distance).collect();
     let best = near.first().map_or(0, |(distance, _)| *distance);

@@ -172,7 +172,10 @@ impl Machine {
     /// The `events` folder of tracefs.
     pub(crate) fn tracepoints(&self) -> Result<PathBuf> {
         let folders = ["kernel/tracing/events", "kernel/debug/tracing/events"].map(|inner| self.root.join(inner));
-        folders.into_iter().find(|folder| folder.is_dir()).ok_or_else(|| {
+        let mounted = folders.into_iter().find(|folder| folder.is_dir());
+        #[cfg(target_os = "linux")]
+        let mounted = mounted.or_else(|| (self.root == Path::new("/sys")).then(super::tracefs::private_mount)?);
+        mounted.ok_or_else(|| {
             Error::Unusable(
                 "tracepoints cannot be read here; they need root, and `mount -t tracefs nodev /sys/kernel/tracing`"
                     .into(),

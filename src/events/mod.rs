@@ -23,6 +23,8 @@ mod pmu;
 mod pmu_events;
 mod syntax;
 mod table;
+#[cfg(target_os = "linux")]
+mod tracefs;
 mod vendor;
 
 pub use code::{AttrCode, kind};
@@ -35,4 +37,8 @@ pub use syntax::{parse_groups, parse_number};
 pub use table::{PackedTables, pack_tables};
 
 #[cfg(target_os = "linux")]
-pub(crate) use {code::with_modifiers, cpuid::CpuId, cpuid::cpuinfo, pmu::parse_cpu_list};
+pub(crate) use self::{
+    code::with_modifiers,
+    cpuid::{CpuId, cpuinfo},
+    pmu::parse_cpu_list,
+};

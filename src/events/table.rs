@@ -9,11 +9,14 @@ use std::path::{Path, PathBuf};
 
 use super::cpuid::CpuId;
 use super::pmu_events;
+use super::vendor::is_spelled;
 use crate::{Error, Result};
 
 /// Each line holds a CPU id pattern, a model's name, and where its frame starts and ends in [`FRAMES`].
 const MODELS: &str = include_str!("tables/models.tsv");
 static FRAMES: &[u8] = include_bytes!("tables/events.zst");
+/// The largest table has 0.5 MB.
+const MAX_TABLE_BYTES: usize = 4 << 20;
 
 /// The PMU column of a core event on a CPU with one kind of core.
 pub(super) const CORE: &str = "cpu";
@@ -67,8 +70,11 @@ impl Table {
         self.text.lines().map(Row::parse)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.text.lines().filter_map(|line| line.split('\t').next())
+    /// Whether it has an event of this name, in either spelling.
+    pub fn defines(&self, name: &str) -> bool {
+        let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', self.text.as_bytes()).map(|end| end + 1));
+        let mut same_length = starts.filter(|start| self.text.as_bytes().get(start + name.len()) == Some(&b'\t'));
+        same_length.any(|start| is_spelled(&self.text[start..start + name.len()], name))
     }
 
     /// Whether it says which events can use PEBS. The newest tables have a stray mark at most, because all can.
@@ -115,8 +121,8 @@ impl Model {
     pub fn table(&self) -> Result<Table> {
         let text = match &self.source {
             Source::Frame(range) => {
-                let frame = zstd::Decoder::with_buffer(&FRAMES[range.clone()]);
-                frame.and_then(std::io::read_to_string).map_err(Error::Read)?
+                let bytes = zstd::bulk::decompress(&FRAMES[range.clone()], MAX_TABLE_BYTES).map_err(Error::Read)?;
+                String::from_utf8(bytes).expect("the generator writes text")
             }
             Source::Folder(architecture, folder) => pmu_events::read_table(architecture, folder)?,
         };

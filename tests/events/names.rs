@@ -156,6 +156,12 @@ proptest::proptest! {
     })]
 
     #[test]
+    fn no_name_causes_a_panic(name in "(cpu/|r|OCR|L1D|cycles|UOPS_ISSUED)([:/,=.{}é]|u|c|0x|9{20}|ANY|ldlat){0,6}") {
+        let refusal = model("sandybridge").encode(&name).err().map(|error| error.to_string());
+        assert!(refusal.is_none_or(|message| message.starts_with(&name)));
+    }
+
+    #[test]
     fn any_counter_mask_round_trips(cmask in 1u64..256, invert: bool, edge: bool) {
         let machine = model("sandybridge");
         let want = AttrCode::new(kind::RAW, 0x20c4 | cmask << 24 | u64::from(invert) << 23 | u64::from(edge) << 18);

@@ -100,7 +100,7 @@ fn a_running_process_gets_its_function_names() {
 }
 
 #[test]
-#[ignore = "needs perf_event_open as root, tracefs and perf"]
+#[ignore = "needs perf_event_open as root, and perf"]
 fn perf_reads_tracepoints_and_whole_machine_recordings() {
     let (_folder, path, _) = record("-a -e sched:sched_process_exit,cpu-clock", &[touch(), "0", "20"], 0);
     let script = perf("script", &path);

@@ -164,3 +164,14 @@ fn a_traces_intervals_add_up_to_the_tally() {
     assert!(counts.len() >= 3, "{counts:?}");
     assert_eq!(event(&tally, "faults")["total"], counts.iter().sum::<u64>());
 }
+
+#[test]
+#[ignore = "needs perf_event_open as root, and mount namespaces"]
+fn tracepoints_work_without_a_mounted_tracefs() {
+    let script = "umount -l /sys/kernel/tracing /sys/kernel/debug; \"$0\" stat --format json -e sched:sched_process_exit \"$1\" 0 0";
+    let (out, _) = run(
+        Command::new("unshare").args(["--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_cpuperf-import"), touch()]),
+        0,
+    );
+    assert_eq!(event(&serde_json::from_str(&out).unwrap(), "sched:sched_process_exit")["total"], 3);
+}
