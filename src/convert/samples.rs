@@ -87,7 +87,7 @@ impl<'a> Samples<'a> {
         let store = &mut self.tables.store;
         if store.is_full() {
             store.clear();
-            self.stacks = Stacks::default();
+            self.stacks.restart_ids();
         }
         let stack = self
             .stacks

@@ -60,7 +60,7 @@ impl Symbolizer {
         if let Kind::Kernel { base, .. } = self.module(location.module).kind {
             return Address(base.wrapping_add(location.offset));
         }
-        let linked = self.binary(location.module).and_then(|binary| binary.address_of(location.offset));
+        let linked = self.sources.binary(location.module).and_then(|binary| binary.address_of(location.offset));
         Address(linked.unwrap_or(location.offset))
     }
 
@@ -72,7 +72,7 @@ impl Symbolizer {
             module_offset: Address(location.offset),
             function_offset: function.as_ref().map(|function| location.offset - function.extent.start),
             function: function.map(|function| function.name.to_string()),
-            line: self.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
+            line: self.sources.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
         })
     }
 }

@@ -44,15 +44,18 @@ impl<'file> Dwarf<'file> {
         Some(Dwarf { context: Context::from_dwarf(dwarf).ok()?, _sections: sections })
     }
 
-    /// Calls `visit` with the mangled name of each function inlined at an address, innermost first.
-    pub(super) fn inlined_at(&self, address: u64, mut visit: impl FnMut(&[u8])) {
-        let Ok(mut frames) = self.context.find_frames(address).skip_all_loads() else { return };
+    /// The mangled names of the functions inlined at an address, outermost first.
+    pub(super) fn inlined_at(&self, address: u64) -> Vec<&[u8]> {
+        let mut names = Vec::new();
+        let Ok(mut frames) = self.context.find_frames(address).skip_all_loads() else { return names };
         // The last frame is the function that the others were inlined into.
         let mut inner: Option<&[u8]> = None;
         while let Ok(Some(frame)) = frames.next() {
-            inner.inspect(|name| visit(name));
+            names.extend(inner);
             inner = frame.function.map(|function| function.name.slice());
         }
+        names.reverse();
+        names
     }
 
     /// `file:line` of an address.

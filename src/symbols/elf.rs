@@ -1,18 +1,18 @@
-//! An ELF file's segments and function symbols.
+//! An ELF file's segments, symbols and debug information.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use object::elf::{PF_X, PT_LOAD, SHF_EXECINSTR, STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{Architecture, Object, ObjectKind};
+use object::elf::{PF_X, PT_LOAD};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Object, ObjectKind};
 
 use super::dwarf::Dwarf;
 use super::files::open_regular;
 use super::plt::{Stubs, Target};
+use super::symtab::{Symbols, name_at, symbols};
 
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
@@ -112,71 +112,7 @@ fn segments<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Vec<S
     loaded.map(segment).collect()
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Symbol {
-    start: u64,
-    end: u64,
-    /// Where its name begins in the file.
-    name: usize,
-    has_size: bool,
-    /// Global before local before weak.
-    rank: u8,
-}
-
-/// The functions of the full symbol table, or else of the dynamic one.
-#[derive(Default)]
-struct Symbols {
-    functions: Vec<Symbol>,
-    is_full: bool,
-}
-
-/// A symbol's name, without a version such as `@@GLIBC_2.34`.
-fn name_at(bytes: &[u8], start: usize) -> &[u8] {
-    let rest = bytes.get(start..).unwrap_or_default();
-    &rest[..memchr::memchr2(0, b'@', rest).unwrap_or(0)]
-}
-
-fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Symbols {
-    let (endian, bytes, sections) = (elf.endian(), elf.data(), elf.elf_section_table());
-    let is_full = !elf.elf_symbol_table().is_empty();
-    let table = if is_full { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
-    let Ok(strings) = sections.section(table.string_section()) else { return Symbols::default() };
-    // The lowest bit of an Arm function's address selects the instruction set.
-    let address_mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
-    let function = |(index, symbol): (object::SymbolIndex, &Elf::Sym)| {
-        let is_label = symbol.st_type() == STT_NOTYPE;
-        (is_label || [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.st_type())).then_some(())?;
-        let section = sections.section(table.symbol_section(endian, symbol, index).ok()??).ok()?;
-        section.sh_flags(endian).contains(SHF_EXECINSTR).then_some(())?;
-        let name =
-            usize::try_from(strings.sh_offset(endian).into().checked_add(symbol.st_name(endian).into())?).ok()?;
-        // Arm and RISC-V mark stretches of code and data with labels such as `$x`.
-        (!is_label || !matches!(bytes.get(name)?, b'$' | b'.' | 0)).then_some(())?;
-        let (start, size) = (symbol.st_value(endian).into() & address_mask, symbol.st_size(endian).into());
-        let section_end = section.sh_addr(endian).into().saturating_add(section.sh_size(endian).into());
-        let end = if size > 0 { start.saturating_add(size) } else { section_end };
-        let rank = u8::from(symbol.st_bind() != STB_GLOBAL) + u8::from(symbol.st_bind() == STB_WEAK);
-        Some(Symbol { start, end, name, has_size: size > 0, rank })
-    };
-    let mut functions: Vec<Symbol> = table.enumerate().filter_map(function).collect();
-    functions.sort_unstable_by_key(|symbol| symbol.start);
-    // Of several names for one address, this picks the one that perf does.
-    let preference = |symbol: &Symbol| {
-        let name = name_at(bytes, symbol.name);
-        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-        (!symbol.has_size, symbol.rank, underscores, Reverse(name.len()), symbol.name)
-    };
-    functions.dedup_by(|next, kept| {
-        if next.start == kept.start && preference(next) < preference(kept) {
-            *kept = *next;
-        }
-        let is_inside = kept.has_size && next.start < kept.end && next.end <= kept.end;
-        next.start == kept.start || is_inside || (kept.has_size && !next.has_size && next.start < kept.end)
-    });
-    Symbols { functions, is_full }
-}
-
-/// A program or library, with its debug information. Each table is built when it is first needed.
+/// A program or library, with its debug information. DWARF and stubs are read when they are first needed.
 pub(crate) struct Binary {
     /// Borrows from the files below, and so is declared, and dropped, before them.
     dwarf: OnceCell<Option<Dwarf<'static>>>,
@@ -184,16 +120,19 @@ pub(crate) struct Binary {
     debug: Option<ElfFile>,
     supplement: Option<ElfFile>,
     segments: Vec<Segment>,
-    /// The symbols, and whether they are the debug file's.
-    symbols: OnceCell<(Symbols, bool)>,
+    symbols: Symbols,
+    /// Whether `symbols` are the debug file's.
+    has_debug_symbols: bool,
     stubs: OnceCell<Stubs>,
 }
 
 impl Binary {
     pub(super) fn new(file: ElfFile, debug: Option<ElfFile>, supplement: Option<ElfFile>) -> Self {
         let segments = for_class!(file, segments);
-        let (dwarf, symbols, stubs) = Default::default();
-        Binary { dwarf, file, debug, supplement, segments, symbols, stubs }
+        let full = debug.as_ref().map(|debug| for_class!(debug, symbols)).filter(|symbols| symbols.is_full);
+        let (has_debug_symbols, symbols) = (full.is_some(), full.unwrap_or_else(|| for_class!(file, symbols)));
+        let (dwarf, stubs) = Default::default();
+        Binary { dwarf, file, debug, supplement, segments, symbols, has_debug_symbols, stubs }
     }
 
     pub(crate) fn segments(&self) -> &[Segment] {
@@ -211,31 +150,16 @@ impl Binary {
         })
     }
 
-    fn symbols(&self) -> (&Symbols, &[u8]) {
-        let (symbols, of_debug) = self.symbols.get_or_init(|| {
-            let full = self.debug.as_ref().map(|debug| for_class!(debug, symbols)).filter(|symbols| symbols.is_full);
-            full.map_or_else(|| (for_class!(self.file, symbols), false), |symbols| (symbols, true))
-        });
-        (symbols, &self.debug.as_ref().filter(|_| *of_debug).unwrap_or(&self.file).bytes)
-    }
-
-    /// Builds the table of symbols now, on this thread.
-    pub(super) fn read_symbols(&self) {
-        self.symbols();
-    }
-
     /// Whether only the functions that it exports have names.
     pub(super) fn is_stripped(&self) -> bool {
-        !self.symbols().0.is_full
+        !self.symbols.is_full
     }
 
     /// The extent and the mangled name of the function at an address.
     pub(crate) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
-        let (Symbols { functions, .. }, bytes) = self.symbols();
-        let after = functions.partition_point(|symbol| symbol.start <= address);
-        let symbol = functions[..after].last().filter(|symbol| address < symbol.end)?;
-        let end = functions.get(after).map_or(symbol.end, |next| next.start.min(symbol.end));
-        Some((symbol.start..end, name_at(bytes, symbol.name))).filter(|(_, name)| !name.is_empty())
+        let (extent, name) = self.symbols.at(address)?;
+        let file = self.debug.as_ref().filter(|_| self.has_debug_symbols).unwrap_or(&self.file);
+        Some((extent, name_at(&file.bytes, name))).filter(|(_, name)| !name.is_empty())
     }
 
     /// The extent of the PLT stub at an address, and the mangled name of the function that it leads to.
@@ -254,7 +178,12 @@ impl Binary {
         self.dwarf()?.line_at(self.address_of(offset)?)
     }
 
-    pub(super) fn dwarf(&self) -> Option<&Dwarf<'static>> {
+    /// The mangled names of the functions inlined at a file offset, outermost first.
+    pub(super) fn inlined_at(&self, offset: u64) -> Vec<&[u8]> {
+        self.dwarf().zip(self.address_of(offset)).map(|(dwarf, address)| dwarf.inlined_at(address)).unwrap_or_default()
+    }
+
+    fn dwarf(&self) -> Option<&Dwarf<'static>> {
         let load = || {
             let dwarf = Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref())?;
             // SAFETY: it borrows only mapped bytes, which do not move with `self` and are unmapped after

@@ -15,7 +15,7 @@ impl Symbolizer {
         let file = ElfFile::open(path).ok_or_else(|| refuse("is not a readable ELF file".into()))?;
         let real_path = path.canonicalize().unwrap_or_else(|_| path.into());
         let is_its_name = |name: &str| [path, &real_path].iter().any(|path| path.file_name() == Some(name.as_ref()));
-        let files = || self.modules.iter().filter(|(_, module)| module.kind == Kind::File);
+        let files = || self.sources.modules.iter().filter(|(_, module)| module.kind == Kind::File);
         let namesakes = || files().filter(|(_, module)| is_its_name(module.name()));
 
         let mut found: Vec<_> = files().filter(|(_, module)| same_build(&module.build_id, file.build_id())).collect();
@@ -36,6 +36,6 @@ impl Symbolizer {
                 None => "was not mapped by any recorded process".into(),
             }));
         }
-        Ok((self.finder.with_debug_file(file, &real_path), found.into_iter().map(|(index, _)| index).collect()))
+        Ok((self.sources.finder.with_debug_file(file, &real_path), found.into_iter().map(|(index, _)| index).collect()))
     }
 }

@@ -9,15 +9,18 @@ mod describe;
 mod dwarf;
 mod elf;
 mod files;
+mod frames;
 mod identify;
 mod kernel;
 mod modules;
 mod observer;
 mod plt;
 mod ranges;
+mod sources;
 mod spaces;
 mod stacks;
 mod symbolizer;
+mod symtab;
 mod table;
 mod totals;
 

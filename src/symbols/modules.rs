@@ -34,18 +34,6 @@ impl Location {
         Location { module: ModuleIndex::UNKNOWN, offset: address }
     }
 
-    /// Appends it to a list that it can be told from in turn: as one word if it fits, and else as two.
-    #[inline]
-    pub(super) fn pack(self, words: &mut Vec<u64>) {
-        const OFFSET_BITS: u32 = 40;
-        let module = u64::from(self.module.0);
-        if self.offset >> OFFSET_BITS == 0 && module >> (63 - OFFSET_BITS) == 0 {
-            words.push(1 << 63 | module << OFFSET_BITS | self.offset);
-        } else {
-            words.extend([module, self.offset]);
-        }
-    }
-
     /// Whether no mapping covers it.
     pub(crate) fn is_unmapped(self) -> bool {
         self.module <= ModuleIndex::UNKNOWN_KERNEL

@@ -80,8 +80,10 @@ fn in_slot_order(elf: &object::File<'_>) -> Option<Vec<(Range<u64>, u64)>> {
         _ => return None,
     };
     let word = if elf.is_64() { 8 } else { 4 };
-    let (code, table) = (elf.section_by_name(".plt")?, elf.section_by_name(".got.plt")?);
-    let count = (table.data().ok()?.len() as u64 / word).checked_sub(reserved_slots)?;
+    let (code, table) =
+        (elf.section_by_name(".plt")?, elf.section_by_name(".got.plt").or(elf.section_by_name(".got"))?);
+    let (relocations, words) = if elf.is_64() { (".rela.plt", 3) } else { (".rel.plt", 2) };
+    let count = elf.section_by_name(relocations)?.data().ok()?.len() as u64 / (words * word);
     let stub = |index: u64| {
         let start = code.address().wrapping_add(header + index * size);
         (start..start.wrapping_add(size), table.address().wrapping_add((reserved_slots + index) * word))

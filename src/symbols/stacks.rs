@@ -1,23 +1,22 @@
 //! Gives each distinct call stack, frame and module a number, for formats that define them once.
 //!
-//! Stacks are keyed by places in modules, so processes share them wherever
-//! they were loaded, and one that was seen before costs one hash lookup. Past
-//! a memory budget they are forgotten, and defined again under new ids.
+//! Stacks are lists of functions, so processes share them wherever they were
+//! loaded. Past a memory budget they are forgotten, and defined again under new ids.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
-use std::ops::Range;
-use std::sync::Arc;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Location, ModuleIndex, Symbolizer, View};
+use super::frames::{FrameIndex, Frames};
+use super::{ModuleIndex, Symbolizer};
 use crate::record::{Mode, Sample};
 
-/// The words of all remembered stacks. Their index takes about a third as much again.
-const MAX_WORDS: usize = (10 << 20) / size_of::<u64>();
-/// Just under a size at which their table, of 7 MB, would double.
-const MAX_LOCATIONS: usize = 229_000;
+/// The frames of all remembered stacks, which take 6 MB.
+const MAX_LISTED: usize = 1_500_000;
+/// Just under a size at which their table, of 4 MB, would double.
+const MAX_STACKS: usize = 229_000;
 
 /// Names a module. Ids count from 1.
 pub type ModuleId = u64;
@@ -38,13 +37,13 @@ pub enum Definition<'a> {
         /// Its recorded build id, which may be empty.
         build_id: &'a [u8],
     },
-    /// One function at one address. Functions inlined there have frames of their own.
+    /// A function, or one address that has none. An inlined function has a frame for each of its callers.
     Frame {
         /// Its id.
         id: FrameId,
         /// The module that holds it.
         module: ModuleId,
-        /// The offset in the module: for a caller, that of the last byte of its call.
+        /// The offset in the module of the address, or of the start of the function's symbol.
         offset: u64,
         /// The function's name, or `module+0xoffset`.
         name: &'a str,
@@ -58,13 +57,13 @@ pub enum Definition<'a> {
     },
 }
 
-/// Maps lists of words to stacks. It is laid out for few cache misses, which are most of the cost.
+/// Maps lists of frames to stacks, without allocating for each.
 #[derive(Default)]
 struct ListMap {
-    /// Where each entry begins in `words`, and its hash.
-    index: HashTable<(u32, u32)>,
-    /// Each entry's stack, its length, and its list.
-    words: Vec<u64>,
+    /// Where each entry is in `lists`, its hash, and its stack.
+    index: HashTable<(u32, u32, StackId)>,
+    /// Each entry's length and frames.
+    lists: Vec<FrameIndex>,
 }
 
 impl ListMap {
@@ -75,66 +74,60 @@ impl ListMap {
 
     /// The stack, or else the hash to insert it under.
     #[inline]
-    fn find(&self, list: &[u64]) -> Result<StackId, u32> {
+    fn find(&self, list: &[FrameIndex]) -> Result<StackId, u32> {
         let hash = FxBuildHasher.hash_one(list) as u32;
-        let is_it = |&(start, its_hash): &(u32, u32)| {
-            let entry = &self.words[start as usize..];
-            its_hash == hash && entry[1] == list.len() as u64 && entry[2..].iter().zip(list).all(|(a, b)| a == b)
+        let is_it = |&(start, its_hash, _): &(u32, u32, StackId)| {
+            let entry = &self.lists[start as usize..];
+            its_hash == hash && entry[0] as usize == list.len() && entry[1..].iter().zip(list).all(|(a, b)| a == b)
         };
-        self.index.find(Self::widen(hash), is_it).map(|&(start, _)| self.words[start as usize]).ok_or(hash)
+        self.index.find(Self::widen(hash), is_it).map(|&(.., id)| id).ok_or(hash)
     }
 
-    fn insert(&mut self, hash: u32, list: &[u64], id: StackId) {
-        if self.words.len() + list.len() > MAX_WORDS {
+    fn insert(&mut self, hash: u32, list: &[FrameIndex], id: StackId) {
+        if self.lists.len() + list.len() > MAX_LISTED || self.index.len() == MAX_STACKS {
             self.index.clear();
-            self.words.clear();
+            self.lists.clear();
         }
-        self.index.insert_unique(Self::widen(hash), (self.words.len() as u32, hash), |&(_, hash)| Self::widen(hash));
-        self.words.extend([id, list.len() as u64]);
-        self.words.extend_from_slice(list);
+        self.index.insert_unique(Self::widen(hash), (self.lists.len() as u32, hash, id), |entry| Self::widen(entry.1));
+        self.lists.push(list.len() as u32);
+        self.lists.extend_from_slice(list);
     }
 }
 
-/// Calls `visit` with where each of a sample's frames is, outermost first.
-#[inline]
-fn locate_frames(symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>, mut visit: impl FnMut(Location)) {
-    if sample.stack.is_empty() {
-        return visit(symbolizer.locate(view, sample.mode, sample.pc));
-    }
-    let (kernel, user) = match sample.mode {
-        Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (sample.mode, sample.mode),
-        Mode::User | Mode::Kernel => (Mode::Kernel, Mode::User),
-        Mode::Unknown => (Mode::Kernel, Mode::Unknown),
-    };
-    for (depth, &address) in sample.stack.iter().enumerate().rev() {
-        // A return address may belong to the next line or function, but the byte before it is the call's.
-        // The first user frame under the kernel's is where the thread was interrupted, not a return address.
-        let is_return = depth != 0 && depth != sample.kernel_frames;
-        let mode = if depth < sample.kernel_frames { kernel } else { user };
-        visit(symbolizer.locate(view, mode, address.saturating_sub(is_return.into())));
-    }
+/// The ids that are in use. 0 stands for none.
+#[derive(Default)]
+struct Ids {
+    modules: FxHashMap<ModuleIndex, ModuleId>,
+    frames: Vec<FrameId>,
+    /// The stacks of one address, by its innermost frame.
+    lone_stacks: Vec<StackId>,
+    stacks: ListMap,
 }
 
-/// Numbers the call stacks of samples. The ids of one `Stacks` are never reused.
+fn slot(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
+    if ids.len() <= frame as usize {
+        ids.resize(frame as usize + 1, 0);
+    }
+    &mut ids[frame as usize]
+}
+
+/// Numbers the call stacks of samples.
 #[derive(Default)]
 pub struct Stacks {
-    stacks: ListMap,
-    /// The frames at a location have consecutive ids, outermost first.
-    frames: FxHashMap<Location, Range<FrameId>>,
-    modules: FxHashMap<ModuleIndex, ModuleId>,
+    frames: Frames,
+    ids: Ids,
     last_module: ModuleId,
     last_frame: FrameId,
     last_stack: StackId,
-    /// Buffers for the current sample.
-    key: Vec<u64>,
-    locations: Vec<Location>,
+    /// The innermost frame at each of the current sample's addresses, outermost address first.
+    list: Vec<FrameIndex>,
     frame_ids: Vec<FrameId>,
-    names: Vec<Arc<str>>,
 }
 
 impl Stacks {
     /// The id of a sample's call stack, or of its address alone if it has none.
     /// `define` is first called for each module, frame and stack that is new.
+    /// Every call must pass the same symbolizer.
     #[inline]
     pub fn intern(
         &mut self,
@@ -143,66 +136,90 @@ impl Stacks {
         sample: &Sample<'_>,
         define: &mut impl FnMut(Definition<'_>),
     ) -> StackId {
-        let view = symbolizer.view(pid);
-        self.key.clear();
-        locate_frames(symbolizer, view, sample, |location| location.pack(&mut self.key));
-        self.stacks.find(&self.key).unwrap_or_else(|hash| {
-            let id = self.define_stack(symbolizer, view, sample, define);
-            self.stacks.insert(hash, &self.key, id);
+        if self.frames.is_full() {
+            (self.frames, self.ids) = Default::default();
+        }
+        self.list_frames(symbolizer, pid, sample);
+        if let [frame] = self.list[..] {
+            if let Some(&id @ 1..) = self.ids.lone_stacks.get(frame as usize) {
+                return id;
+            }
+            let id = self.define_stack(symbolizer, define);
+            *slot(&mut self.ids.lone_stacks, frame) = id;
+            return id;
+        }
+        self.ids.stacks.find(&self.list).unwrap_or_else(|hash| {
+            let id = self.define_stack(symbolizer, define);
+            self.ids.stacks.insert(hash, &self.list, id);
             id
         })
     }
 
-    /// Forgets the modules and frames of one [`Symbolizer`], so that another's samples can follow.
-    pub fn start_recording(&mut self) {
-        let Stacks { last_module, last_frame, last_stack, .. } = *self;
-        *self = Stacks { last_module, last_frame, last_stack, ..Stacks::default() };
+    /// Forgets every id, and counts from 1 again. What is known of addresses is kept.
+    pub fn restart_ids(&mut self) {
+        *self = Stacks { frames: std::mem::take(&mut self.frames), ..Stacks::default() };
     }
 
-    fn define_stack(
-        &mut self,
-        symbolizer: &mut Symbolizer,
-        view: View,
-        sample: &Sample<'_>,
-        define: &mut dyn FnMut(Definition<'_>),
-    ) -> StackId {
-        self.locations.clear();
-        locate_frames(symbolizer, view, sample, |location| self.locations.push(location));
-        self.frame_ids.clear();
-        for index in 0..self.locations.len() {
-            let location = self.locations[index];
-            let known = self.frames.get(&location).cloned();
-            let frames = known.unwrap_or_else(|| self.define_frames(symbolizer, location, define));
-            self.frame_ids.extend(frames);
+    #[inline]
+    fn list_frames(&mut self, symbolizer: &mut Symbolizer, pid: Option<i32>, sample: &Sample<'_>) {
+        let view = symbolizer.view(pid);
+        self.list.clear();
+        let mut add = |mode, address| {
+            let location = symbolizer.locate(view, mode, address);
+            self.list.push(self.frames.at(symbolizer, location));
+        };
+        if sample.stack.is_empty() {
+            return add(sample.mode, sample.pc);
         }
+        let (kernel, user) = match sample.mode {
+            Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (sample.mode, sample.mode),
+            Mode::User | Mode::Kernel => (Mode::Kernel, Mode::User),
+            Mode::Unknown => (Mode::Kernel, Mode::Unknown),
+        };
+        for (depth, &address) in sample.stack.iter().enumerate().rev() {
+            // A return address may belong to the next line or function, but the byte before it is the call's.
+            // The first user frame under the kernel's is where the thread was interrupted, not a return address.
+            let is_return = depth != 0 && depth != sample.kernel_frames;
+            add(if depth < sample.kernel_frames { kernel } else { user }, address.saturating_sub(is_return.into()));
+        }
+    }
+
+    fn define_stack(&mut self, symbolizer: &Symbolizer, define: &mut dyn FnMut(Definition<'_>)) -> StackId {
+        self.frame_ids.clear();
+        for position in (0..self.list.len()).rev() {
+            let mut next = Some(self.list[position]);
+            while let Some(frame) = next {
+                let id = match *slot(&mut self.ids.frames, frame) {
+                    0 => self.define_frame(symbolizer, frame, define),
+                    id => id,
+                };
+                self.frame_ids.push(id);
+                next = self.frames.get(frame).caller;
+            }
+        }
+        self.frame_ids.reverse();
         self.last_stack += 1;
         define(Definition::Stack { id: self.last_stack, frames: &self.frame_ids });
         self.last_stack
     }
 
-    fn define_frames(
+    fn define_frame(
         &mut self,
-        symbolizer: &mut Symbolizer,
-        location: Location,
+        symbolizer: &Symbolizer,
+        index: FrameIndex,
         define: &mut dyn FnMut(Definition<'_>),
-    ) -> Range<FrameId> {
-        let module = *self.modules.entry(location.module).or_insert_with(|| {
-            let module = symbolizer.module(location.module);
+    ) -> FrameId {
+        let frame = self.frames.get(index);
+        let module = *self.ids.modules.entry(frame.location.module).or_insert_with(|| {
+            let module = symbolizer.module(frame.location.module);
             self.last_module += 1;
             define(Definition::Module { id: self.last_module, path: &module.path, build_id: &module.build_id });
             self.last_module
         });
-        symbolizer.inlined(location, &mut self.names);
-        self.names.push(symbolizer.name(location));
-        let first = self.last_frame + 1;
-        for name in self.names.drain(..).rev() {
-            self.last_frame += 1;
-            define(Definition::Frame { id: self.last_frame, module, offset: location.offset, name: &name });
-        }
-        if self.frames.len() == MAX_LOCATIONS {
-            self.frames.clear();
-        }
-        self.frames.insert(location, first..self.last_frame + 1);
-        first..self.last_frame + 1
+        let name = frame.name.as_deref().map_or_else(|| symbolizer.placeholder(frame.location).into(), Cow::from);
+        self.last_frame += 1;
+        define(Definition::Frame { id: self.last_frame, module, offset: frame.location.offset, name: &name });
+        *slot(&mut self.ids.frames, index) = self.last_frame;
+        self.last_frame
     }
 }

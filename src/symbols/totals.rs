@@ -130,6 +130,7 @@ impl CodeTotals {
         if by_function {
             let last_in_modules = sums.chunk_by(|a, b| a.0.0 == b.0.0).filter_map(<[_]>::last);
             symbolizer
+                .sources
                 .preload(&Vec::from_iter(last_in_modules.map(|&((module, offset, _), _)| Location { module, offset })));
         }
         let mut rows = Rows { ids, rows: FxHashMap::default() };

@@ -113,9 +113,9 @@ fn only_return_addresses_are_stepped_back_and_processes_share_stacks() {
 #[test]
 fn past_the_memory_budget_a_stack_is_defined_again_under_a_new_id() {
     let (mut symbolizer, mut interned) = (symbolizer("other", |_| {}), Interned::default());
-    let (mut stack, first) = ([1; 500], Sample { pc: 7, ..Sample::default() });
+    let (mut stack, first) = ([1; 500], Sample { stack: &[7, 8], ..Sample::default() });
     let (id, name) = interned.of(&mut symbolizer, 1, &first);
-    for outermost in 0..3_000 {
+    for outermost in 0..3_100 {
         stack[499] = outermost;
         interned.of(&mut symbolizer, 1, &Sample { stack: &stack, ..Sample::default() });
     }
