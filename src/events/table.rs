@@ -72,9 +72,9 @@ impl Table {
 
     /// Whether it has an event of this name, in either spelling.
     pub fn defines(&self, name: &str) -> bool {
-        let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', self.text.as_bytes()).map(|end| end + 1));
-        let mut same_length = starts.filter(|start| self.text.as_bytes().get(start + name.len()) == Some(&b'\t'));
-        same_length.any(|start| is_spelled(&self.text[start..start + name.len()], name))
+        let is_it =
+            |line: &str| line.as_bytes().get(name.len()) == Some(&b'\t') && is_spelled(&line[..name.len()], name);
+        self.text.lines().any(is_it)
     }
 
     /// Whether it says which events can use PEBS. The newest tables have a stray mark at most, because all can.

@@ -15,11 +15,13 @@ mod readings;
 mod recorder;
 mod refusal;
 mod ring;
+mod sampling;
 mod stat;
 mod target;
 
 pub use counters::{Counters, Measurement, Snapshot};
 pub use interrupt::Interrupt;
-pub use recorder::{Rate, RecordOptions, Recorded, Recorder};
+pub use recorder::{Recorded, Recorder};
+pub use sampling::{Rate, RecordOptions};
 pub use stat::{Stat, StatOptions};
 pub use target::{Ending, Subject, Target};

@@ -203,6 +203,9 @@ impl Plan {
         site: Site,
         leader: Option<&K::Counter>,
     ) -> io::Result<K::Counter> {
+        // Beside `cycles:u`, a `cycles` that fell back would be counted twice under one name.
+        let user_name = with_modifiers(&self.events[index].encoding.name, "u");
+        let is_taken = !self.events[index].opened && self.events.iter().any(|other| other.encoding.name == user_name);
         let event = &mut self.events[index];
         let mut tried = event.encoding.clone();
         if tried.most_precise && !event.opened {
@@ -222,9 +225,9 @@ impl Plan {
             let is_forbidden = error.kind() == io::ErrorKind::PermissionDenied;
             // Tracepoints fire in the kernel, so without it they would count a false zero.
             let has_user_part = code.kind != kind::TRACEPOINT && !code.exclude_user && site.tid.is_some();
-            if is_forbidden && has_user_part && !code.exclude_kernel {
+            if is_forbidden && has_user_part && !code.exclude_kernel && !is_taken {
                 (code.exclude_kernel, code.exclude_hv) = (true, true);
-                tried.name = with_modifiers(&tried.name, "u");
+                tried.name.clone_from(&user_name);
             } else if tried.most_precise && code.precise_ip > 0 {
                 code.precise_ip -= 1;
             } else {
@@ -342,7 +345,7 @@ mod tests {
             (watchdog(), "r1,r2,r3,r4,r5", &["r1 r2 r3", "r4 r5"]),
             (Simulated::default(), "r1,{r2,r3},r4", &["r1 r4", "r2 r3"]),
             (Simulated::default(), "bus-cycles,r1,absent/event=1/,r2", &["r1 r2"]),
-            (Simulated { user_only: true, ..Default::default() }, "r1,r2:k,r3:u,r4", &["r1:u r3:u r4:u"]),
+            (Simulated { user_only: true, ..Default::default() }, "r1,r2:k,r3,r3:u,r4", &["r1:u r3:u r4:u"]),
         ] {
             assert_eq!(opened(kernel, list).unwrap().1, want, "{list}");
         }
