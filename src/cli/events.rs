@@ -143,7 +143,7 @@ fn list(machine: &Machine, pattern: &str, models: bool) -> anyhow::Result<Vec<Va
         events.map(|event| json!(event)).collect()
     };
     if rows.is_empty() {
-        messages::say(&format!("note: nothing matches {pattern}; descriptions are searched with --pmu-events"));
+        messages::say(&format!("note: nothing matches {pattern}"));
     }
     Ok(rows)
 }

@@ -74,6 +74,8 @@ mod linux {
 
     pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
         let super::Args { target: flags, repeat: repeats, warmup: warmups, case, interval, trace, report } = args;
+        let lists_intervals = interval.is_some() && trace.is_none();
+        ensure!(!lists_intervals || case.is_none(), "a suite holds no intervals, so -I with --case needs --trace");
         let interval = interval.or(trace.as_ref().map(|_| TRACE_INTERVAL));
         let (machine, target, interrupt) = (flags.machine()?, flags.target(), Interrupt::catch()?);
         let options = StatOptions { events: flags.events.clone(), interval, repeats, warmups, case };
