@@ -157,6 +157,7 @@ impl Selector {
         &self.window
     }
 
+    #[inline]
     pub(crate) fn has_window(&self) -> bool {
         self.selection.from.is_some() || self.selection.to.is_some()
     }

@@ -17,6 +17,8 @@ pub(super) struct Canvas<W> {
     /// The current recording's name, where a trace holds several.
     pub input: Option<String>,
     pub cpu_digits: usize,
+    /// Whether the format keeps rows and not points.
+    pub has_rows: bool,
 }
 
 /// Tracks that show one thing: a parent that is seen first, over a track for each lane.
@@ -51,6 +53,21 @@ impl Family {
 
     pub fn has_children(&self) -> bool {
         self.children > 0
+    }
+}
+
+/// Each lane's position in a list that holds only some of them.
+#[derive(Debug, Default)]
+pub(super) struct LaneIndex(Vec<u32>);
+
+impl LaneIndex {
+    #[inline]
+    pub fn get_or_insert_with(&mut self, lane: LaneId, insert: impl FnOnce() -> usize) -> usize {
+        if self.0.get(lane.index()).is_none_or(|&position| position == u32::MAX) {
+            self.0.resize(self.0.len().max(lane.index() + 1), u32::MAX);
+            self.0[lane.index()] = insert() as u32;
+        }
+        self.0[lane.index()] as usize
     }
 }
 
@@ -127,7 +144,7 @@ impl<W> Canvas<W> {
     }
 
     /// Shows `value` for `span`, and 0 before it if the curve had ended.
-    #[inline]
+    #[inline(always)]
     pub fn draw(&mut self, curve: &mut Curve, span: Range<Nanos>, value: f64, count: Option<(u64, u8)>) {
         if curve.end.is_some_and(|end| end < span.start) {
             self.close(curve);
@@ -170,7 +187,9 @@ impl<W> Canvas<W> {
 
     #[inline]
     pub fn row(&mut self, row: Row) {
-        self.writer.row(&row);
+        if self.has_rows {
+            self.writer.row(&row);
+        }
     }
 
     #[inline]

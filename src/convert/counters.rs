@@ -5,7 +5,7 @@ use super::event_tracks::EventTracks;
 use super::gap_tracks::GapTracks;
 use super::metric_tracks::MetricTracks;
 use super::profile::{Profile, Step};
-use super::shape::{FINEST_CELL, Shape};
+use super::shape::FINEST_CELL;
 use crate::Result;
 use crate::metrics::Formula;
 use crate::record::{Event, EventId, Method, Nanos};
@@ -20,7 +20,6 @@ pub(super) struct Counters<'a, W> {
     gaps: GapTracks,
     formulas: &'a [Formula],
     bucket: Option<Nanos>,
-    has_rows: bool,
 }
 
 /// An overview whose cells line up with the buckets.
@@ -46,15 +45,15 @@ fn bound<'a>(
 }
 
 impl<'a, W> Counters<'a, W> {
-    pub fn new(canvas: &'a mut Canvas<W>, formulas: &'a [Formula], bucket: Option<Nanos>, has_rows: bool) -> Self {
-        Counters { canvas, events: Vec::new(), metrics: None, gaps: GapTracks::new(), formulas, bucket, has_rows }
+    pub fn new(canvas: &'a mut Canvas<W>, formulas: &'a [Formula], bucket: Option<Nanos>) -> Self {
+        Counters { canvas, events: Vec::new(), metrics: None, gaps: GapTracks::new(), formulas, bucket }
     }
 
     pub fn finish(mut self, lanes: &Lanes) -> Result<&'a mut Canvas<W>> {
         let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
         for tracks in self.events.iter_mut().flatten() {
             for index in 0..tracks.lanes.len() {
-                for interval in tracks.lanes[index].shape.finish() {
+                for interval in tracks.lanes[index].shape.take().map(|shape| shape.finish()).unwrap_or_default() {
                     tracks.draw(index, &interval, self.canvas, lanes);
                     metrics.add(&interval, false, self.canvas, lanes);
                 }
@@ -96,20 +95,21 @@ impl<W> Timeline for Counters<'_, W> {
         if let Some(timing) = interval.timing {
             tracks.add_timing(index, interval, timing, overview);
         }
-        let mut shape = std::mem::replace(&mut tracks.lanes[index].shape, Shape::Unchanged);
-        let outcome = shape.add(interval, |interval| {
+        let mut draw = |tracks: &mut EventTracks, interval: &Interval| {
             tracks.draw(index, interval, self.canvas, lanes);
             metrics.add(interval, true, self.canvas, lanes);
             self.canvas.send()
-        });
-        tracks.lanes[index].shape = shape;
+        };
+        let Some(mut shape) = tracks.lanes[index].shape.take() else { return draw(tracks, interval) };
+        let outcome = shape.add(interval, |interval| draw(tracks, interval));
+        tracks.lanes[index].shape = Some(shape);
         outcome
     }
 
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
         if let Some(tracks) = &mut self.events[undrawn.event.index()] {
             let index = tracks.lane(undrawn.lane, self.bucket, lanes);
-            tracks.undrawn(index, undrawn, self.has_rows, self.canvas, lanes);
+            tracks.undrawn(index, undrawn, self.canvas, lanes);
         }
         self.canvas.send()
     }

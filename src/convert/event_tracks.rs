@@ -1,8 +1,6 @@
 //! The tracks of one event: one for each lane, under one for all.
 
-use rustc_hash::FxHashMap;
-
-use super::canvas::{Canvas, Curve, Family};
+use super::canvas::{Canvas, Curve, Family, LaneIndex};
 use super::profile::{Profile, Step};
 use super::shape::Shape;
 use crate::record::{Event, EventKind, Method, Nanos, Timing};
@@ -23,7 +21,7 @@ pub(super) struct EventTracks {
     rate_factor: f64,
     pub overview: Option<Profile>,
     pub lanes: Vec<LaneTrack>,
-    lane_index: FxHashMap<LaneId, usize>,
+    lane_index: LaneIndex,
     /// Every `reading_stride`th reading, and the latest.
     readings: Vec<(Nanos, f64)>,
     reading_stride: u64,
@@ -35,7 +33,8 @@ pub(super) struct EventTracks {
 
 pub(super) struct LaneTrack {
     lane: LaneId,
-    pub shape: Shape,
+    /// `None` where intervals are drawn as they come.
+    pub shape: Option<Box<Shape>>,
     curve: Option<Curve>,
     value_curve: Option<Curve>,
     /// Times that have not been added to the running share yet: since when, their sum, and how many.
@@ -65,7 +64,7 @@ impl EventTracks {
             rate_factor: event.in_units(1e9),
             overview: None,
             lanes: Vec::new(),
-            lane_index: FxHashMap::default(),
+            lane_index: LaneIndex::default(),
             readings: Vec::new(),
             reading_stride: 1,
             readings_seen: 0,
@@ -76,8 +75,8 @@ impl EventTracks {
 
     #[inline]
     pub fn lane(&mut self, lane: LaneId, bucket: Option<Nanos>, lanes: &Lanes) -> usize {
-        *self.lane_index.entry(lane).or_insert_with(|| {
-            let shape = Shape::new(bucket, lanes.begin(), lanes.is_sum(lane));
+        self.lane_index.get_or_insert_with(lane, || {
+            let shape = Shape::new(bucket, lanes.begin(), lanes.is_sum(lane)).map(Box::new);
             self.lanes.push(LaneTrack { lane, shape, curve: None, value_curve: None, timing: None });
             self.lanes.len() - 1
         })
@@ -115,14 +114,7 @@ impl EventTracks {
         }
     }
 
-    pub fn undrawn<W>(
-        &mut self,
-        index: usize,
-        undrawn: &Undrawn,
-        has_rows: bool,
-        canvas: &mut Canvas<W>,
-        lanes: &Lanes,
-    ) {
+    pub fn undrawn<W>(&mut self, index: usize, undrawn: &Undrawn, canvas: &mut Canvas<W>, lanes: &Lanes) {
         let count = Some((undrawn.count, self.event.decimals));
         match undrawn.time {
             Some(time) if undrawn.is_total => {
@@ -130,7 +122,7 @@ impl EventTracks {
                 let (latest, sum) = self.run_total.unwrap_or_default();
                 self.run_total = Some((latest.max(time), sum + undrawn.count));
             }
-            _ if has_rows => {
+            _ if canvas.has_rows => {
                 let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
                 let track = curve.get_or_insert_with(|| canvas.lane_curve(&mut self.rates, *lane, lanes)).track;
                 canvas.row(Row { track, start: None, end: undrawn.time, count, value: None });

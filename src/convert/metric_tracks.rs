@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
-use super::canvas::{Canvas, Curve, Family, Marks};
+use super::canvas::{Canvas, Curve, Family, LaneIndex, Marks};
 use super::profile::{Profile, Step};
 use super::ratio::Ratio;
 use crate::Result;
@@ -18,7 +16,6 @@ pub(super) struct MetricTracks {
     /// For each event, the metrics that it feeds and its position among their inputs.
     uses: Vec<Vec<(usize, usize)>>,
     lanes: Vec<LaneMetric>,
-    lane_index: FxHashMap<(usize, LaneId), usize>,
     sums: Vec<f64>,
 }
 
@@ -30,7 +27,9 @@ struct Drawn {
     /// Readings of a counter cover the gaps before them, but samples and scaled counts do not.
     minds_flaws: bool,
     family: Family,
+    undefined: Family,
     flaws: Option<Profile>,
+    lane_index: LaneIndex,
 }
 
 struct LaneMetric {
@@ -68,11 +67,18 @@ impl MetricTracks {
                 inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
                 samples_needed: if is_exact || inputs.len() == 1 { 0.0 } else { SAMPLES_PER_RATIO },
                 minds_flaws: !(is_exact && matches!(inputs[0].1.method, Method::Read { .. })),
+                undefined: Family::new(
+                    format!("{} undefined", metric.name),
+                    TrackKind::Slices,
+                    "",
+                    "Too few samples, a gap in them, or nothing to divide by.",
+                ),
                 flaws: None,
+                lane_index: LaneIndex::default(),
                 metric,
             });
         }
-        Ok(MetricTracks { metrics, uses, lanes: Vec::new(), lane_index: FxHashMap::default(), sums: Vec::new() })
+        Ok(MetricTracks { metrics, uses, lanes: Vec::new(), sums: Vec::new() })
     }
 
     /// Takes one of a lane's intervals. Unless more are to come at once, draws what it completes.
@@ -81,6 +87,13 @@ impl MetricTracks {
         for index in 0..self.uses.get(interval.event.index()).map_or(0, Vec::len) {
             let (metric, input) = self.uses[interval.event.index()][index];
             let index = self.lane_metric(metric, interval.lane);
+            if self.metrics[metric].inputs.len() == 1 {
+                // There is nothing to line up.
+                self.sums.clear();
+                self.sums.push(interval.amount);
+                self.draw_window(index, interval.start..interval.end, true, canvas, lanes);
+                continue;
+            }
             self.lanes[index].ratio.add(input, interval.into());
             if draws {
                 self.draw_lane(index, canvas, lanes);
@@ -145,8 +158,9 @@ impl MetricTracks {
 
     #[inline]
     fn lane_metric(&mut self, metric: usize, lane: LaneId) -> usize {
-        *self.lane_index.entry((metric, lane)).or_insert_with(|| {
-            let ratio = Ratio::new(self.metrics[metric].inputs.len(), self.metrics[metric].samples_needed);
+        let Drawn { lane_index, inputs, samples_needed, .. } = &mut self.metrics[metric];
+        lane_index.get_or_insert_with(lane, || {
+            let ratio = Ratio::new(inputs.len(), *samples_needed);
             self.lanes.push(LaneMetric { metric, lane, ratio, curve: None, undefined: None });
             self.lanes.len() - 1
         })
@@ -154,23 +168,35 @@ impl MetricTracks {
 
     #[inline]
     fn draw_lane<W>(&mut self, index: usize, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        let LaneMetric { metric, lane, ratio, curve, undefined } = &mut self.lanes[index];
+        while let Some((span, is_sound)) = self.lanes[index].ratio.next_window(&mut self.sums) {
+            self.draw_window(index, span, is_sound, canvas, lanes);
+        }
+    }
+
+    /// Draws the value of `sums`.
+    #[inline]
+    fn draw_window<W>(
+        &mut self,
+        index: usize,
+        span: Range<Nanos>,
+        is_sound: bool,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) {
+        let LaneMetric { metric, lane, curve, undefined, .. } = &mut self.lanes[index];
         let drawn = &mut self.metrics[*metric];
-        while let Some((span, is_sound)) = ratio.next_window(&mut self.sums) {
-            match drawn.value(&mut self.sums, &span).filter(|_| is_sound) {
-                Some(value) => {
-                    let curve = curve.get_or_insert_with(|| canvas.lane_curve(&mut drawn.family, *lane, lanes));
-                    canvas.draw(curve, span, value, None);
-                }
-                // Before its first value a curve shows nothing, so nothing misleads.
-                None if curve.is_none() => {}
-                None => {
-                    let (own, name) = drawn.undefined();
-                    let marks = undefined.get_or_insert_with(|| {
-                        Marks::on(canvas.adopt(&mut drawn.family, &lanes.get(*lane), Some(&own)))
-                    });
-                    canvas.mark(marks, span, &name, true);
-                }
+        match drawn.value(&mut self.sums, &span).filter(|_| is_sound) {
+            Some(value) => {
+                let curve = curve.get_or_insert_with(|| canvas.lane_curve(&mut drawn.family, *lane, lanes));
+                canvas.draw(curve, span, value, None);
+            }
+            // Before its first value a curve shows nothing, so nothing misleads.
+            None if curve.is_none() => {}
+            None => {
+                let marks = undefined.get_or_insert_with(|| {
+                    Marks::on(canvas.adopt(&mut drawn.family, &lanes.get(*lane), Some(&drawn.undefined)))
+                });
+                canvas.mark(marks, span, &drawn.undefined.subject, true);
             }
         }
     }
@@ -181,11 +207,6 @@ impl Drawn {
     fn value(&self, sums: &mut [f64], span: &Range<Nanos>) -> Option<f64> {
         sums.iter_mut().zip(&self.inputs).for_each(|(sum, (_, factor))| *sum *= factor);
         self.metric.value(sums, Some((span.end - span.start) as f64)).filter(|&value| self.metric.is_possible(value))
-    }
-
-    fn undefined(&self) -> (Family, String) {
-        let name = format!("{} undefined", self.metric.name);
-        (Family::new(&name, TrackKind::Slices, "", "Too few samples, a gap in them, or nothing to divide by."), name)
     }
 
     fn draw_overview<W>(&mut self, windows: &[(Range<Nanos>, Option<f64>)], canvas: &mut Canvas<W>) {
@@ -201,11 +222,11 @@ impl Drawn {
                 canvas.adopt(&mut self.family, &Lane { split: None, key: String::new(), name: None, rank: 0 }, None);
             canvas.draw_all(total, values());
         }
-        let ((own, name), mut marks) = (self.undefined(), None);
+        let mut marks = None;
         for (span, _) in windows.iter().filter(|(_, value)| value.is_none()) {
-            let marks =
-                marks.get_or_insert_with(|| Marks::on(canvas.track(Some(parent), TrackPlace::Nowhere(-2), &own)));
-            canvas.mark(marks, span.clone(), &name, true);
+            let marks = marks
+                .get_or_insert_with(|| Marks::on(canvas.track(Some(parent), TrackPlace::Nowhere(-2), &self.undefined)));
+            canvas.mark(marks, span.clone(), &self.undefined.subject, true);
         }
         marks.iter_mut().for_each(|marks| canvas.end_marks(marks));
     }

@@ -104,6 +104,7 @@ impl<W: Write + Send + 'static> Trace<W> {
             contents: Contents::default(),
             input: None,
             cpu_digits: 2,
+            has_rows: options.format == TraceFormat::Csv,
         };
         Ok(Trace { canvas, tables: SampleTables::default(), options })
     }
@@ -114,8 +115,7 @@ impl<W: Write + Send + 'static> Trace<W> {
         let Trace { canvas, tables, options } = self;
         canvas.input = label.map(String::from);
         canvas.writer.start_recording();
-        let counters =
-            Counters::new(canvas, &options.metrics, options.track.bucket, options.format == TraceFormat::Csv);
+        let counters = Counters::new(canvas, &options.metrics, options.track.bucket);
         Converter {
             tracker: EventTracker::new(options.track.clone(), counters),
             symbolizer: Symbolizer::new(options.symbols.for_recording(path)),

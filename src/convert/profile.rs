@@ -24,19 +24,42 @@ pub(super) struct Profile {
     first: i64,
     cells: Vec<[f64; 2]>,
     span: Option<Range<Nanos>>,
+    /// The cell that took the latest step, which usually takes the next: its index and its span from `origin`.
+    recent: (usize, Range<i64>),
 }
 
 impl Profile {
     /// Cells start `width` wide, with one edge at `origin`, and double as needed.
     pub fn new(origin: Nanos, width: Nanos, keeps_edges: bool) -> Self {
         let (origin, width) = (origin.min(i64::MAX as Nanos), width.clamp(1, 1 << 60) as i64);
-        Profile { exact: keeps_edges.then(Vec::new), origin, width, first: 0, cells: Vec::new(), span: None }
+        Profile {
+            exact: keeps_edges.then(Vec::new),
+            origin,
+            width,
+            first: 0,
+            cells: Vec::new(),
+            span: None,
+            recent: (0, 0..0),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, step: Step) {
         let whole = self.span.get_or_insert(step.span.clone());
         *whole = whole.start.min(step.span.start)..whole.end.max(step.span.end);
+        let (index, cell) = &self.recent;
+        if cell.start <= step.span.start as i64 - self.origin as i64
+            && step.span.end as i64 - self.origin as i64 <= cell.end
+            && let Some([sum, weight]) = self.cells.get_mut(*index)
+        {
+            (*sum, *weight) = (*sum + step.sum, *weight + step.weight);
+        } else {
+            self.add_elsewhere(step);
+        }
+    }
+
+    #[inline(never)]
+    fn add_elsewhere(&mut self, step: Step) {
         let Some(steps) = &mut self.exact else { return self.spread(&step) };
         match steps.last_mut() {
             Some(last) if last.span == step.span => {
@@ -113,6 +136,8 @@ impl Profile {
         if first < self.first || last >= self.first + self.cells.len() as i64 {
             (first, last) = self.cover(start, end);
         }
+        let last_start = last.saturating_mul(self.width);
+        self.recent = ((last - self.first) as usize, last_start..last_start.saturating_add(self.width));
         let cells = &mut self.cells[(first - self.first) as usize..=(last - self.first) as usize];
         let add = |cell: &mut [f64; 2], share: f64| *cell = [cell[0] + step.sum * share, cell[1] + step.weight * share];
         let [head, middle @ .., tail] = cells else { return add(&mut cells[0], 1.0) };
@@ -142,6 +167,7 @@ impl Profile {
     }
 
     fn double(&mut self) {
+        self.recent = (0, 0..0);
         if self.first % 2 != 0 {
             self.cells.insert(0, [0.0; 2]);
         }

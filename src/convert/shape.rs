@@ -14,9 +14,8 @@ pub(super) const FINEST_CELL: Nanos = 1000;
 
 #[derive(Debug)]
 pub(super) enum Shape {
-    Unchanged,
-    Bucketed(Box<Bucketed>),
-    Summed(Box<Summed>),
+    Bucketed(Bucketed),
+    Summed(Summed),
 }
 
 #[derive(Debug)]
@@ -36,18 +35,17 @@ pub(super) struct Summed {
 }
 
 impl Shape {
-    pub fn new(bucket: Option<Nanos>, begin: Nanos, overlaps: bool) -> Self {
+    pub fn new(bucket: Option<Nanos>, begin: Nanos, overlaps: bool) -> Option<Self> {
         match bucket {
-            Some(width @ 1..) => Shape::Bucketed(Box::new(Bucketed {
+            Some(width @ 1..) => Some(Shape::Bucketed(Bucketed {
                 buckets: Buckets { begin, width },
                 overlaps,
                 open: BTreeMap::new(),
                 covered: None,
             })),
-            _ if overlaps => {
-                Shape::Summed(Box::new(Summed { profile: Profile::new(begin, FINEST_CELL, true), whole: None }))
+            _ => {
+                overlaps.then(|| Shape::Summed(Summed { profile: Profile::new(begin, FINEST_CELL, true), whole: None }))
             }
-            _ => Shape::Unchanged,
         }
     }
 
@@ -55,7 +53,6 @@ impl Shape {
     #[inline]
     pub fn add(&mut self, interval: &Interval, mut emit: impl FnMut(&Interval) -> Result<()>) -> Result<()> {
         match self {
-            Shape::Unchanged => emit(interval),
             Shape::Bucketed(bucketed) => bucketed.add(interval, &mut emit),
             Shape::Summed(summed) => {
                 summed.profile.add(interval.into());
@@ -69,9 +66,8 @@ impl Shape {
     }
 
     /// The intervals that it still holds.
-    pub fn finish(&mut self) -> Vec<Interval> {
-        match std::mem::replace(self, Shape::Unchanged) {
-            Shape::Unchanged => Vec::new(),
+    pub fn finish(self) -> Vec<Interval> {
+        match self {
             Shape::Bucketed(bucketed) => {
                 bucketed.open.iter().map(|(&number, sum)| bucketed.interval(number, sum)).collect()
             }

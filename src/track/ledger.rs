@@ -118,10 +118,10 @@ impl<T: Timeline> Ledger<T> {
     }
 
     #[inline]
-    pub fn note_rate(&mut self, id: EventId, rate: f64) {
+    pub fn note_rate(&mut self, id: EventId, amount: f64, nanos: f64) {
         let peak = &mut self.accounts[id.index()].peak_rate;
-        if rate > *peak {
-            *peak = rate;
+        if amount > *peak * nanos {
+            *peak = amount / nanos;
         }
     }
 
@@ -131,18 +131,27 @@ impl<T: Timeline> Ledger<T> {
         extend(&mut self.run_span, span);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn interval(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
-        let (Some(total), Some(mut part)) = (&mut series.total, interval.within(self.lanes.selector.window())) else {
-            return Ok(());
-        };
+        if self.lanes.selector.has_window() { self.windowed(series, *interval) } else { self.book(series, interval) }
+    }
+
+    #[inline(never)]
+    fn windowed(&mut self, series: &mut Series, interval: Interval) -> Result<()> {
+        let Some(mut part) = interval.within(self.lanes.selector.window()) else { return Ok(()) };
         if part.end - part.start < interval.end - interval.start {
             // The window's total is a whole number, and the picture must agree with it.
             part.amount = part.count as f64;
         }
-        *total += part.count;
-        self.accounts[part.event.index()].totals.total += part.count;
-        self.timeline.interval(&part, &self.lanes)
+        self.book(series, &part)
+    }
+
+    #[inline(always)]
+    fn book(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
+        let Some(total) = &mut series.total else { return Ok(()) };
+        *total += interval.count;
+        self.accounts[interval.event.index()].totals.total += interval.count;
+        self.timeline.interval(interval, &self.lanes)
     }
 
     pub fn undrawn(&mut self, series: &mut Series, undrawn: Undrawn) -> Result<()> {

@@ -26,7 +26,7 @@ struct Load {
 }
 
 impl Load {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, other: Load) {
         self.amount += other.amount;
         self.records += other.records;
@@ -81,7 +81,7 @@ impl Series {
         self.judge.latest()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count<T: Timeline>(&mut self, time: Nanos, count: &Count, ledger: &mut Ledger<T>) -> Result<()> {
         let mut load = Load { amount: count.amount, records: 1, timing: count.timing, straddles: false };
         match self.judge.next(time) {
@@ -170,85 +170,94 @@ impl Series {
     fn draw_remainder<T: Timeline>(&mut self, span: &Range<Nanos>, ledger: &mut Ledger<T>) -> Result<()> {
         let (active, peak) = (self.active_time(span), ledger.peak_rate(self.event));
         let is_tame = |amount: u64| amount as f64 <= peak * active as f64;
-        if active > 0 && (is_tame(self.open.amount) || active >= self.nominal_time()) {
-            return self.draw(span, active, ledger);
+        if active > 0 && (is_tame(self.open.amount) || active >= self.nominal_time(&self.open)) {
+            return self.draw(span.clone(), active, self.open, ledger);
         }
         // While it retunes the period, x86 Linux reports the coming one, so the last count may not have occurred yet.
         let earlier = self.open.amount.saturating_sub(self.candidate.amount);
         if active > 0 && self.open.records > 2 && (is_tame(earlier) || peak == 0.0) {
             self.carried.amount += self.open.amount - earlier;
             self.open.amount = earlier;
-            return self.draw(span, active, ledger);
+            return self.draw(span.clone(), active, self.open, ledger);
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn accept<T: Timeline>(&mut self, time: Nanos, is_last: bool, ledger: &mut Ledger<T>) -> Result<()> {
         let since = self.candidate_since.filter(|&since| since < time);
+        let mut load = self.open;
         let start = match (&self.open_span, since) {
-            (Some(open), Some(since)) if since >= open.end && self.open.records == 0 => since,
+            (Some(open), Some(since)) if since >= open.end && load.records == 0 => since,
             (Some(open), _) => {
-                self.candidate.straddles |= since < Some(open.end);
+                load.straddles |= since < Some(open.end);
                 open.start
             }
             (None, Some(since)) => since,
-            (None, None) => {
-                self.open_span = Some(time..time);
-                ledger.spans(time..time);
-                let is_total = is_last && ledger.is_counted(self.event);
-                let count = self.candidate.amount;
-                return ledger
-                    .undrawn(self, Undrawn { event: self.event, lane: self.lane, time: Some(time), count, is_total });
-            }
+            (None, None) => return self.accept_first(time, is_last, ledger),
         };
-        let span = start..time;
-        ledger.spans(span.clone());
-        self.open.add(self.candidate);
-        let active = self.active_time(&span);
-        if active > 0 && active >= self.shortest_interval() {
-            return self.draw(&span, active, ledger);
+        ledger.spans(start..time);
+        load.add(self.candidate);
+        let active = self.active_time(&(start..time));
+        if active > 0 && active >= self.shortest_interval(&load) {
+            return self.draw(start..time, active, load, ledger);
         }
-        self.open_span = Some(span);
+        (self.open, self.open_span) = (load, Some(start..time));
         Ok(())
     }
 
+    /// Accepts a count that has no known start.
+    #[cold]
+    fn accept_first<T: Timeline>(&mut self, time: Nanos, is_last: bool, ledger: &mut Ledger<T>) -> Result<()> {
+        self.open_span = Some(time..time);
+        ledger.spans(time..time);
+        let (count, is_total) = (self.candidate.amount, is_last && ledger.is_counted(self.event));
+        ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time: Some(time), count, is_total })
+    }
+
     /// How long the counter must have run before the open interval may end.
-    #[inline]
-    fn shortest_interval(&self) -> Nanos {
+    #[inline(always)]
+    fn shortest_interval(&self, load: &Load) -> Nanos {
         match self.joining {
             // The slack keeps jitter from tipping regular intervals into five.
             Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(SPACINGS_PER_INTERVAL) - spacing / 16,
-            Method::Read { spacing } if self.open.straddles => self
-                .nominal_time()
+            Method::Read { spacing } if load.straddles => self
+                .nominal_time(load)
                 .min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ))),
             _ => 0,
         }
     }
 
     /// About the least time in which the open interval's counts can have occurred.
-    fn nominal_time(&self) -> Nanos {
-        let nominal = match (self.joining, self.open.timing) {
+    #[inline(always)]
+    fn nominal_time(&self, load: &Load) -> Nanos {
+        let nominal = match (self.joining, load.timing) {
             (Method::Read { .. }, Some(timing)) => timing.running,
             (Method::Sampled { spacing: Some(spacing) } | Method::Read { spacing: Some(spacing) }, _) => {
-                spacing.saturating_mul(self.open.records)
+                spacing.saturating_mul(load.records)
             }
             _ => 0,
         };
         nominal - nominal / 16
     }
 
-    #[inline]
+    #[inline(always)]
     fn active_time(&self, span: &Range<Nanos>) -> Nanos {
         let paused =
             self.pauses.iter().map(|pause| pause.end.min(span.end).saturating_sub(pause.start.max(span.start)));
         span.end - span.start - paused.sum::<Nanos>()
     }
 
-    /// Spreads the open load over the `active` part of `span`, and opens the next interval.
-    fn draw<T: Timeline>(&mut self, span: &Range<Nanos>, active: Nanos, ledger: &mut Ledger<T>) -> Result<()> {
-        let load = std::mem::take(&mut self.open);
-        self.open_span = Some(span.end..span.end);
+    /// Spreads `load` over the `active` part of `span`, and opens the next interval.
+    #[inline(always)]
+    fn draw<T: Timeline>(
+        &mut self,
+        span: Range<Nanos>,
+        active: Nanos,
+        load: Load,
+        ledger: &mut Ledger<T>,
+    ) -> Result<()> {
+        (self.open, self.open_span) = (Load::default(), Some(span.end..span.end));
         // An unscaled count occurred while its counter ran. When that was is unknown, but it ran at the end.
         let ran = match load.timing {
             Some(Timing { running, .. })
@@ -258,21 +267,31 @@ impl Series {
             }
             _ => active,
         };
-        ledger.note_rate(self.event, load.amount as f64 / ran as f64);
-        let packed = Interval {
+        ledger.note_rate(self.event, load.amount as f64, ran as f64);
+        let interval = Interval {
             event: self.event,
             lane: self.lane,
-            start: active - ran,
-            end: active,
+            start: span.end - ran,
+            end: span.end,
             count: load.amount,
             amount: load.amount as f64,
             samples: load.records as f64,
             timing: load.timing,
         };
         if self.pauses.is_empty() {
-            return ledger.interval(self, &Interval { start: span.end - ran, end: span.end, ..packed });
+            return ledger.interval(self, &interval);
         }
-        // `packed` lies on a clock that stops during pauses. Each stretch between them gets its part.
+        self.draw_between_pauses(span, Interval { start: active - ran, end: active, ..interval }, ledger)
+    }
+
+    /// `packed` lies on a clock that stops during pauses. Each stretch of `span` between them gets its part.
+    #[inline(never)]
+    fn draw_between_pauses<T: Timeline>(
+        &mut self,
+        span: Range<Nanos>,
+        packed: Interval,
+        ledger: &mut Ledger<T>,
+    ) -> Result<()> {
         let (mut start, mut elapsed) = (span.start, 0);
         for index in 0..=self.pauses.len() {
             let pause = self.pauses.get(index).cloned().unwrap_or(span.end..span.end);

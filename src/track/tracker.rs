@@ -14,12 +14,15 @@ use crate::{Error, Result};
 
 /// 100,000 threads with 20 events each. Every series takes about 300 bytes.
 const MAX_SERIES: usize = 2_000_000;
+const RECENT_SERIES: usize = 1024;
 
 /// Turns the records of one recording into intervals for a [`Timeline`], and into totals.
 pub struct EventTracker<T = ()> {
     ledger: Ledger<T>,
     series: Vec<Series>,
     index: FxHashMap<(u64, u32), u32>,
+    /// Entries of `index` by the low bits of their keys, which is quicker than hashing.
+    recent: Box<[((u64, u32), u32); RECENT_SERIES]>,
     /// The series of each place, for records that concern all its events.
     by_source: FxHashMap<Source, Vec<u32>>,
     about: About,
@@ -39,6 +42,7 @@ impl<T: Timeline> EventTracker<T> {
             ledger: Ledger::new(timeline, Lanes::new(options.by, selector)),
             series: Vec::new(),
             index: FxHashMap::default(),
+            recent: Box::new([((0, u32::MAX), 0); RECENT_SERIES]),
             by_source: FxHashMap::default(),
             about: About::default(),
             keeps_every_interval: options.bucket == Some(0),
@@ -111,14 +115,17 @@ impl<T: Timeline> EventTracker<T> {
 
     #[inline(always)]
     fn series_of(&mut self, source: Source, event: EventId) -> Result<usize> {
-        match self.index.get(&source.key_with(event)) {
-            Some(&index) => Ok(index as usize),
-            None => self.add_series(source, event),
+        let key = source.key_with(event);
+        let slot = (key.0 as usize).wrapping_add(key.1 as usize * 65) % RECENT_SERIES;
+        if self.recent[slot].0 != key {
+            let index = self.index.get(&key).copied();
+            self.recent[slot] = (key, index.map_or_else(|| self.add_series(source, event), Ok)?);
         }
+        Ok(self.recent[slot].1 as usize)
     }
 
     #[cold]
-    fn add_series(&mut self, source: Source, event: EventId) -> Result<usize> {
+    fn add_series(&mut self, source: Source, event: EventId) -> Result<u32> {
         if self.series.len() == MAX_SERIES {
             return Err(Error::Unusable(format!(
                 "it has more than {MAX_SERIES} pairs of an event and a CPU or thread, which is the limit"
@@ -130,7 +137,7 @@ impl<T: Timeline> EventTracker<T> {
         self.series.push(Series::new(event, self.ledger.lanes.lane_of(source)?, joining, start));
         self.index.insert(source.key_with(event), index);
         self.by_source.entry(source).or_default().push(index);
-        Ok(index as usize)
+        Ok(index)
     }
 
     /// Takes a [`Record::Counts`], for sinks that have matched it already.
@@ -149,13 +156,10 @@ impl<T: Timeline> EventTracker<T> {
             let index = self.series_of(source, count.event)?;
             let (series, account) = (&mut self.series[index], &mut self.ledger.accounts[count.event.index()]);
             // Another thread's count still marks where this one's interval starts.
-            let blank;
             let count = if is_selected {
-                count
+                *count
             } else {
-                blank =
-                    Count { amount: 0, is_sample: false, timing: count.timing.map(|_| Timing::default()), ..*count };
-                &blank
+                Count { amount: 0, is_sample: false, timing: count.timing.map(|_| Timing::default()), ..*count }
             };
             let totals = &mut account.totals;
             account.arrived = account.arrived.checked_add(count.amount).ok_or_else(|| overflow(&totals.event.name))?;
@@ -180,7 +184,7 @@ impl<T: Timeline> EventTracker<T> {
                 }
             }
             match origin.time {
-                Some(time) => series.count(time, count, &mut self.ledger)?,
+                Some(time) => series.count(time, &count, &mut self.ledger)?,
                 None => {
                     let undrawn = Undrawn {
                         event: count.event,

@@ -5,6 +5,7 @@ mod chrome;
 mod csv;
 mod perfetto;
 mod stack_store;
+mod wire;
 
 use std::io::{self, Write};
 use std::ops::Range;

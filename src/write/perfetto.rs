@@ -9,13 +9,14 @@ use prost::Message;
 use rustc_hash::FxHashSet;
 
 use super::background::Background;
+use super::wire::{self, SampleFields, Value};
 use super::{
     BranchRecord, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, TrackPlace, address, as_whole,
     branch_lines,
 };
 use crate::record::{Mode, Nanos, Task};
 
-mod proto {
+pub(super) mod proto {
     include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
 }
 
@@ -26,14 +27,15 @@ const FIRST_TASK_UUID: u64 = 1 << 40;
 const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
 const INSTANT: u32 = 3;
-const COUNTER: u32 = 4;
 const EXPLICIT_ORDER: u32 = 3;
-const MAX_EXTRA_VALUES: usize = 8;
+/// One more, and Perfetto drops the whole event.
+const MAX_VALUES_PER_EVENT: usize = 9;
 
 pub(super) struct Perfetto<W> {
     out: Background<W>,
-    /// The points of one instant, which share a packet. It is empty while its track is 0.
-    counters: proto::CounterPacket,
+    /// The points of one instant, which share a packet.
+    points: Vec<(u64, Value)>,
+    points_time: Nanos,
     branches: proto::SlicePacket,
     /// One for each sampled event, since a sequence has one event's name.
     sequences: Vec<Sequence>,
@@ -80,15 +82,11 @@ impl<W> Perfetto<W> {
             },
             &mut out.buffer,
         );
-        let counters = proto::CounterEvent { r#type: COUNTER, ..Default::default() };
         let branches = proto::SliceEvent { r#type: INSTANT, name: Some("LBR".into()), ..Default::default() };
         Perfetto {
             out,
-            counters: proto::CounterPacket {
-                timestamp: 0,
-                trusted_packet_sequence_id: TRACK_SEQUENCE,
-                track_event: counters,
-            },
+            points: Vec::new(),
+            points_time: 0,
             branches: proto::SlicePacket {
                 timestamp: 0,
                 trusted_packet_sequence_id: TRACK_SEQUENCE,
@@ -113,19 +111,14 @@ impl<W> Perfetto<W> {
     }
 
     fn flush_points(&mut self) {
-        if self.counters.track_event.track_uuid == 0 {
-            return;
+        if !self.points.is_empty() {
+            wire::counters(self.points_time, TRACK_SEQUENCE, &self.points, &mut self.out.buffer);
+            self.points.clear();
         }
-        put(&self.counters, &mut self.out.buffer);
-        let event = &mut self.counters.track_event;
-        event.track_uuid = 0;
-        event.extra_counter_values.clear();
-        event.extra_counter_track_uuids.clear();
-        event.extra_double_counter_values.clear();
-        event.extra_double_counter_track_uuids.clear();
     }
 
     /// Tells a sequence of a stack, and of what it needs that the sequence has not heard of.
+    #[inline(never)]
     fn intern(&mut self, event: usize, stack: u64, store: &StackStore) {
         let (sequence, data) = (&mut self.sequences[event], self.interned.interned_data.get_or_insert_default());
         let iid = |index: u32| store.first_id + u64::from(index) + 1;
@@ -196,24 +189,11 @@ impl<W> TraceWriter<W> for Perfetto<W> {
     }
 
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
-        let event = &self.counters.track_event;
-        if time != self.counters.timestamp
-            || event.extra_counter_values.len() + event.extra_double_counter_values.len() == MAX_EXTRA_VALUES
-        {
+        if time != self.points_time || self.points.len() == MAX_VALUES_PER_EVENT {
             self.flush_points();
+            self.points_time = time;
         }
-        let (event, whole) = (&mut self.counters.track_event, as_whole(value));
-        if event.track_uuid == 0 {
-            self.counters.timestamp = time;
-            (event.track_uuid, event.counter_value, event.double_counter_value) =
-                (uuid(track), whole, whole.is_none().then_some(value));
-        } else if let Some(whole) = whole {
-            event.extra_counter_track_uuids.push(uuid(track));
-            event.extra_counter_values.push(whole);
-        } else {
-            event.extra_double_counter_track_uuids.push(uuid(track));
-            event.extra_double_counter_values.push(value);
-        }
+        self.points.push((uuid(track), as_whole(value).map_or(Value::Double(value), Value::Whole)));
     }
 
     fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {
@@ -253,7 +233,7 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         if is_news(&mut sequence.stacks, sample.stack as usize) {
             self.intern(sample.event, sample.stack, stacks);
         }
-        let cpu_mode = match sample.mode {
+        let mode = match sample.mode {
             Mode::Unknown => None,
             Mode::Kernel => Some(1),
             Mode::User => Some(2),
@@ -261,22 +241,9 @@ impl<W> TraceWriter<W> for Perfetto<W> {
             Mode::GuestKernel => Some(4),
             Mode::GuestUser => Some(5),
         };
-        let perf_sample = proto::PerfSample {
-            cpu: sample.cpu,
-            pid: sample.task.pid as u32,
-            tid: sample.task.tid as u32,
-            callstack_iid: stacks.first_id + sample.stack,
-            cpu_mode,
-            timebase_count: sample.period,
-        };
-        put(
-            &proto::SamplePacket {
-                timestamp: sample.time,
-                trusted_packet_sequence_id: sequence_id(sample.event),
-                perf_sample,
-            },
-            &mut self.out.buffer,
-        );
+        let (pid, tid, callstack) = (sample.task.pid as u32, sample.task.tid as u32, stacks.first_id + sample.stack);
+        let fields = SampleFields { cpu: sample.cpu, pid, tid, callstack, mode, period: sample.period };
+        wire::sample(sample.time, sequence_id(sample.event), &fields, &mut self.out.buffer);
     }
 
     fn branches(&mut self, record: &BranchRecord<'_>) {
