@@ -162,6 +162,12 @@ impl Selector {
         self.selection.from.is_some() || self.selection.to.is_some()
     }
 
+    /// Whether the selection restricts nothing.
+    #[inline]
+    pub(crate) fn keeps_all(&self) -> bool {
+        !self.restricts_places && !self.has_window() && self.selection.events.is_empty()
+    }
+
     /// A thread's latest name. A process has the name of the thread whose id it shares.
     pub(crate) fn name_of(&self, tid: i32) -> Option<&str> {
         self.names.get(&tid).map(String::as_str)

@@ -71,25 +71,28 @@ impl Sink for Collector {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         match record {
-            // Passing a record on twice copies it, which shows at this rate.
-            Record::Counts(origin, counts, sample) => {
-                if let Some(code) = &mut self.code {
-                    code.record(Record::Counts(origin, counts, sample))?;
-                }
-                return self.tracker.counts(origin, counts);
-            }
+            Record::Counts(origin, counts, _) if self.code.is_none() => self.tracker.counts(origin, counts),
+            _ => self.any_record(&record),
+        }
+    }
+
+    fn wants(&self) -> Wants {
+        Wants::COUNTS
+    }
+}
+
+impl Collector {
+    #[inline(never)]
+    fn any_record(&mut self, record: &Record<'_>) -> Result<()> {
+        match *record {
             Record::Totals(tally) => self.totals.push(tally.clone()),
             Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
             _ => {}
         }
         if let Some(code) = &mut self.code {
-            code.record(record)?;
+            code.record(*record)?;
         }
-        self.tracker.record(record)
-    }
-
-    fn wants(&self) -> Wants {
-        Wants::COUNTS
+        self.tracker.record(*record)
     }
 }
 

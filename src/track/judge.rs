@@ -5,55 +5,59 @@
 
 use crate::record::Nanos;
 
-/// Viewers hold times as signed numbers.
-const LATEST_TIME: Nanos = i64::MAX as Nanos;
+/// Times are held signed, as viewers hold them, so that those too large for a viewer count as backwards.
+const NONE: i64 = -1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verdict {
-    /// The record becomes the candidate. The previous candidate, if any, is accepted at this time.
-    InOrder(Option<Nanos>),
+    /// The record becomes the candidate, and the previous one is accepted at this time.
+    Confirms(Nanos),
+    /// The record becomes the candidate, where there was none.
+    First,
     /// The record becomes the candidate, in place of one whose time this was and lay beyond it.
     Overrules(Nanos),
     Backwards,
     Empty,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Judge {
-    accepted: Option<Nanos>,
-    candidate: Option<Nanos>,
+    accepted: i64,
+    candidate: i64,
+}
+
+fn known(time: i64) -> Option<Nanos> {
+    time.try_into().ok()
 }
 
 impl Judge {
     pub fn starting_at(start: Option<Nanos>) -> Self {
-        Judge { accepted: start, candidate: None }
+        Judge { accepted: start.and_then(|start| start.try_into().ok()).unwrap_or(NONE), candidate: NONE }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, time: Nanos) -> Verdict {
-        if time > LATEST_TIME || Some(time) < self.accepted {
+        let time = time as i64;
+        if time > self.candidate && self.candidate != NONE {
+            self.accepted = std::mem::replace(&mut self.candidate, time);
+            return Verdict::Confirms(self.accepted as Nanos);
+        }
+        if time < self.accepted.max(0) {
             return Verdict::Backwards;
         }
-        if Some(time) == self.accepted || Some(time) == self.candidate {
+        if time == self.accepted || time == self.candidate {
             return Verdict::Empty;
         }
-        match self.candidate.replace(time) {
-            Some(wild) if wild > time => Verdict::Overrules(wild),
-            Some(candidate) => {
-                self.accepted = Some(candidate);
-                Verdict::InOrder(Some(candidate))
-            }
-            None => Verdict::InOrder(None),
-        }
+        known(std::mem::replace(&mut self.candidate, time)).map_or(Verdict::First, Verdict::Overrules)
     }
 
     /// The newest time that has not been set aside.
     pub fn latest(&self) -> Option<Nanos> {
-        self.candidate.or(self.accepted)
+        known(self.candidate.max(self.accepted))
     }
 
-    /// Accepts the candidate, which nothing follows, and forgets all times.
+    /// Accepts the candidate, which nothing follows.
     pub fn close(&mut self) -> Option<Nanos> {
-        std::mem::take(self).candidate
+        known(std::mem::replace(&mut self.candidate, NONE))
     }
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::series::Series;
 use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Timeline, TrackedEvent, Undrawn};
-use crate::Result;
 use crate::display::{counted, exact_time};
-use crate::record::{Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
+use crate::record::{Count, Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Oddity {
@@ -36,11 +36,11 @@ impl Oddity {
 pub(super) struct Account {
     pub totals: TrackedEvent,
     /// Everything that arrived, selected or not. While this does not overflow, no other sum does.
-    pub arrived: u64,
-    pub counted_in_run: bool,
+    arrived: u64,
+    counted_in_run: bool,
     /// The run's counts as they arrived, and how much of that the recorder added by scaling.
-    pub scaled_in_run: u64,
-    pub added_by_scaling: u64,
+    scaled_in_run: u64,
+    added_by_scaling: u64,
     total_before_run: u64,
     peak_rate: f64,
     last_reading_at: Nanos,
@@ -125,6 +125,31 @@ impl<T: Timeline> Ledger<T> {
         }
     }
 
+    /// Enters a count's arrival in its event's account.
+    #[inline(always)]
+    pub fn enter(&mut self, series: &mut Series, count: &Count, is_selected: bool, in_window: bool) -> Result<()> {
+        let account = &mut self.accounts[count.event.index()];
+        let totals = &mut account.totals;
+        account.arrived = account.arrived.checked_add(count.amount).ok_or_else(|| overflow(&totals.event.name))?;
+        if is_selected && !series.is_in_run {
+            series.total.get_or_insert(0);
+            (totals.status, account.counted_in_run, series.is_in_run) = (Status::Counted, true, true);
+        }
+        if !in_window {
+            return Ok(());
+        }
+        totals.samples += u64::from(count.is_sample);
+        if let Some(timing) = count.timing {
+            totals.timing.get_or_insert_default().add(timing);
+            account.scaled_in_run += count.amount;
+            if timing.running < timing.enabled && totals.event.method == Method::Counted {
+                let idle = u128::from(count.amount) * u128::from(timing.enabled - timing.running);
+                account.added_by_scaling += (idle / u128::from(timing.enabled)) as u64;
+            }
+        }
+        Ok(())
+    }
+
     /// Notes that counting went on for `span`.
     #[inline]
     pub fn spans(&mut self, span: Range<Nanos>) {
@@ -132,8 +157,8 @@ impl<T: Timeline> Ledger<T> {
     }
 
     #[inline(always)]
-    pub fn interval(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
-        if self.lanes.selector.has_window() { self.windowed(series, *interval) } else { self.book(series, interval) }
+    pub fn interval(&mut self, series: &mut Series, interval: Interval) -> Result<()> {
+        if self.lanes.selector.has_window() { self.windowed(series, interval) } else { self.book(series, &interval) }
     }
 
     #[inline(never)]
@@ -271,4 +296,9 @@ fn extend(whole: &mut Option<Range<Nanos>>, span: Range<Nanos>) {
         Some(whole) => *whole = whole.start.min(span.start)..whole.end.max(span.end),
         None => *whole = Some(span),
     }
+}
+
+#[cold]
+fn overflow(event: &str) -> Error {
+    Error::Unusable(format!("the counts of {event} add up to more than 64 bits hold, so the recording is corrupt"))
 }

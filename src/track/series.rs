@@ -20,9 +20,6 @@ const MAX_PAUSES: usize = 128;
 struct Load {
     amount: u64,
     records: u64,
-    timing: Option<Timing>,
-    /// Whether some of it may have occurred before the interval that it will stand in.
-    straddles: bool,
 }
 
 impl Load {
@@ -30,10 +27,26 @@ impl Load {
     fn add(&mut self, other: Load) {
         self.amount += other.amount;
         self.records += other.records;
-        self.straddles |= other.straddles;
-        if let Some(timing) = other.timing {
-            self.timing.get_or_insert_default().add(timing);
-        }
+    }
+}
+
+/// What only counts that were read from a counter have.
+#[derive(Debug, Default)]
+struct Reads {
+    /// When the candidate's counter was last read.
+    since: Option<Nanos>,
+    /// The times that go with each of the series' loads.
+    candidate: Option<Timing>,
+    carried: Option<Timing>,
+    open: Option<Timing>,
+    /// Whether some of the open load may have occurred before its interval.
+    straddles: bool,
+}
+
+#[inline(always)]
+fn add_timing(sum: &mut Option<Timing>, more: Option<Timing>) {
+    if let Some(more) = more {
+        sum.get_or_insert_default().add(more);
     }
 }
 
@@ -43,17 +56,23 @@ pub(super) struct Series {
     pub lane: LaneId,
     /// The sum of what it has given out, or `None` while no record of it was selected.
     pub total: Option<u64>,
+    /// Whether a record of the current run was selected.
+    pub is_in_run: bool,
     /// How intervals are joined; `Counted` gives one per record.
     joining: Method,
+    /// How long the counter must have run before an interval may end.
+    shortest: Nanos,
     judge: Judge,
-    /// The record that awaits the judge, and when its counter was last read. For a value, `amount` is the reading.
+    /// The record that awaits the judge. For a value, `amount` is the reading.
     candidate: Load,
-    candidate_since: Option<Nanos>,
     /// Counts with odd times, which join the interval after the candidate's.
     carried: Load,
-    /// The interval being joined: from `open_span.start` to the last accepted time.
+    /// The interval being joined. Its span ends at the last accepted time, and means nothing until `began` is known.
     open: Load,
-    open_span: Option<Range<Nanos>>,
+    open_span: Range<Nanos>,
+    began: Option<Nanos>,
+    /// `None` for plain samples, which then skip all that concerns it.
+    reads: Option<Reads>,
     /// When the counter stood still since the open interval's start, in order.
     pauses: Vec<Range<Nanos>>,
     paused_since: Option<Nanos>,
@@ -61,17 +80,25 @@ pub(super) struct Series {
 
 impl Series {
     pub fn new(event: EventId, lane: LaneId, joining: Method, start: Option<Nanos>) -> Self {
+        let shortest = match joining {
+            // The slack keeps jitter from tipping regular intervals into five.
+            Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(SPACINGS_PER_INTERVAL) - spacing / 16,
+            _ => 0,
+        };
         Series {
             event,
             lane,
             total: None,
+            is_in_run: false,
             joining,
+            shortest: shortest.max(1),
             judge: Judge::starting_at(start),
             candidate: Load::default(),
-            candidate_since: None,
             carried: Load::default(),
             open: Load::default(),
-            open_span: start.map(|start| start..start),
+            open_span: start.map_or(0..0, |start| start..start),
+            began: start,
+            reads: matches!(joining, Method::Read { .. }).then(Reads::default),
             pauses: Vec::new(),
             paused_since: None,
         }
@@ -83,38 +110,60 @@ impl Series {
 
     #[inline(always)]
     pub fn count<T: Timeline>(&mut self, time: Nanos, count: &Count, ledger: &mut Ledger<T>) -> Result<()> {
-        let mut load = Load { amount: count.amount, records: 1, timing: count.timing, straddles: false };
         match self.judge.next(time) {
-            Verdict::InOrder(Some(accepted)) => self.accept(accepted, false, ledger)?,
-            Verdict::InOrder(None) => {}
+            Verdict::Confirms(accepted) => self.accept(accepted, false, ledger)?,
+            Verdict::First => {}
             Verdict::Overrules(wild) => {
-                ledger.odd(Oddity::Backwards, self, wild);
-                self.carried.add(self.candidate);
+                let timing = self.reads.as_ref().and_then(|reads| reads.candidate);
+                self.carry(Oddity::Backwards, wild, self.candidate, timing, ledger);
             }
             odd => {
-                ledger.odd(if odd == Verdict::Empty { Oddity::Empty } else { Oddity::Backwards }, self, time);
-                self.carried.add(load);
+                self.carry(odd.into(), time, Load { amount: count.amount, records: 1 }, count.timing, ledger);
                 return Ok(());
             }
         }
-        self.candidate_since = count.since;
-        if self.carried.records > 0 {
-            load.add(std::mem::take(&mut self.carried));
-            self.candidate_since = None;
+        self.candidate = Load { amount: count.amount, records: 1 };
+        if self.reads.is_some() || count.since.is_some() || count.timing.is_some() {
+            let reads = self.reads.get_or_insert_default();
+            (reads.since, reads.candidate) = (count.since, count.timing);
         }
-        self.candidate = load;
+        if self.carried.records > 0 {
+            self.candidate.add(std::mem::take(&mut self.carried));
+            if let Some(reads) = &mut self.reads {
+                add_timing(&mut reads.candidate, reads.carried.take());
+                reads.since = None;
+            }
+        }
         // A thread is still sampled for a moment after its switch is recorded.
-        self.paused_since = self.paused_since.map(|since| since.max(time));
+        if let Some(since) = &mut self.paused_since {
+            *since = time.max(*since);
+        }
         Ok(())
+    }
+
+    #[cold]
+    fn carry<T: Timeline>(
+        &mut self,
+        oddity: Oddity,
+        time: Nanos,
+        load: Load,
+        timing: Option<Timing>,
+        ledger: &mut Ledger<T>,
+    ) {
+        ledger.odd(oddity, self, time);
+        self.carried.add(load);
+        if timing.is_some() {
+            add_timing(&mut self.reads.get_or_insert_default().carried, timing);
+        }
     }
 
     pub fn read<T: Timeline>(&mut self, time: Nanos, value: u64, ledger: &mut Ledger<T>) -> Result<()> {
         match self.judge.next(time) {
-            Verdict::InOrder(Some(accepted)) => ledger.reading(self, accepted, self.candidate.amount)?,
-            Verdict::InOrder(None) => {}
+            Verdict::Confirms(accepted) => ledger.reading(self, accepted, self.candidate.amount)?,
+            Verdict::First => {}
             Verdict::Overrules(wild) => ledger.odd(Oddity::Backwards, self, wild),
             odd => {
-                ledger.odd(if odd == Verdict::Empty { Oddity::Empty } else { Oddity::Backwards }, self, time);
+                ledger.odd(odd.into(), self, time);
                 return Ok(());
             }
         }
@@ -154,134 +203,130 @@ impl Series {
             Some(time) => self.accept(time, true, ledger)?,
             None => {}
         }
-        let time = self.open_span.as_ref().map(|span| span.end);
-        if let Some(span) = self.open_span.clone().filter(|_| self.open.records > 0) {
-            self.draw_remainder(&span, ledger)?;
+        let time = self.began.map(|_| self.open_span.end);
+        if let Some(began) = self.began {
+            ledger.spans(began..self.open_span.end);
+            self.draw_remainder(ledger)?;
         }
         let count = self.open.amount + self.carried.amount;
         if count > 0 {
             ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time, count, is_total: false })?;
         }
-        *self = Series { total: self.total, ..Series::new(self.event, self.lane, self.joining, None) };
+        *self = Series {
+            total: self.total,
+            is_in_run: self.is_in_run,
+            ..Series::new(self.event, self.lane, self.joining, None)
+        };
         Ok(())
     }
 
     /// The last interval is too short to have averaged the jitter out, so it is drawn only if it shows no new peak.
-    fn draw_remainder<T: Timeline>(&mut self, span: &Range<Nanos>, ledger: &mut Ledger<T>) -> Result<()> {
-        let (active, peak) = (self.active_time(span), ledger.peak_rate(self.event));
-        let is_tame = |amount: u64| amount as f64 <= peak * active as f64;
-        if active > 0 && (is_tame(self.open.amount) || active >= self.nominal_time(&self.open)) {
-            return self.draw(span.clone(), active, self.open, ledger);
+    fn draw_remainder<T: Timeline>(&mut self, ledger: &mut Ledger<T>) -> Result<()> {
+        let (active, peak) = (self.active_time(), ledger.peak_rate(self.event));
+        if active == 0 || self.open.records == 0 {
+            return Ok(());
         }
-        // While it retunes the period, x86 Linux reports the coming one, so the last count may not have occurred yet.
-        let earlier = self.open.amount.saturating_sub(self.candidate.amount);
-        if active > 0 && self.open.records > 2 && (is_tame(earlier) || peak == 0.0) {
+        let is_tame = |amount: u64| amount as f64 <= peak * active as f64;
+        if !is_tame(self.open.amount) && active < self.nominal_time() {
+            // While it retunes the period, x86 Linux reports the coming one, so the last count may not have occurred yet.
+            let earlier = self.open.amount.saturating_sub(self.candidate.amount);
+            if self.open.records <= 2 || !is_tame(earlier) && peak > 0.0 {
+                return Ok(());
+            }
             self.carried.amount += self.open.amount - earlier;
             self.open.amount = earlier;
-            return self.draw(span.clone(), active, self.open, ledger);
         }
-        Ok(())
+        self.draw(active, ledger)
     }
 
+    /// Adds the candidate, whose time this is, to the open interval, and draws that if it is long enough.
     #[inline(always)]
     fn accept<T: Timeline>(&mut self, time: Nanos, is_last: bool, ledger: &mut Ledger<T>) -> Result<()> {
-        let since = self.candidate_since.filter(|&since| since < time);
-        let mut load = self.open;
-        let start = match (&self.open_span, since) {
-            (Some(open), Some(since)) if since >= open.end && load.records == 0 => since,
-            (Some(open), _) => {
-                load.straddles |= since < Some(open.end);
-                open.start
+        if let Some(reads) = &mut self.reads {
+            match reads.since.filter(|&since| since < time) {
+                Some(since) if self.began.is_none() || since >= self.open_span.end && self.open.records == 0 => {
+                    self.began.get_or_insert(since);
+                    self.open_span.start = since;
+                }
+                since => reads.straddles |= self.began.is_some() && since < Some(self.open_span.end),
             }
-            (None, Some(since)) => since,
-            (None, None) => return self.accept_first(time, is_last, ledger),
-        };
-        ledger.spans(start..time);
-        load.add(self.candidate);
-        let active = self.active_time(&(start..time));
-        if active > 0 && active >= self.shortest_interval(&load) {
-            return self.draw(start..time, active, load, ledger);
+            add_timing(&mut reads.open, reads.candidate.filter(|_| self.began.is_some()));
         }
-        (self.open, self.open_span) = (load, Some(start..time));
-        Ok(())
+        if self.began.is_none() {
+            return self.accept_first(time, is_last, ledger);
+        }
+        self.open_span.end = time;
+        self.open.add(self.candidate);
+        let active = self.active_time();
+        let may_end = active >= self.shortest
+            && self.reads.as_ref().is_none_or(|reads| !reads.straddles || active >= self.time_to_fit());
+        if may_end { self.draw(active, ledger) } else { Ok(()) }
     }
 
     /// Accepts a count that has no known start.
     #[cold]
     fn accept_first<T: Timeline>(&mut self, time: Nanos, is_last: bool, ledger: &mut Ledger<T>) -> Result<()> {
-        self.open_span = Some(time..time);
-        ledger.spans(time..time);
+        (self.began, self.open_span) = (Some(time), time..time);
         let (count, is_total) = (self.candidate.amount, is_last && ledger.is_counted(self.event));
         ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time: Some(time), count, is_total })
     }
 
-    /// How long the counter must have run before the open interval may end.
-    #[inline(always)]
-    fn shortest_interval(&self, load: &Load) -> Nanos {
-        match self.joining {
-            // The slack keeps jitter from tipping regular intervals into five.
-            Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(SPACINGS_PER_INTERVAL) - spacing / 16,
-            Method::Read { spacing } if load.straddles => self
-                .nominal_time(load)
-                .min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ))),
-            _ => 0,
-        }
+    /// How long an interval must be to hold readings that began before it.
+    fn time_to_fit(&self) -> Nanos {
+        let Method::Read { spacing } = self.joining else { return 0 };
+        self.nominal_time().min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ)))
     }
 
     /// About the least time in which the open interval's counts can have occurred.
-    #[inline(always)]
-    fn nominal_time(&self, load: &Load) -> Nanos {
-        let nominal = match (self.joining, load.timing) {
+    fn nominal_time(&self) -> Nanos {
+        let nominal = match (self.joining, self.reads.as_ref().and_then(|reads| reads.open)) {
             (Method::Read { .. }, Some(timing)) => timing.running,
             (Method::Sampled { spacing: Some(spacing) } | Method::Read { spacing: Some(spacing) }, _) => {
-                spacing.saturating_mul(load.records)
+                spacing.saturating_mul(self.open.records)
             }
             _ => 0,
         };
         nominal - nominal / 16
     }
 
+    /// How long the counter ran in the open interval.
     #[inline(always)]
-    fn active_time(&self, span: &Range<Nanos>) -> Nanos {
-        let paused =
-            self.pauses.iter().map(|pause| pause.end.min(span.end).saturating_sub(pause.start.max(span.start)));
-        span.end - span.start - paused.sum::<Nanos>()
+    fn active_time(&self) -> Nanos {
+        let Range { start, end } = self.open_span;
+        if self.pauses.is_empty() {
+            return end - start;
+        }
+        end - start
+            - self.pauses.iter().map(|pause| pause.end.min(end).saturating_sub(pause.start.max(start))).sum::<Nanos>()
     }
 
-    /// Spreads `load` over the `active` part of `span`, and opens the next interval.
+    /// Spreads the open load over the `active` part of its span, and opens the next interval.
     #[inline(always)]
-    fn draw<T: Timeline>(
-        &mut self,
-        span: Range<Nanos>,
-        active: Nanos,
-        load: Load,
-        ledger: &mut Ledger<T>,
-    ) -> Result<()> {
-        (self.open, self.open_span) = (Load::default(), Some(span.end..span.end));
+    fn draw<T: Timeline>(&mut self, active: Nanos, ledger: &mut Ledger<T>) -> Result<()> {
+        let (load, span) = (std::mem::take(&mut self.open), self.open_span.clone());
+        self.open_span.start = span.end;
+        let timing = self.reads.as_mut().and_then(|reads| {
+            reads.straddles = false;
+            reads.open.take()
+        });
         // An unscaled count occurred while its counter ran. When that was is unknown, but it ran at the end.
-        let ran = match load.timing {
+        let ran = match timing {
             Some(Timing { running, .. })
-                if !ledger.is_counted(self.event) && (1..active - active / 64).contains(&running) =>
+                if (1..active - active / 64).contains(&running) && !ledger.is_counted(self.event) =>
             {
                 running
             }
             _ => active,
         };
-        ledger.note_rate(self.event, load.amount as f64, ran as f64);
-        let interval = Interval {
-            event: self.event,
-            lane: self.lane,
-            start: span.end - ran,
-            end: span.end,
-            count: load.amount,
-            amount: load.amount as f64,
-            samples: load.records as f64,
-            timing: load.timing,
-        };
+        let (event, lane, amount) = (self.event, self.lane, load.amount as f64);
+        // Times and records fit a signed number, which converts in one instruction.
+        ledger.note_rate(event, amount, ran as i64 as f64);
+        let samples = load.records as i64 as f64;
+        let over = |start, end| Interval { event, lane, start, end, count: load.amount, amount, samples, timing };
         if self.pauses.is_empty() {
-            return ledger.interval(self, &interval);
+            return ledger.interval(self, over(span.end - ran, span.end));
         }
-        self.draw_between_pauses(span, Interval { start: active - ran, end: active, ..interval }, ledger)
+        self.draw_between_pauses(span, over(active - ran, active), ledger)
     }
 
     /// `packed` lies on a clock that stops during pauses. Each stretch of `span` between them gets its part.
@@ -292,17 +337,29 @@ impl Series {
         packed: Interval,
         ledger: &mut Ledger<T>,
     ) -> Result<()> {
+        // A window's total is a whole number, and the picture must agree with it.
+        let window = ledger.lanes.selector.window();
+        let is_cut = span.start < window.start || span.end > window.end;
         let (mut start, mut elapsed) = (span.start, 0);
         for index in 0..=self.pauses.len() {
             let pause = self.pauses.get(index).cloned().unwrap_or(span.end..span.end);
             let length = pause.start.min(span.end).saturating_sub(start);
             if let Some(part) = packed.within(&(elapsed..elapsed + length)) {
-                ledger
-                    .interval(self, &Interval { start: start + (part.start - elapsed), end: start + length, ..part })?;
+                let amount = if is_cut { part.count as f64 } else { part.amount };
+                ledger.interval(
+                    self,
+                    Interval { start: start + (part.start - elapsed), end: start + length, amount, ..part },
+                )?;
             }
             (start, elapsed) = (start.max(pause.end), elapsed + length);
         }
         self.pauses.retain(|pause| pause.end > span.end);
         Ok(())
+    }
+}
+
+impl From<Verdict> for Oddity {
+    fn from(verdict: Verdict) -> Self {
+        if verdict == Verdict::Empty { Oddity::Empty } else { Oddity::Backwards }
     }
 }

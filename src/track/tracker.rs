@@ -6,9 +6,7 @@ use super::lanes::Source;
 use super::ledger::{Ledger, Oddity};
 use super::series::Series;
 use super::{Flaw, FlawKind, Lanes, Timeline, TrackOptions, Tracked, Undrawn};
-use crate::record::{
-    About, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Status, Timing, Wants,
-};
+use crate::record::{About, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Timing, Wants};
 use crate::select::Selector;
 use crate::{Error, Result};
 
@@ -29,6 +27,8 @@ pub struct EventTracker<T = ()> {
     keeps_every_interval: bool,
     measured_from: Option<Nanos>,
     measured_to: Option<Nanos>,
+    /// Whether counts need no look at the selection: it has none, and the run's first count has been seen.
+    takes_all: bool,
     run_is_open: bool,
     complete: bool,
 }
@@ -48,6 +48,7 @@ impl<T: Timeline> EventTracker<T> {
             keeps_every_interval: options.bucket == Some(0),
             measured_from: options.measured_from,
             measured_to: options.measured_to,
+            takes_all: false,
             run_is_open: false,
             complete: true,
         }
@@ -143,61 +144,56 @@ impl<T: Timeline> EventTracker<T> {
     /// Takes a [`Record::Counts`], for sinks that have matched it already.
     #[inline]
     pub(crate) fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
-        self.ledger.lanes.selector.observe(&Record::Counts(origin, counts, None));
+        if !self.takes_all {
+            return self.selected_counts(origin, counts);
+        }
+        let source = self.ledger.lanes.source_of(origin);
+        for count in counts {
+            let index = self.series_of(source, count.event)?;
+            self.ledger.enter(&mut self.series[index], count, true, true)?;
+            self.track(index, origin.time, count)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn selected_counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
         self.run_is_open = true;
         let source = self.ledger.lanes.source_of(origin);
         let selector = &mut self.ledger.lanes.selector;
+        selector.observe(&Record::Counts(origin, counts, None));
         let (is_selected, in_window) = (selector.keeps_place(origin), selector.keeps_time(origin.time));
-        let is_late = self.is_late(origin);
-        for count in counts {
+        self.takes_all = selector.keeps_all() && selector.begin().is_some() && self.measured_to.is_none();
+        for &count in counts {
             if !self.ledger.lanes.selector.keeps_event(count.event) {
                 continue;
             }
             let index = self.series_of(source, count.event)?;
-            let (series, account) = (&mut self.series[index], &mut self.ledger.accounts[count.event.index()]);
             // Another thread's count still marks where this one's interval starts.
-            let count = if is_selected {
-                *count
+            let blank = Count { amount: 0, is_sample: false, timing: count.timing.map(|_| Timing::default()), ..count };
+            let count = if is_selected { count } else { blank };
+            if self.is_late(origin) {
+                self.ledger.enter(&mut self.series[index], &count, false, false)?;
+                self.ledger.accounts[count.event.index()].totals.excluded += count.amount;
+                self.ledger.odd(Oddity::Late, &self.series[index], origin.time.unwrap_or(0));
             } else {
-                Count { amount: 0, is_sample: false, timing: count.timing.map(|_| Timing::default()), ..*count }
-            };
-            let totals = &mut account.totals;
-            account.arrived = account.arrived.checked_add(count.amount).ok_or_else(|| overflow(&totals.event.name))?;
-            if is_late {
-                totals.excluded += count.amount;
-                self.ledger.odd(Oddity::Late, series, origin.time.unwrap_or(0));
-                continue;
-            }
-            if is_selected {
-                series.total.get_or_insert(0);
-                (totals.status, account.counted_in_run) = (Status::Counted, true);
-            }
-            if in_window {
-                totals.samples += u64::from(count.is_sample);
-                if let Some(timing) = count.timing {
-                    totals.timing.get_or_insert_default().add(timing);
-                    account.scaled_in_run += count.amount;
-                    if timing.running < timing.enabled && totals.event.method == Method::Counted {
-                        let idle = u128::from(count.amount) * u128::from(timing.enabled - timing.running);
-                        account.added_by_scaling += (idle / u128::from(timing.enabled)) as u64;
-                    }
-                }
-            }
-            match origin.time {
-                Some(time) => series.count(time, &count, &mut self.ledger)?,
-                None => {
-                    let undrawn = Undrawn {
-                        event: count.event,
-                        lane: series.lane,
-                        time: None,
-                        count: count.amount,
-                        is_total: false,
-                    };
-                    self.ledger.undrawn(series, undrawn)?;
-                }
+                self.ledger.enter(&mut self.series[index], &count, is_selected, in_window)?;
+                self.track(index, origin.time, &count)?;
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn track(&mut self, index: usize, time: Option<Nanos>, count: &Count) -> Result<()> {
+        let series = &mut self.series[index];
+        match time {
+            Some(time) => series.count(time, count, &mut self.ledger),
+            None => self.ledger.undrawn(
+                series,
+                Undrawn { event: count.event, lane: series.lane, time, count: count.amount, is_total: false },
+            ),
+        }
     }
 
     #[inline]
@@ -305,8 +301,9 @@ impl<T: Timeline> EventTracker<T> {
     }
 
     fn end_run(&mut self, run: &Run) -> Result<()> {
-        self.run_is_open = false;
+        (self.run_is_open, self.takes_all) = (false, false);
         for series in &mut self.series {
+            series.is_in_run = false;
             series.close(&mut self.ledger)?;
         }
         self.ledger.end_run(run)
@@ -351,9 +348,4 @@ impl<T: Timeline> Sink for EventTracker<T> {
     fn wants(&self) -> Wants {
         Wants::COUNTS
     }
-}
-
-#[cold]
-fn overflow(event: &str) -> Error {
-    Error::Unusable(format!("the counts of {event} add up to more than 64 bits hold, so the recording is corrupt"))
 }

@@ -56,7 +56,11 @@ impl Decoder {
         match Entry::parse(record) {
             Some(Entry { kind: kind::SAMPLE, misc, attr, body, .. }) => {
                 self.catalog.announce(feed)?;
-                self.sample(misc, attr, body, feed)
+                // A constant byte order spares a swap of every field.
+                match self.order {
+                    Order::Little => self.sample(Order::Little, (misc, attr), body, feed),
+                    Order::Big => self.sample(Order::Big, (misc, attr), body, feed),
+                }
             }
             _ => self.other(record, feed),
         }
@@ -90,12 +94,12 @@ impl Decoder {
     }
 
     /// The intake has checked that the sample holds all its fields.
-    #[inline]
-    fn sample(&mut self, misc: u16, index: usize, body: &[u8], feed: &mut Feed<'_>) -> Result<()> {
+    #[inline(always)]
+    fn sample(&mut self, order: Order, (misc, index): (u16, usize), body: &[u8], feed: &mut Feed<'_>) -> Result<()> {
         let (Some(attr), Some(declared)) = (self.catalog.attrs.all.get(index), self.catalog.declared.get(index)) else {
             return Ok(());
         };
-        let (order, words) = (self.order, body.as_chunks().0);
+        let words = body.as_chunks().0;
         let word = |at: usize| words.get(at).map(|word| order.word(*word));
         let halves = |at: usize| words.get(at).map(|word| order.halves(*word));
         let origin = Origin {
