@@ -6,4 +6,22 @@ mod common;
 #[allow(dead_code, reason = "its main is not called")]
 mod generate_trace;
 
+mod command;
+mod conservation;
+#[cfg(unix)]
+mod corpus;
+mod damage;
+mod fit;
+mod folder;
+mod fuchsia;
+mod fuchsia_defects;
+#[cfg(unix)]
+mod outside;
+mod perf;
+mod perf_file;
+#[cfg(unix)]
+mod process;
+mod rates;
 mod recorded;
+mod stream;
+mod viewer;

@@ -1,0 +1,116 @@
+//! The command among other processes: closed pipes, full disks, signals, and the client of `--open`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use crate::command::small;
+use crate::folder::Folder;
+use crate::perf::cycles_at;
+use crate::viewer::View;
+
+fn start(folder: &Folder, arguments: &str) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cpuperf-import"));
+    command.args(arguments.split(' ')).current_dir(folder.path()).env("BROWSER", "true");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// A conversion that has read most of a long stream, and waits for more.
+fn in_mid_write(folder: &Folder) -> Child {
+    let mut child = start(folder, "- -o out.json");
+    child.stdin.as_mut().unwrap().write_all(&cycles_at(1..=20_000).stream()).unwrap();
+    child
+}
+
+fn signal(child: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+}
+
+#[test]
+fn a_closed_pipe_is_quiet() {
+    let folder = Folder::with(cycles_at(1..=20_000).file());
+    for arguments in ["in -o - --format json", "dump in"] {
+        let mut child = start(&folder, arguments);
+        child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), &String::from_utf8_lossy(&output.stderr)[..]), (Some(0), ""), "{arguments}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_an_error() {
+    for recording in [small(), cycles_at(1..=20_000).file()] {
+        Folder::with(recording).run("in --format json -o /dev/full", 2).says("No space left");
+    }
+}
+
+#[test]
+fn a_signal_leaves_no_half_written_file() {
+    let folder = Folder::new().and("out.json", "precious");
+    let mut child = in_mid_write(&folder);
+    let _still_open = child.stdin.take();
+    signal(&child, "TERM");
+    assert_eq!(child.wait().unwrap().signal(), Some(15));
+    assert_eq!((folder.list(), folder.read("out.json")), (vec!["out.json".into()], b"precious".into()));
+}
+
+#[test]
+fn the_interrupt_that_stops_a_recorder_spares_its_recording() {
+    let folder = Folder::new();
+    let mut child = in_mid_write(&folder);
+    signal(&child, "INT");
+    let mut messages = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(messages.next().unwrap().unwrap().contains("Ctrl-C"));
+    assert!(child.wait().unwrap().success());
+    assert_eq!(View::of_json(&folder.read("out.json")).samples.len(), 20_000);
+}
+
+#[test]
+fn a_replaced_output_keeps_its_mode_and_its_link() {
+    let folder = Folder::with(small()).and("real.json", "old");
+    std::fs::set_permissions(folder.join("real.json"), PermissionsExt::from_mode(0o600)).unwrap();
+    symlink("real.json", folder.join("link.json")).unwrap();
+    folder.run("in -o link.json", 0);
+    assert!(folder.join("link.json").is_symlink());
+    assert_eq!(folder.join("real.json").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(View::of_json(&folder.read("real.json")).samples.len(), 3);
+}
+
+/// The response's head and body.
+fn get(path: &str, host: &str) -> (String, Vec<u8>) {
+    let mut connection = TcpStream::connect("127.0.0.1:9001").unwrap();
+    connection.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    write!(connection, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+    let mut response = Vec::new();
+    connection.read_to_end(&mut response).unwrap();
+    let body = response.split_off(response.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4);
+    (String::from_utf8(response).unwrap(), body)
+}
+
+/// One test, since there is one port. Only on Linux does `BROWSER` keep a real one from starting.
+#[test]
+#[cfg(target_os = "linux")]
+fn open_serves_only_the_trace_and_only_for_a_while() {
+    let folder = Folder::with(small());
+    let mut child = start(&folder, "in --open");
+    let mut messages = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    // Nothing is sent to the port unless our own process says that it listens there.
+    let said = messages.find(|line| line.contains("9001")).unwrap();
+    assert!(said.contains("https://ui.perfetto.dev/#!/?url=http://127.0.0.1:9001/in.pftrace"), "{said}");
+    for (path, host) in
+        [("/in", "127.0.0.1:9001"), ("/../in.pftrace", "127.0.0.1:9001"), ("/in.pftrace", "other.invalid")]
+    {
+        assert!(get(path, host).0.starts_with("HTTP/1.1 404"), "{path} at {host}");
+    }
+    let (head, body) = get("/in.pftrace", "127.0.0.1:9001");
+    assert!(head.contains("Access-Control-Allow-Origin: https://ui.perfetto.dev\r\n"), "{head}");
+    assert!(body == folder.read("in.pftrace"));
+    assert!(child.wait().unwrap().success());
+
+    let unfetched = start(&folder, "in --open --open-timeout 50ms").wait_with_output().unwrap();
+    assert!(unfetched.status.success() && String::from_utf8_lossy(&unfetched.stderr).contains("no browser fetched"));
+}
