@@ -88,6 +88,9 @@ impl<'a> Samples<'a> {
         if store.is_full() {
             store.clear();
             self.stacks.restart_ids();
+        } else if store.is_full_of_stacks() {
+            store.forget_stacks();
+            self.stacks.forget_stacks();
         }
         let stack = self
             .stacks

@@ -45,17 +45,16 @@ impl<'file> Dwarf<'file> {
     }
 
     /// The mangled names of the functions inlined at an address, outermost first.
-    pub(super) fn inlined_at(&self, address: u64) -> Vec<&[u8]> {
-        let mut names = Vec::new();
-        let Ok(mut frames) = self.context.find_frames(address).skip_all_loads() else { return names };
+    /// `None` if the function there has no debug information.
+    pub(super) fn inlined_at(&self, address: u64) -> Option<Vec<&[u8]>> {
+        let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
         // The last frame is the function that the others were inlined into.
-        let mut inner: Option<&[u8]> = None;
+        let (mut inner, mut names) = (frames.next().ok()??.function, Vec::new());
         while let Ok(Some(frame)) = frames.next() {
-            names.extend(inner);
-            inner = frame.function.map(|function| function.name.slice());
+            names.extend(std::mem::replace(&mut inner, frame.function).map(|function| function.name.slice()));
         }
         names.reverse();
-        names
+        Some(names)
     }
 
     /// `file:line` of an address.

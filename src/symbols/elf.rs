@@ -178,9 +178,9 @@ impl Binary {
         self.dwarf()?.line_at(self.address_of(offset)?)
     }
 
-    /// The mangled names of the functions inlined at a file offset, outermost first.
-    pub(super) fn inlined_at(&self, offset: u64) -> Vec<&[u8]> {
-        self.dwarf().zip(self.address_of(offset)).map(|(dwarf, address)| dwarf.inlined_at(address)).unwrap_or_default()
+    /// [`Dwarf::inlined_at`] for a file offset.
+    pub(super) fn inlined_at(&self, offset: u64) -> Option<Vec<&[u8]>> {
+        self.dwarf()?.inlined_at(self.address_of(offset)?)
     }
 
     fn dwarf(&self) -> Option<&Dwarf<'static>> {

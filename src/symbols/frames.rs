@@ -4,6 +4,7 @@
 //! they would be by address. An address without a name is a frame of its own.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -15,9 +16,14 @@ use super::{Location, ModuleIndex, Symbolizer};
 const MAX_ADDRESSES: usize = 450_000;
 /// These take 8 MB.
 const MAX_FRAMES: usize = 200_000;
+/// These take 1 MB.
+const SPAN_SETS: usize = 1 << 15;
 
 /// A frame's position in [`Frames`].
 pub(super) type FrameIndex = u32;
+
+/// Stands for any number of callers that are in no code.
+pub(super) const STRAY: FrameIndex = 0;
 
 pub(super) struct Frame {
     /// The function that it is inlined into.
@@ -27,15 +33,65 @@ pub(super) struct Frame {
     pub(super) name: Option<Arc<str>>,
 }
 
-#[derive(Default)]
+/// Offsets of a module that all have one frame.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: u32,
+    length: u32,
+    module: ModuleIndex,
+    frame: FrameIndex,
+}
+
+/// The functions without inlined code that were hit lately: two for each 256 bytes, the latest first.
+/// A large program has twenty times as many hot addresses as functions, and only the functions fit the CPU's cache.
+struct RecentSpans(Vec<[Span; 2]>);
+
+impl Default for RecentSpans {
+    fn default() -> Self {
+        RecentSpans(vec![Default::default(); SPAN_SETS])
+    }
+}
+
+impl RecentSpans {
+    /// Neighbouring code gets neighbouring sets.
+    #[inline]
+    fn set(&mut self, Location { module, offset }: Location) -> &mut [Span; 2] {
+        &mut self.0[hash(offset >> 16, module).wrapping_add(offset >> 8) as usize % SPAN_SETS]
+    }
+
+    #[inline]
+    fn get(&mut self, at: Location) -> Option<FrameIndex> {
+        let holds =
+            |span: &&Span| span.module == at.module && at.offset.wrapping_sub(span.start.into()) < span.length.into();
+        self.set(at).iter().find(holds).map(|span| span.frame)
+    }
+
+    /// False if the extent is too far into its module.
+    fn insert(&mut self, at: Location, extent: Range<u64>, frame: FrameIndex) -> bool {
+        let (Ok(start), Ok(end)) = (u32::try_from(extent.start), u32::try_from(extent.end)) else { return false };
+        let set = self.set(at);
+        *set = [Span { start, length: end - start, module: at.module, frame }, set[0]];
+        true
+    }
+}
+
 pub(super) struct Frames {
     frames: Vec<Frame>,
-    /// The innermost frame at each offset of a module.
+    spans: RecentSpans,
+    /// The innermost frame at the offsets that are in no span.
     by_address: HashTable<(u64, ModuleIndex, FrameIndex)>,
     /// By start and end: newer generated code may start where older code did.
     by_symbol: FxHashMap<(Location, u64), FrameIndex>,
     /// By caller, and by where the name is in the debug information, which spares hashing it.
     inlined: FxHashMap<(FrameIndex, usize), FrameIndex>,
+}
+
+impl Default for Frames {
+    fn default() -> Self {
+        let stray = Frame { caller: None, location: Location::raw(0), name: Some("[unknown]".into()) };
+        let (spans, by_address, by_symbol, inlined) = Default::default();
+        Frames { frames: vec![stray], spans, by_address, by_symbol, inlined }
+    }
 }
 
 #[inline]
@@ -61,6 +117,9 @@ impl Frames {
     /// The innermost frame at a location.
     #[inline]
     pub(super) fn at(&mut self, symbolizer: &mut Symbolizer, location: Location) -> FrameIndex {
+        if let Some(frame) = self.spans.get(location) {
+            return frame;
+        }
         let Location { module, offset } = location;
         match self.by_address.find(hash(offset, module), |entry| (entry.0, entry.1) == (offset, module)) {
             Some(&(.., frame)) => frame,
@@ -71,17 +130,23 @@ impl Frames {
     #[inline(never)]
     fn add(&mut self, symbolizer: &mut Symbolizer, location: Location) -> FrameIndex {
         let (Location { module, offset }, Symbolizer { sources, demangler, .. }) = (location, symbolizer);
-        let mut frame = match sources.symbol(location) {
+        let (mut frame, extent) = match sources.symbol(location) {
             Some(symbol) => {
                 let location = Location { module, offset: symbol.extent.start };
-                *self.by_symbol.entry((location, symbol.extent.end)).or_insert_with(|| {
+                let frame = *self.by_symbol.entry((location, symbol.extent.end)).or_insert_with(|| {
                     push(&mut self.frames, Frame { caller: None, location, name: Some(demangler.symbol(&symbol)) })
-                })
+                });
+                (frame, Some(symbol.extent))
             }
-            None => push(&mut self.frames, Frame { caller: None, location, name: None }),
+            None => (push(&mut self.frames, Frame { caller: None, location, name: None }), None),
         };
+        let extent = extent.filter(|_| !sources.modules.get(module).is_generated());
+        let inlined = sources.binary(module).and_then(|binary| binary.inlined_at(offset));
+        if inlined.is_none() && extent.is_some_and(|extent| self.spans.insert(location, extent, frame)) {
+            return frame;
+        }
         let location = self.get(frame).location;
-        for mangled in sources.binary(module).map(|binary| binary.inlined_at(offset)).unwrap_or_default() {
+        for mangled in inlined.unwrap_or_default() {
             frame = *self.inlined.entry((frame, mangled.as_ptr().addr())).or_insert_with(|| {
                 push(&mut self.frames, Frame { caller: Some(frame), location, name: Some(demangler.name(mangled)) })
             });

@@ -10,7 +10,7 @@ use super::kernel::KernelPart;
 pub(super) const VDSO: &str = "[vdso]";
 
 /// Names a module of one [`super::Symbolizer`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct ModuleIndex(u32);
 
 impl ModuleIndex {
@@ -66,6 +66,7 @@ impl Module {
         Module::recorded(path, &[], kind)
     }
 
+    /// Newer generated code may lie inside older code, so there a function's extent promises nothing.
     pub(super) fn is_generated(&self) -> bool {
         matches!(self.kind, Kind::Generated { .. })
     }

@@ -34,6 +34,14 @@ pub(crate) struct View {
     pub(crate) layout: Layout,
 }
 
+impl View {
+    /// Whether the recording has shown any of the process's code.
+    #[inline]
+    pub(super) fn has_mappings(self) -> bool {
+        self.layout.0 as u32 != 0
+    }
+}
+
 /// The regions that were found lately. Like a TLB, it spares most addresses the search.
 pub(super) struct RecentRegions(Box<[Recent; 1 << RECENT_BITS]>);
 

@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::frames::{FrameIndex, Frames};
+use super::frames::{FrameIndex, Frames, STRAY};
 use super::{ModuleIndex, Symbolizer};
 use crate::record::{Mode, Sample};
 
@@ -83,10 +83,14 @@ impl ListMap {
         self.index.find(Self::widen(hash), is_it).map(|&(.., id)| id).ok_or(hash)
     }
 
+    fn clear(&mut self) {
+        self.index.clear();
+        self.lists.clear();
+    }
+
     fn insert(&mut self, hash: u32, list: &[FrameIndex], id: StackId) {
         if self.lists.len() + list.len() > MAX_LISTED || self.index.len() == MAX_STACKS {
-            self.index.clear();
-            self.lists.clear();
+            self.clear();
         }
         self.index.insert_unique(Self::widen(hash), (self.lists.len() as u32, hash, id), |entry| Self::widen(entry.1));
         self.lists.push(list.len() as u32);
@@ -155,6 +159,12 @@ impl Stacks {
         })
     }
 
+    /// Forgets the stacks, which are defined again under new ids. Modules and frames keep theirs.
+    pub fn forget_stacks(&mut self) {
+        self.ids.lone_stacks.clear();
+        self.ids.stacks.clear();
+    }
+
     /// Forgets every id, and counts from 1 again. What is known of addresses is kept.
     pub fn restart_ids(&mut self) {
         *self = Stacks { frames: std::mem::take(&mut self.frames), ..Stacks::default() };
@@ -164,12 +174,9 @@ impl Stacks {
     fn list_frames(&mut self, symbolizer: &mut Symbolizer, pid: Option<i32>, sample: &Sample<'_>) {
         let view = symbolizer.view(pid);
         self.list.clear();
-        let mut add = |mode, address| {
-            let location = symbolizer.locate(view, mode, address);
-            self.list.push(self.frames.at(symbolizer, location));
-        };
         if sample.stack.is_empty() {
-            return add(sample.mode, sample.pc);
+            let location = symbolizer.locate(view, sample.mode, sample.pc);
+            return self.list.push(self.frames.at(symbolizer, location));
         }
         let (kernel, user) = match sample.mode {
             Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (sample.mode, sample.mode),
@@ -180,7 +187,14 @@ impl Stacks {
             // A return address may belong to the next line or function, but the byte before it is the call's.
             // The first user frame under the kernel's is where the thread was interrupted, not a return address.
             let is_return = depth != 0 && depth != sample.kernel_frames;
-            add(if depth < sample.kernel_frames { kernel } else { user }, address.saturating_sub(is_return.into()));
+            let mode = if depth < sample.kernel_frames { kernel } else { user };
+            let location = symbolizer.locate(view, mode, address.saturating_sub(is_return.into()));
+            // Code without frame pointers makes the kernel take data for return addresses, each time other data.
+            if is_return && mode == Mode::User && location.is_unmapped() && view.has_mappings() {
+                self.list.extend((self.list.last() != Some(&STRAY)).then_some(STRAY));
+            } else {
+                self.list.push(self.frames.at(symbolizer, location));
+            }
         }
     }
 

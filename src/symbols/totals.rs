@@ -150,7 +150,6 @@ impl CodeTotals {
 /// A location's name, and the last offset that shares it.
 fn stretch(symbolizer: &mut Symbolizer, location: Location) -> (Option<String>, u64) {
     match symbolizer.function(location) {
-        // Newer generated code may lie inside older code, so there a function's extent promises nothing.
         Some(Function { name, .. }) if symbolizer.module(location.module).is_generated() => {
             (Some(name.to_string()), location.offset)
         }

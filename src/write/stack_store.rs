@@ -7,8 +7,11 @@ use rustc_hash::FxBuildHasher;
 
 use crate::symbols::{Definition, StackId};
 
-/// Bytes of entries. The interner that feeds it holds about three times as much.
-const BUDGET: usize = 5 << 20;
+/// Bytes of frames with their names, and of stacks. The interner that feeds it holds about as much again.
+const FRAME_BUDGET: usize = 6 << 20;
+const STACK_BUDGET: usize = 8 << 20;
+/// Writers keep a flag for each stack since the store was cleared.
+const MAX_STACKS: usize = 1 << 21;
 
 /// Positions in these tables, plus [`StackStore::first_id`], are unique within a trace.
 #[derive(Debug, Default)]
@@ -18,6 +21,8 @@ pub(crate) struct StackStore {
     pub(super) frames: Vec<Frame>,
     stacks: Vec<Range<u32>>,
     stack_frames: Vec<u32>,
+    /// How many stacks came before those in `stacks`.
+    forgotten_stacks: usize,
     name_bytes: usize,
     pub(super) first_id: u64,
 }
@@ -51,22 +56,30 @@ impl StackStore {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.name_bytes
-            + size_of_val(&self.frames[..])
-            + size_of_val(&self.stacks[..])
-            + size_of_val(&self.stack_frames[..])
-            > BUDGET
+        self.name_bytes + size_of_val(&self.frames[..]) > FRAME_BUDGET || self.forgotten_stacks > MAX_STACKS
+    }
+
+    /// Stacks outgrow their room long before frames do, and are far cheaper to define again.
+    #[inline]
+    pub fn is_full_of_stacks(&self) -> bool {
+        size_of_val(&self.stacks[..]) + size_of_val(&self.stack_frames[..]) > STACK_BUDGET
+    }
+
+    pub fn forget_stacks(&mut self) {
+        self.forgotten_stacks += self.stacks.len();
+        self.stacks.clear();
+        self.stack_frames.clear();
     }
 
     pub fn clear(&mut self) {
-        let used = self.modules.len().max(self.frames.len()).max(self.stacks.len());
+        let used = self.modules.len().max(self.frames.len()).max(self.forgotten_stacks + self.stacks.len());
         *self = StackStore { first_id: self.first_id + used as u64, ..StackStore::default() };
     }
 
     /// A stack's frames as positions in `frames`, outermost first.
     #[inline]
     pub(super) fn frames_of(&self, stack: StackId) -> &[u32] {
-        let range = &self.stacks[stack as usize - 1];
+        let range = &self.stacks[stack as usize - 1 - self.forgotten_stacks];
         &self.stack_frames[range.start as usize..range.end as usize]
     }
 }

@@ -111,6 +111,15 @@ fn only_return_addresses_are_stepped_back_and_processes_share_stacks() {
 }
 
 #[test]
+fn callers_outside_a_process_code_are_one_unknown_frame() {
+    let (mut symbolizer, mut interned) = (symbolizer("other", |_| {}), Interned::default());
+    map(&mut symbolizer, Some(1), [0x1000, 0x1000, 0], "/absent/app", &[]);
+    let sample = Sample { pc: 0x90, mode: Mode::User, stack: &[0x90, 0x1011, 0x71, 0x81], ..Sample::default() };
+    assert_eq!(interned.of(&mut symbolizer, 1, &sample).1, "[unknown] > app+0x10 > 0x90");
+    assert_eq!(interned.of(&mut symbolizer, 2, &sample).1, "0x80 > 0x70 > 0x1010 > 0x90");
+}
+
+#[test]
 fn past_the_memory_budget_a_stack_is_defined_again_under_a_new_id() {
     let (mut symbolizer, mut interned) = (symbolizer("other", |_| {}), Interned::default());
     let (mut stack, first) = ([1; 500], Sample { stack: &[7, 8], ..Sample::default() });
