@@ -94,20 +94,20 @@ pub(super) struct Finder {
     pub(super) options: SymbolOptions,
     /// Whether the records are being made on this machine now.
     pub(super) is_live: bool,
-    /// Whether the recorder could have named any file. Fuchsia's does not.
-    pub(super) knows_files: bool,
+    /// Whether the recording could have said which kernel it is of. Fuchsia's cannot.
+    pub(super) identifies_kernel: bool,
     hostname: Option<String>,
     kernel_release: Option<String>,
 }
 
 impl Finder {
     pub(super) fn new(options: SymbolOptions) -> Self {
-        Finder { options, is_live: false, knows_files: true, hostname: None, kernel_release: None }
+        Finder { options, is_live: false, identifies_kernel: true, hostname: None, kernel_release: None }
     }
 
     pub(super) fn learn(&mut self, about: &About) {
         self.is_live = about.format == Format::Live;
-        self.knows_files = about.format != Format::Fuchsia;
+        self.identifies_kernel = about.format != Format::Fuchsia;
         self.hostname.clone_from(&about.hostname);
         self.kernel_release.clone_from(&about.kernel_release);
     }

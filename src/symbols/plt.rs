@@ -74,7 +74,6 @@ fn decoded(elf: &object::File<'_>) -> Vec<(Range<u64>, u64)> {
 fn in_slot_order(elf: &object::File<'_>) -> Option<Vec<(Range<u64>, u64)>> {
     let (header, size, reserved_slots) = match elf.architecture() {
         Architecture::Aarch64 => (32, 16, 3),
-        Architecture::Arm => (20, 12, 3),
         Architecture::I386 => (16, 16, 3),
         Architecture::Riscv64 => (32, 16, 2),
         _ => return None,

@@ -131,7 +131,7 @@ impl Sources {
 
     pub(super) fn notes(&self) -> Vec<Note> {
         let mut causes: BTreeMap<Unnamed, BTreeSet<&str>> = BTreeMap::new();
-        let is_expected = |why: Unnamed| why == Unnamed::OtherKernel && !self.finder.knows_files;
+        let is_expected = |why: Unnamed| why == Unnamed::OtherKernel && !self.finder.identifies_kernel;
         for (module, why) in self.unnamed.iter().filter(|(_, why)| !is_expected(**why)) {
             causes.entry(*why).or_default().insert(self.modules.get(*module).name());
         }

@@ -83,3 +83,35 @@ impl StackStore {
         &self.stack_frames[range.start as usize..range.end as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Sample;
+    use crate::symbols::{Stacks, SymbolOptions, Symbolizer};
+
+    #[test]
+    fn ids_stay_true_and_unique_when_stacks_or_everything_is_forgotten() {
+        let (mut store, mut stacks) = (StackStore::default(), Stacks::default());
+        let mut symbolizer = Symbolizer::new(SymbolOptions::default());
+        let mut trace_ids = Vec::new();
+        for round in 0..4 {
+            for (stack, want) in [(&[7][..], &["0x7"][..]), (&[7, 9], &["0x8", "0x7"])] {
+                let sample = Sample { stack, ..Sample::default() };
+                let id = stacks.intern(&mut symbolizer, None, &sample, &mut |definition| store.define(definition));
+                let name = |&frame: &u32| &*store.names[store.frames[frame as usize].name as usize];
+                assert_eq!(store.frames_of(id).iter().map(name).collect::<Vec<_>>(), want);
+                trace_ids.push(store.first_id + id);
+            }
+            assert_eq!(store.frames.len(), 2);
+            if round == 1 {
+                store.clear();
+                stacks.restart_ids();
+            } else {
+                store.forget_stacks();
+                stacks.forget_stacks();
+            }
+        }
+        assert!(trace_ids.is_sorted_by(|a, b| a < b), "{trace_ids:?}");
+    }
+}

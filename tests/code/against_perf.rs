@@ -10,6 +10,7 @@ use cpuperf_import::symbols::{CodeSplit, CodeTotals, SymbolOptions};
 use serde_json::Value;
 
 use crate::branches::reference_recordings;
+use crate::common::{cpuperf, shared};
 use crate::program::{Program, hex, output_of};
 use crate::recording::report_of;
 
@@ -134,5 +135,24 @@ fn blocks_equal_a_calculation_from_perf_script() {
             want.values().map(Vec::len).sum::<usize>() as u64
                 <= report["left_out"]["crossing_ranges"].as_u64().unwrap()
         );
+    }
+}
+
+#[test]
+#[ignore = "needs perf, the right to record, and the reference folder's viewer tools"]
+fn perfetto_finds_each_function_with_its_samples() {
+    const LEAVES: &str = "select f.name, count(*) as samples from perf_sample s \
+        join stack_profile_callsite c on c.id = s.callsite_id join stack_profile_frame f on f.id = c.frame_id group by 1";
+    for (compiler, source, flag, hot) in
+        [("cc", "busy.c", "-O1", "multiply"), ("rustc", "busy.rs", "-O", "busy::multiply")]
+    {
+        let program = Program::compile(compiler, source, &[flag]);
+        let (recording, trace) = (record(&program, &["-e", "cpu-clock:u", "-g"]), program.beside("out.pftrace"));
+        cpuperf().arg(&recording).arg("-o").arg(&trace).assert().success();
+        let rows =
+            output_of(Command::new(shared("tools/trace-sql")).args(["--check", "--json"]).arg(trace).arg(LEAVES));
+        let rows: Vec<Value> = serde_json::from_str(&rows).unwrap();
+        let leaf = rows.iter().find(|row| row["name"] == hot).unwrap_or_else(|| panic!("{rows:?}"));
+        assert_eq!(leaf["samples"], our_totals(&recording, CodeSplit::Function)[hot].0);
     }
 }
