@@ -16,6 +16,7 @@ use super::{
 };
 use crate::record::{Mode, Nanos, Task};
 
+#[allow(dead_code, reason = "`wire` encodes the samples and counter values, and is tested against these")]
 pub(super) mod proto {
     include!(concat!(env!("OUT_DIR"), "/perfetto.rs"));
 }
