@@ -93,9 +93,8 @@ impl BranchTracks {
                 canvas.adopt(&mut self.records, &lanes.get(lane), Some(&own))
             });
             summarize(stack.entries, sums[0][0], origin, symbolizer, &mut self.summary);
-            let before = canvas.writer.size();
             let BranchStack { entries, aspace, ticks, .. } = *stack;
-            canvas.writer.branches(&BranchRecord {
+            canvas.queue.batch.add_branches(BranchRecord {
                 track,
                 time,
                 cpu: origin.cpu,
@@ -104,7 +103,6 @@ impl BranchTracks {
                 aspace,
                 ticks,
             });
-            canvas.contents.branch_bytes += canvas.writer.size() - before;
             canvas.contents.branch_records += 1;
         }
         if state.records >= RECORDS_PER_VALUE && state.end - start >= self.bucket.unwrap_or(0) {

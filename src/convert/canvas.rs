@@ -5,18 +5,19 @@ use std::ops::Range;
 use super::Contents;
 use crate::record::Nanos;
 use crate::track::{Lane, LaneId, Lanes};
-use crate::write::{Row, TraceWriter, Track, TrackId, TrackKind, TrackPlace};
+use crate::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::{Error, Result};
 
 /// A longer list of tracks is slow to open and to scroll, so the rest go into pages of this many.
 const LANES_PER_PAGE: u32 = 256;
 
 pub(super) struct Canvas<W> {
-    pub writer: Box<dyn TraceWriter<W>>,
+    pub queue: Queue<W>,
     pub contents: Contents,
     /// The current recording's name, where a trace holds several.
     pub input: Option<String>,
     pub cpu_digits: usize,
+    pub sampled_events: u32,
     /// Whether the format keeps rows and not points.
     pub has_rows: bool,
 }
@@ -61,12 +62,18 @@ impl Family {
 pub(super) struct LaneIndex(Vec<u32>);
 
 impl LaneIndex {
-    #[inline]
+    #[inline(always)]
     pub fn get_or_insert_with(&mut self, lane: LaneId, insert: impl FnOnce() -> usize) -> usize {
-        if self.0.get(lane.index()).is_none_or(|&position| position == u32::MAX) {
-            self.0.resize(self.0.len().max(lane.index() + 1), u32::MAX);
-            self.0[lane.index()] = insert() as u32;
+        match self.0.get(lane.index()) {
+            Some(&position) if position != u32::MAX => position as usize,
+            _ => self.insert(lane, insert),
         }
+    }
+
+    #[cold]
+    fn insert(&mut self, lane: LaneId, insert: impl FnOnce() -> usize) -> usize {
+        self.0.resize(self.0.len().max(lane.index() + 1), u32::MAX);
+        self.0[lane.index()] = insert() as u32;
         self.0[lane.index()] as usize
     }
 }
@@ -100,18 +107,17 @@ impl Marks {
 }
 
 impl<W> Canvas<W> {
-    pub fn track(&mut self, parent: Option<TrackId>, place: TrackPlace<'_>, family: &Family) -> TrackId {
+    pub fn track(&mut self, parent: Option<TrackId>, place: TrackPlace, family: &Family) -> TrackId {
         let id = TrackId(self.contents.tracks as u32);
         self.contents.tracks += 1;
-        let Family { subject, kind, unit, description, .. } = family;
-        let owner = if let TrackPlace::Lane(Lane { name: Some(name), .. }, _) = place {
-            format!("{name}. ")
-        } else {
-            String::new()
-        };
-        let description = &(owner + description);
-        self.writer
-            .track(id, &Track { parent, place, subject, input: self.input.as_deref(), kind: *kind, unit, description });
+        let Family { subject, kind, unit, mut description, .. } = family.clone();
+        if let TrackPlace::Lane(Lane { name: Some(name), .. }, _) = &place {
+            description = format!("{name}. {description}");
+        }
+        self.order(Order::Track(
+            id,
+            Track { parent, place, subject, input: self.input.clone(), kind, unit, description },
+        ));
         id
     }
 
@@ -136,9 +142,10 @@ impl<W> Canvas<W> {
             family.page = Some(self.track(Some(parent), TrackPlace::Nowhere(1 << 30 | page as i32), &heading));
         }
         family.children += 1;
-        self.track(family.page.or(Some(parent)), TrackPlace::Lane(lane, self.cpu_digits), own.unwrap_or(family))
+        self.track(family.page.or(Some(parent)), TrackPlace::Lane(lane.clone(), self.cpu_digits), own.unwrap_or(family))
     }
 
+    #[cold]
     pub fn lane_curve(&mut self, family: &mut Family, lane: LaneId, lanes: &Lanes) -> Curve {
         Curve::on(self.adopt(family, &lanes.get(lane), None))
     }
@@ -188,14 +195,14 @@ impl<W> Canvas<W> {
     #[inline]
     pub fn row(&mut self, row: Row) {
         if self.has_rows {
-            self.writer.row(&row);
+            self.queue.batch.rows.push(row);
         }
     }
 
     #[inline]
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
         self.contents.points += 1;
-        self.writer.point(track, time, value);
+        self.queue.batch.points.push((track, time, value));
     }
 
     pub fn mark(&mut self, marks: &mut Marks, mut span: Range<Nanos>, name: &str, merges: bool) {
@@ -213,13 +220,22 @@ impl<W> Canvas<W> {
     pub fn end_marks(&mut self, marks: &mut Marks) {
         if let Some((span, name)) = marks.open.take() {
             self.contents.slices += 1;
-            self.writer.slice(marks.track, span, &name);
+            self.order(Order::Slice(marks.track, span, name));
         }
     }
 
     /// Writes out what has been drawn, once there is enough.
     #[inline]
     pub fn send(&mut self) -> Result<()> {
-        self.writer.send().map_err(Error::output)
+        self.queue.flush_if_full().map_err(Error::output)
+    }
+
+    /// Sends what has been drawn on its way, ahead of anything that follows.
+    pub fn flush(&mut self) -> Result<()> {
+        self.queue.flush().map_err(Error::output)
+    }
+
+    pub fn order(&mut self, order: Order) {
+        self.queue.batch.orders.push(order);
     }
 }

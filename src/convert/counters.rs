@@ -28,7 +28,7 @@ pub(super) fn new_overview(bucket: Option<Nanos>, keeps_edges: bool, lanes: &Lan
     Profile::new(lanes.begin(), bucket.unwrap_or(FINEST_CELL), keeps_edges && bucket.is_none())
 }
 
-#[inline]
+#[inline(always)]
 fn bound<'a>(
     metrics: &'a mut Option<MetricTracks>,
     events: &[Option<EventTracks>],
@@ -36,12 +36,15 @@ fn bound<'a>(
 ) -> Result<&'a mut MetricTracks> {
     match metrics {
         Some(metrics) => Ok(metrics),
-        None => {
-            let events: Vec<_> =
-                (0..).zip(events).filter_map(|(id, tracks)| Some((EventId(id), &tracks.as_ref()?.event))).collect();
-            Ok(metrics.insert(MetricTracks::new(&events, formulas)?))
-        }
+        None => Ok(metrics.insert(bind(events, formulas)?)),
     }
+}
+
+#[cold]
+fn bind(events: &[Option<EventTracks>], formulas: &[Formula]) -> Result<MetricTracks> {
+    let events: Vec<_> =
+        (0..).zip(events).filter_map(|(id, tracks)| Some((EventId(id), &tracks.as_ref()?.event))).collect();
+    MetricTracks::new(&events, formulas)
 }
 
 impl<'a, W> Counters<'a, W> {

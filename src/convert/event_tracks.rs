@@ -83,7 +83,7 @@ impl EventTracks {
     }
 
     /// Draws one of a lane's final intervals.
-    #[inline]
+    #[inline(always)]
     pub fn draw<W>(&mut self, index: usize, interval: &Interval, canvas: &mut Canvas<W>, lanes: &Lanes) {
         let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
         let curve = curve.get_or_insert_with(|| canvas.lane_curve(&mut self.rates, *lane, lanes));

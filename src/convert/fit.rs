@@ -31,8 +31,8 @@ impl Contents {
         Some((
             [
                 self.points * costs.point,
-                self.samples * costs.sample + self.sample_bytes * costs.per_byte,
-                self.branch_bytes * costs.per_byte,
+                self.samples * costs.sample + self.sizes.samples * costs.per_byte,
+                self.sizes.branches * costs.per_byte,
             ],
             costs,
         ))

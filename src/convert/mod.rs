@@ -31,7 +31,7 @@ use std::path::Path;
 use branch_tracks::BranchTracks;
 use canvas::Canvas;
 use counters::Counters;
-use samples::{SampleTables, Samples};
+use samples::Samples;
 
 pub use crate::write::TraceFormat;
 
@@ -39,6 +39,7 @@ use crate::metrics::Formula;
 use crate::record::{Count, Nanos, Origin, Record, Sample, Sink, Wants};
 use crate::symbols::{SymbolOptions, Symbolizer};
 use crate::track::{EventTracker, TrackOptions, Tracked};
+use crate::write::{Order, Queue, Sizes};
 use crate::{Error, Result};
 
 /// What goes into a trace.
@@ -80,8 +81,7 @@ pub struct Contents {
     pub slices: u64,
     /// The size before any compression.
     pub bytes: u64,
-    sample_bytes: u64,
-    branch_bytes: u64,
+    sizes: Sizes,
     /// The time from each curve's start to its end, summed.
     curve_time: u128,
 }
@@ -89,7 +89,6 @@ pub struct Contents {
 /// A trace that is being written, of one or more recordings.
 pub struct Trace<W> {
     canvas: Canvas<W>,
-    tables: SampleTables,
     options: ConvertOptions,
 }
 
@@ -100,26 +99,28 @@ impl<W: Write + Send + 'static> Trace<W> {
             (options.samples, options.branches) = (None, None);
         }
         let canvas = Canvas {
-            writer: options.format.writer(out).map_err(Error::output)?,
+            queue: Queue::new(options.format, out).map_err(Error::output)?,
             contents: Contents::default(),
             input: None,
             cpu_digits: 2,
+            sampled_events: 0,
             has_rows: options.format == TraceFormat::Csv,
         };
-        Ok(Trace { canvas, tables: SampleTables::default(), options })
+        Ok(Trace { canvas, options })
     }
 
     /// A sink for one recording. `label` tells its tracks from those of others.
     /// `path` is its file, whose age shows which binaries may have been rebuilt since.
     pub fn converter(&mut self, label: Option<&str>, path: Option<&Path>) -> Converter<'_, W> {
-        let Trace { canvas, tables, options } = self;
+        let Trace { canvas, options } = self;
         canvas.input = label.map(String::from);
-        canvas.writer.start_recording();
+        canvas.order(Order::StartRecording);
+        canvas.order(Order::Forget { frames_too: true });
         let counters = Counters::new(canvas, &options.metrics, options.track.bucket);
         Converter {
             tracker: EventTracker::new(options.track.clone(), counters),
             symbolizer: Symbolizer::new(options.symbols.for_recording(path)),
-            samples: options.samples.map(|share| Samples::new(tables, share)),
+            samples: options.samples.map(Samples::new),
             branches: BranchTracks::new(options.branches, options.track.bucket),
             wants: Wants {
                 stacks: options.samples.is_some(),
@@ -133,9 +134,8 @@ impl<W: Write + Send + 'static> Trace<W> {
 
     /// Ends the trace, and gives the output back.
     pub fn finish(self) -> Result<(W, Contents)> {
-        let Canvas { writer, contents, .. } = self.canvas;
-        let bytes = writer.size();
-        Ok((writer.finish().map_err(Error::output)?, Contents { bytes, ..contents }))
+        let (out, sizes) = self.canvas.queue.finish().map_err(Error::output)?;
+        Ok((out, Contents { bytes: sizes.all, sizes, ..self.canvas.contents }))
     }
 }
 
@@ -143,7 +143,7 @@ impl<W: Write + Send + 'static> Trace<W> {
 pub struct Converter<'a, W> {
     tracker: EventTracker<Counters<'a, W>>,
     symbolizer: Symbolizer,
-    samples: Option<Samples<'a>>,
+    samples: Option<Samples>,
     branches: BranchTracks,
     wants: Wants,
     latest: Nanos,
@@ -164,7 +164,9 @@ impl<W> Converter<'_, W> {
         }
         let canvas = counters.finish(&lanes)?;
         self.branches.finish(canvas, &lanes);
+        canvas.flush()?;
         self.samples.map_or(Ok(()), |samples| samples.finish(lanes.selector(), canvas))?;
+        canvas.flush()?;
         tracked.notes.extend(self.symbolizer.notes());
         Ok(tracked)
     }
@@ -177,7 +179,7 @@ impl<W> Converter<'_, W> {
         // A group's sample belongs to its leader, or to the first member that was selected.
         let count = counts.iter().find(|count| selector.keeps_event(count.event));
         if (count.is_some() || counts.is_empty()) && selector.keeps_time(origin.time) && selector.keeps_place(origin) {
-            samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas);
+            samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas)?;
         }
         counters.canvas.send()
     }

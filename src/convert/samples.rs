@@ -1,30 +1,58 @@
 //! Writes PC samples with their stacks, and names the threads that they are in.
 
-use rustc_hash::FxHashSet;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::canvas::Canvas;
 use super::fit::Thinner;
+use crate::Result;
 use crate::record::{Count, Event, Method, Nanos, Origin, Sample, Task};
 use crate::select::Selector;
-use crate::symbols::{Stacks, Symbolizer};
-use crate::write::{MADE_UP_PID, PcSample, StackStore};
+use crate::symbols::{Definition, Stacks, Symbolizer};
+use crate::write::{MADE_UP_PID, Order, PcSample};
 
-/// What lasts from one recording of a trace to the next.
+/// Bytes of frames with their names, and of stacks, that the writer holds. The interner holds about as much again.
+const FRAME_BUDGET: usize = 6 << 20;
+const STACK_BUDGET: usize = 8 << 20;
+/// Writers keep a flag for each stack since frames were last forgotten.
+const MAX_STACKS: usize = 1 << 21;
+const RECENT_TASKS: usize = 256;
+
+/// How much the writer has been given to hold.
 #[derive(Default)]
-pub(super) struct SampleTables {
-    store: StackStore,
-    sampled_events: usize,
+struct Held {
+    /// Hashes of the function names, which frames share.
+    names: FxHashSet<u64>,
+    frame_bytes: usize,
+    stack_bytes: usize,
+    stacks: usize,
 }
 
-pub(super) struct Samples<'a> {
-    tables: &'a mut SampleTables,
-    stacks: Stacks,
+impl Held {
+    fn add(&mut self, definition: Definition<'_>) {
+        match definition {
+            Definition::Module { .. } => {}
+            Definition::Frame { name, .. } => {
+                self.frame_bytes +=
+                    16 + if self.names.insert(FxBuildHasher.hash_one(name)) { name.len() + 48 } else { 0 };
+            }
+            Definition::Stack { frames, .. } => {
+                (self.stacks, self.stack_bytes) = (self.stacks + 1, self.stack_bytes + 8 + 4 * frames.len())
+            }
+        }
+    }
+}
 
+pub(super) struct Samples {
+    stacks: Stacks,
+    held: Held,
     events: Vec<SampledEvent>,
     /// Takes the samples that count no event.
     nameless: SampledEvent,
     tasks: FxHashSet<Task>,
-    latest_task: Option<Task>,
+    /// Some of `tasks`, by the low bits of their ids, which is quicker than hashing.
+    recent_tasks: [Task; RECENT_TASKS],
     share: f64,
 }
 
@@ -32,23 +60,22 @@ struct SampledEvent {
     name: String,
     has_period: bool,
     /// Its number in the writer, once it has a sample.
-    number: Option<usize>,
+    number: Option<u32>,
     thinner: Thinner,
 }
 
-impl<'a> Samples<'a> {
+impl Samples {
     /// Keeps `share` of each event's samples.
-    pub fn new(tables: &'a mut SampleTables, share: f64) -> Self {
-        tables.store.clear();
+    pub fn new(share: f64) -> Self {
         let nameless =
             SampledEvent { name: "samples".into(), has_period: false, number: None, thinner: Thinner::new(share) };
         Samples {
-            tables,
+            held: Held::default(),
             stacks: Stacks::default(),
             events: Vec::new(),
             nameless,
             tasks: FxHashSet::default(),
-            latest_task: None,
+            recent_tasks: [Task { pid: Task::UNKNOWN, tid: Task::UNKNOWN }; RECENT_TASKS],
             share,
         }
     }
@@ -73,59 +100,69 @@ impl<'a> Samples<'a> {
         sample: &Sample<'_>,
         symbolizer: &mut Symbolizer,
         canvas: &mut Canvas<W>,
-    ) {
+    ) -> Result<()> {
         let event = count.map_or(&mut self.nameless, |count| &mut self.events[count.event.index()]);
         if !event.thinner.keeps() {
-            return;
+            return Ok(());
         }
         let number = *event.number.get_or_insert_with(|| {
             let input = canvas.input.as_ref().map(|input| format!(" [{input}]")).unwrap_or_default();
-            canvas.writer.sampled_event(&format!("{}{input}", event.name));
-            self.tables.sampled_events += 1;
-            self.tables.sampled_events - 1
+            canvas.order(Order::SampledEvent(format!("{}{input}", event.name)));
+            canvas.sampled_events += 1;
+            canvas.sampled_events - 1
         });
-        let store = &mut self.tables.store;
-        if store.is_full() {
-            store.clear();
-            self.stacks.restart_ids();
-        } else if store.is_full_of_stacks() {
-            store.forget_stacks();
-            self.stacks.forget_stacks();
-        }
-        let stack = self
-            .stacks
-            .intern(symbolizer, origin.task.map(|task| task.pid), sample, &mut |definition| store.define(definition));
+        let mut is_new = false;
+        let stack = self.stacks.intern(symbolizer, origin.task.map(|task| task.pid), sample, &mut |definition| {
+            is_new = true;
+            self.held.add(definition);
+            canvas.queue.batch.stacks.define(definition);
+        });
         // Samples that name no thread go to one that stands for their CPU.
         let on_cpu =
             || Task { pid: MADE_UP_PID, tid: MADE_UP_PID + 1 + origin.cpu.map_or(-1, |cpu| cpu.min(999_000) as i32) };
         let task = origin.task.filter(|task| task.pid >= 0 && task.tid >= 0).unwrap_or_else(on_cpu);
-        if self.latest_task.replace(task) != Some(task) {
+        if std::mem::replace(&mut self.recent_tasks[task.tid as usize % RECENT_TASKS], task) != task {
             self.tasks.insert(task);
         }
         // A kept sample also stands for those that were thinned out.
         let period = count
             .filter(|_| event.has_period)
             .map(|count| if self.share < 1.0 { (count.amount as f64 / self.share) as u64 } else { count.amount });
-        let before = canvas.writer.size();
-        canvas.writer.sample(
-            &PcSample {
-                time,
-                cpu: origin.cpu,
-                task,
-                mode: sample.mode,
-                event: number,
-                period,
-                stack,
-                aspace: sample.aspace,
-            },
-            store,
-        );
-        canvas.contents.sample_bytes += canvas.writer.size() - before;
+        let Sample { mode, aspace, .. } = *sample;
+        canvas.queue.batch.samples.push(PcSample {
+            time,
+            cpu: origin.cpu,
+            task,
+            mode,
+            event: number,
+            period,
+            stack,
+            aspace,
+        });
         canvas.contents.samples += 1;
+        if is_new { self.keep_to_budget(canvas) } else { Ok(()) }
+    }
+
+    /// Stacks outgrow their room long before frames do, and are far cheaper to define again.
+    #[inline(never)]
+    fn keep_to_budget<W>(&mut self, canvas: &mut Canvas<W>) -> Result<()> {
+        let frames_too = self.held.frame_bytes > FRAME_BUDGET || self.held.stacks > MAX_STACKS;
+        if frames_too {
+            self.held = Held::default();
+            self.stacks.restart_ids();
+        } else if self.held.stack_bytes > STACK_BUDGET {
+            self.held.stack_bytes = 0;
+            self.stacks.forget_stacks();
+        } else {
+            return Ok(());
+        }
+        canvas.flush()?;
+        canvas.order(Order::Forget { frames_too });
+        Ok(())
     }
 
     /// Names the threads, which is done last because `exec` renames them.
-    pub fn finish<W>(self, selector: &Selector, canvas: &mut Canvas<W>) -> crate::Result<()> {
+    pub fn finish<W>(self, selector: &Selector, canvas: &mut Canvas<W>) -> Result<()> {
         let mut tasks: Vec<Task> = self.tasks.into_iter().collect();
         tasks.sort_unstable();
         for task in tasks {
@@ -135,10 +172,10 @@ impl<'a> Samples<'a> {
                 } else {
                     format!("CPU {:01$} samples", task.tid - MADE_UP_PID - 1, canvas.cpu_digits)
                 };
-                canvas.writer.thread(task, Some(&name), Some("Samples"));
+                canvas.order(Order::Thread(task, Some(name), Some("Samples".into())));
             } else {
-                let name = |id| selector.name_of(id).or((id == 0).then_some("swapper"));
-                canvas.writer.thread(task, name(task.tid), name(task.pid));
+                let name = |id| selector.name_of(id).or((id == 0).then_some("swapper")).map(String::from);
+                canvas.order(Order::Thread(task, name(task.tid), name(task.pid)));
             }
             canvas.send()?;
         }

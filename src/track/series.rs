@@ -71,6 +71,8 @@ pub(super) struct Series {
     open: Load,
     open_span: Range<Nanos>,
     began: Option<Nanos>,
+    /// Its last accepted time before a loss or the end of a run.
+    closed_at: Option<Nanos>,
     /// `None` for plain samples, which then skip all that concerns it.
     reads: Option<Reads>,
     /// When the counter stood still since the open interval's start, in order.
@@ -101,6 +103,7 @@ impl Series {
             reads: matches!(joining, Method::Read { .. }).then(Reads::default),
             pauses: Vec::new(),
             paused_since: None,
+            closed_at: None,
         }
     }
 
@@ -203,7 +206,7 @@ impl Series {
             Some(time) => self.accept(time, true, ledger)?,
             None => {}
         }
-        let time = self.began.map(|_| self.open_span.end);
+        let time = self.began.map(|_| self.open_span.end).or(self.closed_at);
         if let Some(began) = self.began {
             ledger.spans(began..self.open_span.end);
             self.draw_remainder(ledger)?;
@@ -215,6 +218,9 @@ impl Series {
         *self = Series {
             total: self.total,
             is_in_run: self.is_in_run,
+            // Its track cannot go back in time.
+            judge: Judge::starting_at(time),
+            closed_at: time,
             ..Series::new(self.event, self.lane, self.joining, None)
         };
         Ok(())
@@ -243,7 +249,7 @@ impl Series {
     #[inline(always)]
     fn accept<T: Timeline>(&mut self, time: Nanos, is_last: bool, ledger: &mut Ledger<T>) -> Result<()> {
         if let Some(reads) = &mut self.reads {
-            match reads.since.filter(|&since| since < time) {
+            match reads.since.map(|since| since.max(self.closed_at.unwrap_or(0))).filter(|&since| since < time) {
                 Some(since) if self.began.is_none() || since >= self.open_span.end && self.open.records == 0 => {
                     self.began.get_or_insert(since);
                     self.open_span.start = since;

@@ -4,7 +4,7 @@
 //! process expanded. Viewers sort tracks by name, so numbers are padded.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
 
 use super::background::Background;
@@ -54,7 +54,7 @@ enum Row {
 
 /// The records of the `lastBranch` object, which must wait until the events have ended.
 struct LastBranch {
-    file: File,
+    file: BufWriter<File>,
     buffer: Vec<u8>,
     is_empty: bool,
 }
@@ -100,7 +100,11 @@ impl<W> Chrome<W> {
             names_first_id: 0,
             epoch: None,
             epochs: Vec::new(),
-            last_branch: last_branch.map(|file| LastBranch { file, buffer: Vec::new(), is_empty: true }),
+            last_branch: last_branch.map(|file| LastBranch {
+                file: BufWriter::new(file),
+                buffer: Vec::new(),
+                is_empty: true,
+            }),
         }
     }
 
@@ -137,11 +141,11 @@ impl<W> Chrome<W> {
 const _: () = assert!(MADE_UP_PID == 5_000_000, "event_at spells it out");
 
 impl<W> TraceWriter<W> for Chrome<W> {
-    fn track(&mut self, id: TrackId, track: &Track<'_>) {
+    fn track(&mut self, id: TrackId, track: &Track) {
         let name = track.name(padded_title);
         if track.kind.is_counter() {
             // Perfetto adds the argument's key to the track's name.
-            let key = match (track.kind, track.unit) {
+            let key = match (track.kind, track.unit.as_str()) {
                 (TrackKind::Estimate, unit) => format!("{unit} (estimate)"),
                 (_, "") => "value".into(),
                 (_, unit) => unit.into(),
@@ -220,7 +224,7 @@ impl<W> TraceWriter<W> for Chrome<W> {
         out.extend_from_slice(br#","name":""#);
         out.extend_from_slice(frames.last().map_or(&[][..], name));
         out.extend_from_slice(br#"","args":{"event":""#);
-        out.extend_from_slice(&self.events[sample.event]);
+        out.extend_from_slice(&self.events[sample.event as usize]);
         if !has_row {
             let on_cpu = sample.cpu.filter(|_| sample.task.pid == MADE_UP_PID);
             out.extend_from_slice(if on_cpu.is_some() { br#"","on":"CPU "# } else { br#"","on":"Thread "# });
@@ -241,7 +245,7 @@ impl<W> TraceWriter<W> for Chrome<W> {
         out.extend_from_slice(b"\"}}");
     }
 
-    fn branches(&mut self, record: &BranchRecord<'_>) {
+    fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
         self.event_at(record.time);
         let out = &mut self.out.buffer;
         out.extend_from_slice(br#","ph":"i","s":"t","name":"LBR""#);
@@ -255,9 +259,7 @@ impl<W> TraceWriter<W> for Chrome<W> {
             address(aspace, out);
         }
         out.extend_from_slice(b"\"}}");
-        if let Some(last_branch) = &mut self.last_branch {
-            last_branch.add(record);
-        }
+        self.last_branch.as_mut().map_or(Ok(()), |last_branch| last_branch.add(record))
     }
 
     fn thread(&mut self, task: Task, name: Option<&str>, process_name: Option<&str>) {
@@ -274,18 +276,8 @@ impl<W> TraceWriter<W> for Chrome<W> {
         self.epochs.extend(self.epoch.take());
     }
 
-    fn size(&self) -> u64 {
-        self.out.size()
-    }
-
-    fn send(&mut self) -> io::Result<()> {
-        if let Some(LastBranch { file, buffer, .. }) =
-            self.last_branch.as_mut().filter(|spool| spool.buffer.len() > 256 * 1024)
-        {
-            file.write_all(buffer)?;
-            buffer.clear();
-        }
-        self.out.send_if_full()
+    fn out(&mut self) -> &mut Background<W> {
+        &mut self.out
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<W> {
@@ -295,11 +287,11 @@ impl<W> TraceWriter<W> for Chrome<W> {
             let epochs: Vec<String> = self.epochs.iter().map(Nanos::to_string).collect();
             write!(self.out, r#","otherData":{{"subtracted_ns":"{}"}}"#, epochs.join(" "))?;
         }
-        if let Some(LastBranch { mut file, buffer, is_empty: false }) = self.last_branch.take() {
+        if let Some(LastBranch { file, is_empty: false, .. }) = self.last_branch.take() {
             self.out.write_all(br#","lastBranch":{"records":["#)?;
+            let mut file = file.into_inner()?;
             file.rewind()?;
             io::copy(&mut file, &mut self.out)?;
-            self.out.write_all(&buffer)?;
             self.out.write_all(b"\n]}")?;
         }
         self.out.write_all(b"}\n")?;
@@ -308,7 +300,8 @@ impl<W> TraceWriter<W> for Chrome<W> {
 }
 
 impl LastBranch {
-    fn add(&mut self, record: &BranchRecord<'_>) {
+    fn add(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
+        self.buffer.clear();
         let mut field = |prefix: &[u8], value: u64| {
             self.buffer.extend_from_slice(prefix);
             number(value, &mut self.buffer);
@@ -325,5 +318,6 @@ impl LastBranch {
             field(br#","info":"#, branch.raw_flags);
         }
         self.buffer.extend_from_slice(if record.entries.is_empty() { br#","branches":[]}"# } else { b"}]}" });
+        self.file.write_all(&self.buffer)
     }
 }

@@ -21,7 +21,7 @@ impl<W> Csv<W> {
     }
 }
 
-fn prefix(track: &Track<'_>) -> Option<Vec<u8>> {
+fn prefix(track: &Track) -> Option<Vec<u8>> {
     let kind = match track.kind {
         TrackKind::Rate => "count",
         TrackKind::Value => "value",
@@ -29,7 +29,7 @@ fn prefix(track: &Track<'_>) -> Option<Vec<u8>> {
         TrackKind::Estimate => "estimate",
         TrackKind::Slices | TrackKind::Group => return None,
     };
-    let (split, place) = match track.place {
+    let (split, place) = match &track.place {
         TrackPlace::Lane(lane, _) => {
             (lane.split.map_or("total".into(), |split| split.title().to_lowercase()), lane.key.as_str())
         }
@@ -39,12 +39,12 @@ fn prefix(track: &Track<'_>) -> Option<Vec<u8>> {
     // A thread's id of -1 is a number, not a formula.
     let place = if place.parse::<i64>().is_ok() { place.into() } else { inert_cell(place) };
     let cells = [
-        &inert_cell(track.input.unwrap_or_default()),
-        &inert_cell(track.subject),
+        &inert_cell(track.input.as_deref().unwrap_or_default()),
+        &inert_cell(&track.subject),
         kind,
         &split,
         &place,
-        &inert_cell(track.unit),
+        &inert_cell(&track.unit),
     ];
     let mut writer = ::csv::WriterBuilder::new()
         .buffer_capacity(128)
@@ -57,7 +57,7 @@ fn prefix(track: &Track<'_>) -> Option<Vec<u8>> {
 }
 
 impl<W> TraceWriter<W> for Csv<W> {
-    fn track(&mut self, _: TrackId, track: &Track<'_>) {
+    fn track(&mut self, _: TrackId, track: &Track) {
         self.prefixes.push(prefix(track).unwrap_or_default());
     }
 
@@ -87,12 +87,8 @@ impl<W> TraceWriter<W> for Csv<W> {
         out.push(b'\n');
     }
 
-    fn size(&self) -> u64 {
-        self.out.size()
-    }
-
-    fn send(&mut self) -> io::Result<()> {
-        self.out.send_if_full()
+    fn out(&mut self) -> &mut Background<W> {
+        &mut self.out
     }
 
     fn finish(self: Box<Self>) -> io::Result<W> {

@@ -4,14 +4,20 @@ mod background;
 mod chrome;
 mod csv;
 mod perfetto;
+mod queue;
 mod stack_store;
+mod stage;
 mod wire;
 
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
-pub(crate) use stack_store::StackStore;
+use background::Background;
+use queue::Batch;
+use stack_store::StackStore;
+
+pub(crate) use queue::{Order, Queue, Sizes};
 
 use crate::record::{Branch, Mode, Nanos, Task};
 use crate::symbols::StackId;
@@ -46,8 +52,8 @@ impl TraceFormat {
         }
     }
 
-    pub(crate) fn writer<W: Write + Send + 'static>(self, out: W) -> io::Result<Box<dyn TraceWriter<W>>> {
-        let out = background::Background::new(out)?;
+    fn writer<W: Write + Send + 'static>(self, out: W) -> io::Result<Box<dyn TraceWriter<W> + Send>> {
+        let out = Background::new(out)?;
         Ok(match self {
             TraceFormat::Perfetto => Box::new(perfetto::Perfetto::new(out)),
             TraceFormat::Chrome => Box::new(chrome::Chrome::new(out, None)),
@@ -61,26 +67,26 @@ impl TraceFormat {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct TrackId(pub u32);
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Track<'a> {
+#[derive(Debug, Clone)]
+pub(crate) struct Track {
     pub parent: Option<TrackId>,
-    pub place: TrackPlace<'a>,
+    pub place: TrackPlace,
     /// What it shows: an event, a metric, `LBR`.
-    pub subject: &'a str,
+    pub subject: String,
     /// The recording's name, where a trace holds several.
-    pub input: Option<&'a str>,
+    pub input: Option<String>,
     pub kind: TrackKind,
-    pub unit: &'a str,
-    pub description: &'a str,
+    pub unit: String,
+    pub description: String,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum TrackPlace<'a> {
+#[derive(Debug, Clone)]
+pub(crate) enum TrackPlace {
     /// The track is named by its subject alone, and has this rank among its siblings.
     Nowhere(i32),
     All,
     /// With the number of digits that the recording's highest CPU needs.
-    Lane(&'a Lane, usize),
+    Lane(Lane, usize),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,15 +108,15 @@ impl TrackKind {
     }
 }
 
-impl Track<'_> {
+impl Track {
     /// Its name, given what its lane is called.
     fn name(&self, lane_title: impl FnOnce(&Lane, usize) -> String) -> String {
-        let place = match self.place {
+        let place = match &self.place {
             TrackPlace::Nowhere(_) => String::new(),
             TrackPlace::All => "All ".into(),
-            TrackPlace::Lane(lane, digits) => lane_title(lane, digits) + " ",
+            TrackPlace::Lane(lane, digits) => lane_title(lane, *digits) + " ",
         };
-        format!("{place}{}{}", self.subject, self.input.map(|input| format!(" [{input}]")).unwrap_or_default())
+        format!("{place}{}{}", self.subject, self.input.as_ref().map(|input| format!(" [{input}]")).unwrap_or_default())
     }
 }
 
@@ -132,7 +138,7 @@ pub(crate) struct PcSample {
     pub task: Task,
     pub mode: Mode,
     /// An index into the sampled events that were declared to the writer.
-    pub event: usize,
+    pub event: u32,
     pub period: Option<u64>,
     pub stack: StackId,
     pub aspace: Option<u64>,
@@ -149,10 +155,10 @@ pub(crate) struct BranchRecord<'a> {
     pub ticks: Option<u64>,
 }
 
-/// Encodes a timeline. Methods only fill a buffer; [`TraceWriter::send`] hands it on.
+/// Encodes a timeline into the buffer of its output.
 #[allow(unused_variables, reason = "a format ignores what it cannot hold")]
-pub(crate) trait TraceWriter<W> {
-    fn track(&mut self, id: TrackId, track: &Track<'_>);
+trait TraceWriter<W> {
+    fn track(&mut self, id: TrackId, track: &Track);
     /// The track has this value from now on.
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {}
     fn row(&mut self, row: &Row) {}
@@ -161,15 +167,19 @@ pub(crate) trait TraceWriter<W> {
     /// Declares the next sampled event.
     fn sampled_event(&mut self, name: &str) {}
     fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {}
-    fn branches(&mut self, record: &BranchRecord<'_>) {}
+    fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
+        Ok(())
+    }
     fn thread(&mut self, task: Task, name: Option<&str>, process_name: Option<&str>) {}
     /// The next recording's times may be on another clock.
     fn start_recording(&mut self) {}
-    /// The bytes encoded so far.
-    fn size(&self) -> u64;
-    /// Writes the buffer out if it is full.
-    fn send(&mut self) -> io::Result<()>;
+    fn out(&mut self) -> &mut Background<W>;
     fn finish(self: Box<Self>) -> io::Result<W>;
+
+    /// Here each format gets loops of its own, with no dynamic call in them.
+    fn encode(&mut self, batch: &mut Batch, store: &mut StackStore, sizes: &mut Sizes) -> io::Result<()> {
+        batch.encode(self, store, sizes)
+    }
 }
 
 /// Appends a line per branch, as `perf script` spells them: `0x401145/0x401132/M/3`.

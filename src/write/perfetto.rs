@@ -165,14 +165,14 @@ fn sequence_id(event: usize) -> u32 {
 }
 
 impl<W> TraceWriter<W> for Perfetto<W> {
-    fn track(&mut self, id: TrackId, track: &Track<'_>) {
+    fn track(&mut self, id: TrackId, track: &Track) {
         let text = |text: &str| (!text.is_empty()).then(|| text.to_string());
         let unit =
-            if track.kind == TrackKind::Estimate { format!("{} (estimate)", track.unit) } else { track.unit.into() };
-        let (rank, shared_axis) = match track.place {
-            TrackPlace::Nowhere(rank) => (Some(rank), None),
+            if track.kind == TrackKind::Estimate { format!("{} (estimate)", track.unit) } else { track.unit.clone() };
+        let (rank, shared_axis) = match &track.place {
+            TrackPlace::Nowhere(rank) => (Some(*rank), None),
             TrackPlace::All => (None, None),
-            TrackPlace::Lane(lane, _) => (Some(lane.rank.clamp(-1, i32::MAX.into()) as i32), text(track.subject)),
+            TrackPlace::Lane(lane, _) => (Some(lane.rank.clamp(-1, i32::MAX.into()) as i32), text(&track.subject)),
         };
         self.describe(proto::TrackDescriptor {
             uuid: uuid(id),
@@ -184,11 +184,12 @@ impl<W> TraceWriter<W> for Perfetto<W> {
                 .then(|| proto::CounterDescriptor { unit_name: text(unit.trim()), y_axis_share_key: shared_axis }),
             child_ordering: (!matches!(track.place, TrackPlace::Lane(..))).then_some(EXPLICIT_ORDER),
             sibling_order_rank: rank,
-            description: text(track.description),
+            description: text(&track.description),
             ..Default::default()
         });
     }
 
+    #[inline]
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
         if time != self.points_time || self.points.len() == MAX_VALUES_PER_EVENT {
             self.flush_points();
@@ -226,13 +227,14 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         self.sequences.push(Sequence::default());
     }
 
+    #[inline]
     fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
-        let sequence = &mut self.sequences[sample.event];
+        let sequence = &mut self.sequences[sample.event as usize];
         if sequence.first_id != stacks.first_id {
             *sequence = Sequence { first_id: stacks.first_id, ..Sequence::default() };
         }
         if is_news(&mut sequence.stacks, sample.stack as usize) {
-            self.intern(sample.event, sample.stack, stacks);
+            self.intern(sample.event as usize, sample.stack, stacks);
         }
         let mode = match sample.mode {
             Mode::Unknown => None,
@@ -244,10 +246,10 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         };
         let (pid, tid, callstack) = (sample.task.pid as u32, sample.task.tid as u32, stacks.first_id + sample.stack);
         let fields = SampleFields { cpu: sample.cpu, pid, tid, callstack, mode, period: sample.period };
-        wire::sample(sample.time, sequence_id(sample.event), &fields, &mut self.out.buffer);
+        wire::sample(sample.time, sequence_id(sample.event as usize), &fields, &mut self.out.buffer);
     }
 
-    fn branches(&mut self, record: &BranchRecord<'_>) {
+    fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
         self.branches.timestamp = record.time;
         self.branches.track_event.track_uuid = uuid(record.track);
         let arguments = &mut self.branches.track_event.debug_annotations;
@@ -262,6 +264,7 @@ impl<W> TraceWriter<W> for Perfetto<W> {
             address(aspace, &mut arguments[2].string_value);
         }
         put(&self.branches, &mut self.out.buffer);
+        Ok(())
     }
 
     fn thread(&mut self, Task { pid, tid }: Task, name: Option<&str>, process_name: Option<&str>) {
@@ -278,12 +281,8 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         self.describe(proto::TrackDescriptor { uuid: self.next_task_uuid, thread: Some(thread), ..Default::default() });
     }
 
-    fn size(&self) -> u64 {
-        self.out.size()
-    }
-
-    fn send(&mut self) -> io::Result<()> {
-        self.out.send_if_full()
+    fn out(&mut self) -> &mut Background<W> {
+        &mut self.out
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<W> {

@@ -7,11 +7,37 @@ use rustc_hash::FxBuildHasher;
 
 use crate::symbols::{Definition, StackId};
 
-/// Bytes of frames with their names, and of stacks. The interner that feeds it holds about as much again.
-const FRAME_BUDGET: usize = 6 << 20;
-const STACK_BUDGET: usize = 8 << 20;
-/// Writers keep a flag for each stack since the store was cleared.
-const MAX_STACKS: usize = 1 << 21;
+/// The definitions that a batch adds to the store.
+#[derive(Debug, Default)]
+pub(crate) struct NewStacks {
+    modules: Vec<(String, Vec<u8>)>,
+    /// Each frame's module, offset and name.
+    frames: Vec<(u32, u64, Box<str>)>,
+    /// Each stack's depth, and then its frames.
+    stacks: Vec<u32>,
+}
+
+impl NewStacks {
+    /// Takes a definition from an interner whose ids began when the store last forgot its frames.
+    pub fn define(&mut self, definition: Definition<'_>) {
+        match definition {
+            Definition::Module { path, build_id, .. } => self.modules.push((path.into(), build_id.into())),
+            Definition::Frame { module, offset, name, .. } => {
+                self.frames.push((module as u32 - 1, offset, name.into()))
+            }
+            Definition::Stack { frames, .. } => {
+                self.stacks.push(frames.len() as u32);
+                self.stacks.extend(frames.iter().map(|&frame| frame as u32 - 1));
+            }
+        }
+    }
+
+    /// Its size, in entries of a few dozen bytes.
+    #[inline]
+    pub(super) fn length(&self) -> usize {
+        self.stacks.len() / 8
+    }
+}
 
 /// Positions in these tables, plus [`StackStore::first_id`], are unique within a trace.
 #[derive(Debug, Default)]
@@ -23,7 +49,6 @@ pub(crate) struct StackStore {
     stack_frames: Vec<u32>,
     /// How many stacks came before those in `stacks`.
     forgotten_stacks: usize,
-    name_bytes: usize,
     pub(super) first_id: u64,
 }
 
@@ -35,45 +60,28 @@ pub(super) struct Frame {
 }
 
 impl StackStore {
-    /// Takes a definition from an interner that was new when this store was last cleared.
-    pub fn define(&mut self, definition: Definition<'_>) {
-        match definition {
-            Definition::Module { path, build_id, .. } => self.modules.push((path.into(), build_id.into())),
-            Definition::Frame { module, offset, name, .. } => {
-                let index = self.names.get_index_of(name).unwrap_or_else(|| {
-                    self.name_bytes += name.len() + 48;
-                    self.names.insert_full(name.into()).0
-                });
-                self.frames.push(Frame { module: module as u32 - 1, name: index as u32, offset });
-            }
-            Definition::Stack { frames, .. } => {
-                let start = self.stack_frames.len() as u32;
-                self.stack_frames.extend(frames.iter().map(|&frame| frame as u32 - 1));
-                self.stacks.push(start..self.stack_frames.len() as u32);
-            }
+    pub(super) fn take(&mut self, new: &mut NewStacks) {
+        self.modules.append(&mut new.modules);
+        for (module, offset, name) in new.frames.drain(..) {
+            self.frames.push(Frame { module, name: self.names.insert_full(name).0 as u32, offset });
         }
+        let mut rest = &new.stacks[..];
+        while let Some(frames) = rest.split_off_first().and_then(|&depth| rest.split_off(..depth as usize)) {
+            let start = self.stack_frames.len() as u32;
+            self.stack_frames.extend_from_slice(frames);
+            self.stacks.push(start..self.stack_frames.len() as u32);
+        }
+        new.stacks.clear();
     }
 
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        self.name_bytes + size_of_val(&self.frames[..]) > FRAME_BUDGET || self.forgotten_stacks > MAX_STACKS
-    }
-
-    /// Stacks outgrow their room long before frames do, and are far cheaper to define again.
-    #[inline]
-    pub fn is_full_of_stacks(&self) -> bool {
-        size_of_val(&self.stacks[..]) + size_of_val(&self.stack_frames[..]) > STACK_BUDGET
-    }
-
-    pub fn forget_stacks(&mut self) {
+    pub(super) fn forget(&mut self, frames_too: bool) {
         self.forgotten_stacks += self.stacks.len();
         self.stacks.clear();
         self.stack_frames.clear();
-    }
-
-    pub fn clear(&mut self) {
-        let used = self.modules.len().max(self.frames.len()).max(self.forgotten_stacks + self.stacks.len());
-        *self = StackStore { first_id: self.first_id + used as u64, ..StackStore::default() };
+        if frames_too {
+            let used = self.modules.len().max(self.frames.len()).max(self.forgotten_stacks);
+            *self = StackStore { first_id: self.first_id + used as u64, ..StackStore::default() };
+        }
     }
 
     /// A stack's frames as positions in `frames`, outermost first.

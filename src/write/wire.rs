@@ -89,6 +89,9 @@ impl Cursor<'_> {
             let quarters = halves & 0x3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
             quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1
         };
+        if value < 0x80 {
+            return self.put(value, 1);
+        }
         let mut rest = value;
         if value >> 56 != 0 {
             self.put(spread(value) | MORE, 8);

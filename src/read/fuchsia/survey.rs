@@ -42,11 +42,13 @@ impl Survey {
         let stop = buffer.stop_group(input)?;
         self.other_cpu_is_complete |= cpu > 0 && stop.is_some();
         self.is_partial |= buffer.length > depth;
-        let mut has_time = false;
+        let mut times = 0;
         let mut see = |record: RawRecord<'_>| {
+            // The first time may be a wild one.
             if let Payload::Time(ticks) = record.payload
-                && !std::mem::replace(&mut has_time, true)
+                && times < 2
             {
+                times += 1;
                 self.begin = self.begin.into_iter().chain(buffer.nanos(ticks)).min();
             }
             if record.event != 0 {

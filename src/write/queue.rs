@@ -1,0 +1,137 @@
+//! Collects what is drawn, for a [`TraceWriter`] to encode on a thread of its own.
+//!
+//! Viewers need only that a thing is declared before it is used, and that each track's points
+//! keep their order. So a batch has a list for each kind of thing, which keeps its loops tight.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use super::stack_store::{NewStacks, StackStore};
+use super::stage::Stage;
+use super::{BranchRecord, PcSample, Row, TraceFormat, TraceWriter, Track, TrackId};
+use crate::record::{Branch, Nanos, Task};
+
+/// In entries of a few dozen bytes.
+const BATCH_LENGTH: usize = 8192;
+
+/// What comes too seldom to have a list of its own.
+pub(crate) enum Order {
+    Track(TrackId, Track),
+    Slice(TrackId, Range<Nanos>, String),
+    SampledEvent(String),
+    /// A thread with its name and its process's. It must follow a [`Queue::flush`], and so its samples.
+    Thread(Task, Option<String>, Option<String>),
+    /// These two must follow a [`Queue::flush`] too.
+    StartRecording,
+    Forget {
+        frames_too: bool,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub orders: Vec<Order>,
+    pub stacks: NewStacks,
+    pub points: Vec<(TrackId, Nanos, f64)>,
+    pub rows: Vec<Row>,
+    pub samples: Vec<PcSample>,
+    /// Each record without its entries and summary, and where those are.
+    branch_records: Vec<(BranchRecord<'static>, Range<usize>, Range<usize>)>,
+    branches: Vec<Branch>,
+    summaries: String,
+}
+
+/// How many bytes were encoded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Sizes {
+    pub all: u64,
+    pub samples: u64,
+    pub branches: u64,
+}
+
+impl Batch {
+    pub fn add_branches(&mut self, record: BranchRecord<'_>) {
+        let (branches, summaries) = (self.branches.len(), self.summaries.len());
+        self.branches.extend_from_slice(record.entries);
+        self.summaries.push_str(record.summary);
+        let bare = BranchRecord { entries: &[], summary: "", ..record };
+        self.branch_records.push((bare, branches..self.branches.len(), summaries..self.summaries.len()));
+    }
+
+    /// Encodes everything, and leaves the batch empty.
+    pub(super) fn encode<W>(
+        &mut self,
+        writer: &mut (impl TraceWriter<W> + ?Sized),
+        store: &mut StackStore,
+        sizes: &mut Sizes,
+    ) -> io::Result<()> {
+        for order in self.orders.drain(..) {
+            match order {
+                Order::Track(id, track) => writer.track(id, &track),
+                Order::Slice(track, span, name) => writer.slice(track, span, &name),
+                Order::SampledEvent(name) => writer.sampled_event(&name),
+                Order::Thread(task, name, process) => writer.thread(task, name.as_deref(), process.as_deref()),
+                Order::StartRecording => writer.start_recording(),
+                Order::Forget { frames_too } => store.forget(frames_too),
+            }
+        }
+        store.take(&mut self.stacks);
+        self.points.drain(..).for_each(|(track, time, value)| writer.point(track, time, value));
+        self.rows.drain(..).for_each(|row| writer.row(&row));
+        let before = writer.out().size();
+        for sample in &self.samples {
+            writer.sample(sample, store);
+            // In JSON, each carries its whole stack.
+            writer.out().send_if_full()?;
+        }
+        let after = writer.out().size();
+        for (bare, entries, summary) in self.branch_records.drain(..) {
+            writer.branches(&BranchRecord {
+                entries: &self.branches[entries],
+                summary: &self.summaries[summary],
+                ..bare
+            })?;
+        }
+        let all = writer.out().size();
+        *sizes = Sizes { all, samples: sizes.samples + after - before, branches: sizes.branches + all - after };
+        self.samples.clear();
+        self.branches.clear();
+        self.summaries.clear();
+        writer.out().send_if_full()
+    }
+}
+
+type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, StackStore, Sizes);
+
+pub(crate) struct Queue<W> {
+    pub batch: Batch,
+    stage: Stage<Batch, Encoder<W>>,
+}
+
+impl<W: Write + Send + 'static> Queue<W> {
+    pub fn new(format: TraceFormat, out: W) -> io::Result<Self> {
+        let encoder: Encoder<W> = (format.writer(out)?, StackStore::default(), Sizes::default());
+        let stage = Stage::new(encoder, |(writer, store, sizes), batch| writer.encode(batch, store, sizes))?;
+        Ok(Queue { batch: Batch::default(), stage })
+    }
+}
+
+impl<W> Queue<W> {
+    #[inline]
+    pub fn flush_if_full(&mut self) -> io::Result<()> {
+        let Batch { orders, stacks, points, rows, samples, branches, .. } = &self.batch;
+        let length = orders.len() + stacks.length() + points.len() + rows.len() + samples.len() + branches.len();
+        if length < BATCH_LENGTH { Ok(()) } else { self.flush() }
+    }
+
+    #[inline(never)]
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.stage.send(&mut self.batch)
+    }
+
+    pub fn finish(mut self) -> io::Result<(W, Sizes)> {
+        self.flush()?;
+        let (writer, _, sizes) = self.stage.stop()?;
+        Ok((writer.finish()?, sizes))
+    }
+}
