@@ -34,7 +34,7 @@ def recorded(*flags: str, up_to: float = 10):
     """A recording of the workload, which past `up_to` megabytes is stretched."""
 
     def make(path: Path, megabytes: float, _) -> None:
-        command = ["perf", "record", "-q", "-N", "--no-bpf-event", *([] if "-c" in flags else ["-F", "25000"]), f"--max-size={int(megabytes * 1e6)}B"]
+        command = ["perf", "record", "-q", "--no-bpf-event", *([] if "-c" in flags else ["-F", "25000"]), f"--max-size={int(megabytes * 1e6)}B"]
         subprocess.run([*command, *flags, "-o", path, "--", "sh", "-c", WORKLOAD], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if not path.exists():
             raise Missing("perf cannot record")

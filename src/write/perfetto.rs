@@ -9,7 +9,7 @@ use prost::Message;
 use rustc_hash::FxHashSet;
 
 use super::background::Background;
-use super::wire::{self, SampleFields, Value};
+use super::wire::{self, Context, SampleEncoder, Value};
 use super::{
     BranchRecord, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, TrackPlace, address, as_whole,
     branch_lines,
@@ -37,6 +37,7 @@ pub(super) struct Perfetto<W> {
     /// The points of one instant, which share a packet.
     points: Vec<(u64, Value)>,
     points_time: Nanos,
+    samples: SampleEncoder,
     branches: proto::SlicePacket,
     /// One for each sampled event, since a sequence has one event's name.
     sequences: Vec<Sequence>,
@@ -88,6 +89,7 @@ impl<W> Perfetto<W> {
             out,
             points: Vec::new(),
             points_time: 0,
+            samples: SampleEncoder::new(),
             branches: proto::SlicePacket {
                 timestamp: 0,
                 trusted_packet_sequence_id: TRACK_SEQUENCE,
@@ -227,7 +229,7 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         self.sequences.push(Sequence::default());
     }
 
-    #[inline]
+    #[inline(always)]
     fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
         let sequence = &mut self.sequences[sample.event as usize];
         if sequence.first_id != stacks.first_id {
@@ -237,16 +239,16 @@ impl<W> TraceWriter<W> for Perfetto<W> {
             self.intern(sample.event as usize, sample.stack, stacks);
         }
         let mode = match sample.mode {
-            Mode::Unknown => None,
-            Mode::Kernel => Some(1),
-            Mode::User => Some(2),
-            Mode::Hypervisor => Some(3),
-            Mode::GuestKernel => Some(4),
-            Mode::GuestUser => Some(5),
+            Mode::Unknown => 0,
+            Mode::Kernel => 1,
+            Mode::User => 2,
+            Mode::Hypervisor => 3,
+            Mode::GuestKernel => 4,
+            Mode::GuestUser => 5,
         };
-        let (pid, tid, callstack) = (sample.task.pid as u32, sample.task.tid as u32, stacks.first_id + sample.stack);
-        let fields = SampleFields { cpu: sample.cpu, pid, tid, callstack, mode, period: sample.period };
-        wire::sample(sample.time, sequence_id(sample.event as usize), &fields, &mut self.out.buffer);
+        let (pid, tid, sequence) = (sample.task.pid as u32, sample.task.tid as u32, sequence_id(sample.event as usize));
+        let context = Context { sequence, cpu: sample.cpu, pid, tid, mode };
+        self.samples.encode(sample.time, context, stacks.first_id + sample.stack, sample.period, &mut self.out.buffer);
     }
 
     fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {

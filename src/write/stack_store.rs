@@ -106,17 +106,18 @@ mod tests {
         for round in 0..4 {
             for (stack, want) in [(&[7][..], &["0x7"][..]), (&[7, 9], &["0x8", "0x7"])] {
                 let sample = Sample { stack, ..Sample::default() };
-                let id = stacks.intern(&mut symbolizer, None, &sample, &mut |definition| store.define(definition));
+                let mut new = NewStacks::default();
+                let id = stacks.intern(&mut symbolizer, None, &sample, &mut |definition| new.define(definition));
+                store.take(&mut new);
                 let name = |&frame: &u32| &*store.names[store.frames[frame as usize].name as usize];
                 assert_eq!(store.frames_of(id).iter().map(name).collect::<Vec<_>>(), want);
                 trace_ids.push(store.first_id + id);
             }
             assert_eq!(store.frames.len(), 2);
+            store.forget(round == 1);
             if round == 1 {
-                store.clear();
                 stacks.restart_ids();
             } else {
-                store.forget_stacks();
                 stacks.forget_stacks();
             }
         }

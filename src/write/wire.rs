@@ -3,8 +3,10 @@
 //! prost writes a varint byte by byte, and measures each message before it writes it, which
 //! was over a third of a conversion's time. A test holds these to the schema's own encoding.
 
-/// The longest is a counter packet with nine values: 8 times 23 bytes, and 50 for the rest.
-const CAPACITY: usize = 256;
+/// The longest counter packet has nine values: 8 times 23 bytes, and 50 for the rest.
+const COUNTER_ROOM: usize = 256;
+const SAMPLE_ROOM: usize = 80;
+const RECENT_CONTEXTS: usize = 256;
 const VARINT: u64 = 0;
 const DOUBLE: u64 = 1;
 const MESSAGE: u64 = 2;
@@ -16,34 +18,78 @@ pub(super) enum Value {
     Double(f64),
 }
 
-/// The fields of a `PerfSample`.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct SampleFields {
+/// The fields of a `SamplePacket` that many samples share.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Context {
+    pub sequence: u32,
     pub cpu: Option<u32>,
     pub pid: u32,
     pub tid: u32,
-    pub callstack: u64,
-    pub mode: Option<u32>,
-    pub period: Option<u64>,
+    /// 0 is unknown.
+    pub mode: u32,
 }
 
-/// Appends a `SamplePacket`.
-#[inline]
-pub(super) fn sample(time: u64, sequence: u32, fields: &SampleFields, out: &mut Vec<u8>) {
-    packet(time, sequence, 66, out, |sample| {
-        sample.optional(1, fields.cpu.map(u64::from));
-        sample.number(2, fields.pid.into());
-        sample.number(3, fields.tid.into());
-        sample.number(4, fields.callstack);
-        sample.optional(5, fields.mode.map(u64::from));
-        sample.optional(6, fields.period);
-    });
+/// Encodes samples, and remembers the encoding of recent contexts.
+pub(super) struct SampleEncoder(Box<[Encoded; RECENT_CONTEXTS]>);
+
+/// A packet from its sequence to the last of the context's fields, and where the `PerfSample` begins in it.
+#[derive(Clone, Copy, Default)]
+struct Encoded {
+    context: Option<Context>,
+    bytes: [u8; 32],
+    length: u8,
+    sample_start: u8,
+}
+
+impl SampleEncoder {
+    pub fn new() -> Self {
+        SampleEncoder(Box::new([Encoded::default(); RECENT_CONTEXTS]))
+    }
+
+    /// Appends a `SamplePacket`.
+    #[inline(always)]
+    pub fn encode(&mut self, time: u64, context: Context, callstack: u64, period: Option<u64>, out: &mut Vec<u8>) {
+        let slot = context.cpu.unwrap_or(context.tid).wrapping_add(context.sequence << 5) << 1 | context.mode & 1;
+        let encoded = &mut self.0[slot as usize % RECENT_CONTEXTS];
+        if encoded.context != Some(context) {
+            *encoded = Encoded::of(context);
+        }
+        packet::<SAMPLE_ROOM>(time, out, |packet| {
+            packet.bytes[packet.at..][..32].copy_from_slice(&encoded.bytes);
+            let start = packet.at + usize::from(encoded.sample_start);
+            packet.at += usize::from(encoded.length);
+            packet.number(4, callstack).optional(6, period);
+            packet.end_message(start);
+        });
+    }
+}
+
+impl Encoded {
+    #[inline(never)]
+    fn of(context: Context) -> Self {
+        let mut bytes = [0; 40];
+        let mut cursor = Cursor { bytes: &mut bytes, at: 0 };
+        let start = cursor.number(10, context.sequence.into()).begin_message(66);
+        cursor.optional(1, context.cpu.map(u64::from));
+        cursor
+            .number(2, context.pid.into())
+            .number(3, context.tid.into())
+            .optional(5, (context.mode != 0).then_some(context.mode.into()));
+        let length = cursor.at as u8;
+        Encoded {
+            context: Some(context),
+            bytes: std::array::from_fn(|index| bytes[index]),
+            length,
+            sample_start: start as u8,
+        }
+    }
 }
 
 /// Appends a `CounterPacket` of one to nine tracks' uuids and values.
 #[inline]
 pub(super) fn counters(time: u64, sequence: u32, points: &[(u64, Value)], out: &mut Vec<u8>) {
-    packet(time, sequence, 11, out, |event| {
+    packet::<COUNTER_ROOM>(time, out, |event| {
+        let start = event.number(10, sequence.into()).begin_message(11);
         event.number(9, COUNTER_EVENT);
         for (index, &(uuid, value)) in points.iter().enumerate() {
             match (index, value) {
@@ -53,30 +99,32 @@ pub(super) fn counters(time: u64, sequence: u32, points: &[(u64, Value)], out: &
                 (_, Value::Double(double)) => event.number(45, uuid).double(46, double),
             };
         }
+        event.end_message(start);
     });
 }
 
 #[inline(always)]
-fn packet(time: u64, sequence: u32, field: u64, out: &mut Vec<u8>, body: impl FnOnce(&mut Cursor<'_>)) {
-    let start = out.len();
-    out.extend_from_slice(&[0; CAPACITY + 16]);
-    let mut cursor = Cursor { bytes: out[start..].first_chunk_mut().expect("it was just extended"), at: 0 };
-    cursor.message(1, |packet| packet.number(8, time).number(10, sequence.into()).message(field, body));
-    let length = cursor.at;
-    out.truncate(start + length);
+fn packet<const ROOM: usize>(time: u64, out: &mut Vec<u8>, rest: impl FnOnce(&mut Cursor<'_>)) {
+    let before = out.len();
+    out.extend_from_slice(&[0; ROOM]);
+    let mut packet = Cursor { bytes: &mut out[before..][..ROOM], at: 0 };
+    let start = packet.begin_message(1);
+    rest(packet.number(8, time));
+    packet.end_message(start);
+    let length = packet.at;
+    out.truncate(before + length);
 }
 
 /// Writes whole words, and advances only past the bytes that count.
 struct Cursor<'a> {
-    bytes: &'a mut [u8; CAPACITY + 16],
+    bytes: &'a mut [u8],
     at: usize,
 }
 
 impl Cursor<'_> {
     #[inline(always)]
     fn put(&mut self, word: u64, length: usize) {
-        // The remainder changes nothing, but spares the bounds check.
-        self.bytes[self.at % CAPACITY..][..8].copy_from_slice(&word.to_le_bytes());
+        self.bytes[self.at..self.at + 8].copy_from_slice(&word.to_le_bytes());
         self.at += length;
     }
 
@@ -123,15 +171,19 @@ impl Cursor<'_> {
         self
     }
 
+    /// Leaves a byte for the length, and gives where the message starts.
     #[inline(always)]
-    fn message(&mut self, field: u64, body: impl FnOnce(&mut Self)) {
+    fn begin_message(&mut self, field: u64) -> usize {
         self.varint(field << 3 | MESSAGE);
-        let start = self.at + 1;
-        self.at = start;
-        body(self);
+        self.at += 1;
+        self.at
+    }
+
+    #[inline(always)]
+    fn end_message(&mut self, start: usize) {
         let length = self.at - start;
         // Below 256, a length's low byte already has the bit that says another follows.
-        self.bytes[(start - 1) % CAPACITY] = length as u8;
+        self.bytes[start - 1] = length as u8;
         if length >= 0x80 {
             self.bytes.copy_within(start..self.at, start + 1);
             (self.bytes[start], self.at) = (1, self.at + 1);
@@ -158,15 +210,18 @@ mod tests {
     #[test]
     fn the_schema_reads_back_what_was_written() {
         let mut random = StdRng::seed_from_u64(1);
+        let mut encoder = SampleEncoder::new();
         for round in 0..3000 {
             let mut number =
                 || if round % 10 == 0 { u64::MAX } else { random.random::<u64>() >> random.random_range(0..64) };
             let (time, sequence, present) = (number(), number() as u32, round % 3 != 1);
-            let [cpu, pid, tid, mode] = [(); 4].map(|()| number() as u32);
+            let ([cpu, pid, tid], mode) = ([(); 3].map(|()| number() as u32), 1 + round as u32 % 5);
             let (cpu, mode, period, callstack) =
                 (present.then_some(cpu), present.then_some(mode), present.then_some(number()), number());
             let mut bytes = Vec::new();
-            sample(time, sequence, &SampleFields { cpu, pid, tid, callstack, mode, period }, &mut bytes);
+            let context = Context { sequence, cpu, pid, tid, mode: mode.unwrap_or(0) };
+            encoder.encode(0, context, 1, None, &mut Vec::new());
+            encoder.encode(time, context, callstack, period, &mut bytes);
             let perf_sample =
                 proto::PerfSample { cpu, pid, tid, callstack_iid: callstack, cpu_mode: mode, timebase_count: period };
             assert_eq!(

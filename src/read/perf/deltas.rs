@@ -28,7 +28,7 @@ pub struct Deltas {
 
 impl Deltas {
     /// Appends the counts since the previous reading. `sampled` is the attr that took the sample.
-    #[inline]
+    #[inline(always)]
     pub fn count(
         &mut self,
         reading: &Reading<'_>,

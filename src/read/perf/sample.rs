@@ -37,11 +37,14 @@ pub struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(attr: &Attr, fields: &mut Fields<'a>) -> Option<Self> {
-        let has = |bits: u64| (attr.read_format & bits).count_ones() as usize;
-        let (times, extras, order) =
-            (has(read_format::ENABLED | read_format::RUNNING), has(read_format::ID | read_format::LOST), fields.order);
+        let has = |bit: u64| usize::from(attr.read_format & bit != 0);
+        let (times, extras, order) = (
+            has(read_format::ENABLED) + has(read_format::RUNNING),
+            has(read_format::ID) + has(read_format::LOST),
+            fields.order,
+        );
         // A group has its times before its values; a lone counter has them between its value and its id.
         let (time_words, words, stride, id_at) = if has(read_format::GROUP) == 1 {
             let members = fields.u64()?;
