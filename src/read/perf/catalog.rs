@@ -47,6 +47,7 @@ pub struct Catalog {
     pub build_ids: FxHashMap<String, Vec<u8>>,
     pub cpu_count: u32,
     pub command: Option<String>,
+    pub exit_status: Option<i32>,
     /// The measured threads. A single -1 stands for whole CPUs.
     pub threads: Vec<(i32, String)>,
     pub is_stat: bool,

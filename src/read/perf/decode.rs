@@ -86,7 +86,12 @@ impl Decoder {
     pub fn finish(mut self, feed: &mut Feed<'_>) -> Result<()> {
         self.catalog.announce(feed)?;
         self.gaps.finish(feed)?;
-        feed.send(Record::RunEnd(&Run { command: self.catalog.command, elapsed: self.stat.elapsed, ..Run::default() }))
+        feed.send(Record::RunEnd(&Run {
+            command: self.catalog.command,
+            exit_status: self.catalog.exit_status,
+            elapsed: self.stat.elapsed,
+            ..Run::default()
+        }))
     }
 
     pub fn has_events(&self) -> bool {

@@ -18,6 +18,8 @@ const CPU_TOPOLOGY: u64 = 13;
 const NUMA_TOPOLOGY: u64 = 14;
 const PMU_NAMES: u64 = 16;
 const SIMPLEPERF_META: u64 = 129;
+/// Our own `record` adds this when its command fails.
+const EXIT_STATUS: u64 = 255;
 
 /// Linux's own limit.
 const MAX_CPUS: u32 = 8192;
@@ -25,7 +27,7 @@ const MAX_CPUS: u32 = 8192;
 const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
 pub fn is_useful(id: u64) -> bool {
-    matches!(id, TRACING_DATA..=PMU_NAMES | SIMPLEPERF_META)
+    matches!(id, TRACING_DATA..=PMU_NAMES | SIMPLEPERF_META | EXIT_STATUS)
 }
 
 /// Adds a feature to `catalog`, or gives `None` if it is corrupt.
@@ -42,6 +44,7 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         ARCH => about.arch = text()?,
         CPU_MODEL => about.cpu_model = text()?,
         CPUID => about.cpuid = text()?,
+        EXIT_STATUS => catalog.exit_status = Some(section.i32()?),
         CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
         COMMAND_LINE => {
             let words = section.strings()?;
