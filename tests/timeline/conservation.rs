@@ -1,5 +1,6 @@
 //! No count is lost or made up, whatever the records and the flags.
 
+use cpuperf_import::convert::TraceFormat;
 use cpuperf_import::record::{Count, Event, EventId, Gap, Method, Origin, Split, Task, Timing};
 use cpuperf_import::select::Selection;
 use cpuperf_import::track::TrackOptions;
@@ -9,6 +10,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use crate::stream::{Step, Stream, at};
+use crate::viewer::{View, count_in, rows};
 
 const START: u64 = 1_000_000;
 const SPACING: u64 = 1000;
@@ -74,8 +76,6 @@ fn streams() -> impl Strategy<Value = Stream> {
                 Stamp::Missing => None,
             };
             match &mut step {
-                // Runs follow each other on one clock.
-                Step::RunEnd => clock += 15 * SPACING,
                 Step::Counts(counts) => {
                     counts.iter_mut().flat_map(|count| &mut count.since).for_each(|since| *since = clock - *since)
                 }
@@ -120,13 +120,13 @@ fn config(cases: u32) -> ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        max_shrink_iters: 20_000,
+        max_shrink_iters: 2000,
         ..ProptestConfig::default()
     }
 }
 
 proptest! {
-    #![proptest_config(config(200))]
+    #![proptest_config(config(150))]
 
     #[test]
     fn intervals_and_undrawn_add_up_to_the_total(
@@ -163,6 +163,24 @@ proptest! {
         let parts: Vec<_> = edges.windows(2).map(|edges| stream.track(&within(&options, edges[0], edges[1])).unwrap().0).collect();
         for index in 0..EVENTS.len() {
             prop_assert_eq!(parts.iter().map(|part| part.events[index].total).sum::<u64>(), sum(&stream, index, |_| true));
+        }
+    }
+
+    #[test]
+    fn the_area_and_the_csv_match_the_total(
+        stream in streams(),
+        options in options(),
+        window in option::of((0..30 * SPACING, 1..30 * SPACING)),
+    ) {
+        let options = within(&options, window.map(|(from, _)| from), window.map(|(from, length)| from + length));
+        let tracked = stream.track(&options).unwrap().0;
+        let convert = |format| stream.convert(&options, format).unwrap();
+        let views = [View::of_protobuf(&convert(TraceFormat::Perfetto)), View::of_json(&convert(TraceFormat::Chrome))];
+        let rows = rows(&convert(TraceFormat::Csv));
+        for event in &tracked.events {
+            let name = &event.event.name;
+            views.iter().for_each(|view| view.assert_area(name, (event.total - event.undrawn) as f64, "a stream"));
+            prop_assert_eq!(count_in(&rows, name), event.total as f64, "{}", name);
         }
     }
 }

@@ -186,6 +186,29 @@ fn traces_hold_every_count_sample_and_branch() {
     }
 }
 
+#[test]
+#[ignore = "needs CPUPERF_SHARED"]
+fn the_area_holds_under_every_split_bucket_and_window() {
+    for recording in Recording::all_in("corpus/perf") {
+        let Some((first, last)) = recording.truth["first_ns"].as_u64().zip(recording.truth["last_ns"].as_u64()) else {
+            continue;
+        };
+        let length = last - first;
+        let window = format!("--from {}ns --to {}ns", length / 3, length * 2 / 3);
+        let has = |key: &str| recording.events().any(|event| event[key].is_object());
+        let splits = [("", true), ("--by thread", has("per_tid")), ("--by process", has("per_tid"))];
+        for (split, _) in splits.into_iter().filter(|(_, applies)| *applies && length > 0) {
+            for (window, buckets) in [("", None), ("", Some(7)), (&window, None), (&window, Some(23))] {
+                let bucket = buckets.map(|buckets| format!("--bucket {}ns", length / buckets)).unwrap_or_default();
+                let flags = format!("{split} {window} {bucket} --no-samples --no-branches");
+                let tally = recording.tally(&format!("{split} {window}"));
+                View::of_protobuf(&recording.convert("pftrace", &flags))
+                    .assert_areas(&tally, &format!("{} {flags}", recording.name));
+            }
+        }
+    }
+}
+
 fn view_of(name: &str, flags: &str) -> View {
     View::of_protobuf(&Recording::at(&shared("corpus/perf").join(name)).unwrap().convert("pftrace", flags))
 }

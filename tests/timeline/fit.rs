@@ -20,7 +20,7 @@ fn convert(perf: &PerfFile, options: &ConvertOptions) -> (View, Contents) {
 }
 
 #[test]
-fn fitting_thins_evenly_and_keeps_every_count() {
+fn fitting_buckets_the_counts_and_thins_the_samples_evenly() {
     let mut perf = PerfFile::new(&[PLAIN]);
     for sample in 0..8000 {
         perf.cpu = sample % 4;
@@ -33,7 +33,8 @@ fn fitting_thins_evenly_and_keeps_every_count() {
     (contents.points, contents.samples) = (1000 * contents.points, 1000 * contents.samples);
     assert!(contents.is_too_big(options.format));
     assert_eq!(options.fit(&contents).len(), 2);
-    assert!(options.track.bucket.is_some());
+    // Four CPUs' 8 s in about two million points. Drawing those would only be slow.
+    assert_eq!(options.track.bucket.take(), Some(20_000));
     let view = convert(&perf, &options).0;
     view.assert_area("cycles", 79_960.0, "the fitted trace");
     let mut kept = [[0usize; 4]; 2];

@@ -235,3 +235,11 @@ fn fuchsia_json_adds_the_object_that_its_consumers_expect() {
     assert!(convert("--format json").get("lastBranch").is_none());
     folder.run("in --fuchsia-json -o out.pftrace", 2).says("JSON");
 }
+
+#[test]
+fn a_wild_first_time_is_not_the_beginning() {
+    let mut cpu = buffer();
+    cpu.time(50_000).tick(INSTRUCTIONS).records.extend(three_samples(100).records);
+    let tally = Folder::with(cpu.bytes()).tally("in --period 100 --from 10ms --to 20ms");
+    assert_eq!(instructions(&tally)["total"], 100);
+}

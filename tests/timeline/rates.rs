@@ -230,3 +230,12 @@ fn a_process_sums_its_threads() {
         assert_close(view.curve("Process 100 cycles").at(time * MS), rate, "the rate");
     }
 }
+
+#[test]
+fn a_track_does_not_go_back_after_a_loss() {
+    let mut stream = cycles(&[(10, 1), (50, 2)]);
+    stream.steps.push((at(50 * MS), Step::Gap(Gap::Overflow(1))));
+    [20, 30, 60, 70].into_iter().for_each(|time| stream.sample(at(time * MS), 0, 4));
+    assert_eq!(intervals(&stream, &TrackOptions::default()), [[10, 50, 2], [60, 70, 4]]);
+    assert_eq!(stream.track(&TrackOptions::default()).unwrap().0.diagnostics.backwards, 2);
+}
