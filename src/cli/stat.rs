@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(short, long, value_name = "N", default_value_t = 0, requires = "command")]
     warmup: u32,
     /// Name the result as one case of a suite
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     case: Option<String>,
     /// Read the counters this often, such as 10ms; without --trace, the report lists the intervals
     #[arg(short = 'I', long, value_name = "TIME", value_parser = parse_interval)]
@@ -44,7 +44,8 @@ pub struct Args {
 }
 
 fn parse_interval(text: &str) -> anyhow::Result<Nanos> {
-    let interval = parse_time(text)?;
+    // perf takes a bare number of milliseconds.
+    let interval = parse_time(&if text.parse::<u64>().is_ok() { format!("{text}ms") } else { text.into() })?;
     ensure!(interval >= 1_000_000, "the least interval is 1ms");
     Ok(interval)
 }
@@ -80,6 +81,7 @@ mod linux {
         let (machine, target, interrupt) = (flags.machine()?, flags.target(), Interrupt::catch()?);
         let options = StatOptions { events: flags.events.clone(), interval, repeats, warmups, case };
         let stat = Stat::open(&machine, &target, options)?;
+        report.rehearse(&stat.events())?;
         let output = report.open(&flags.inputs())?;
         messages::notes(NAME, stat.notes());
 

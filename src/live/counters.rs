@@ -2,10 +2,11 @@
 
 use std::ops::Sub;
 
-use super::counter::{Counter, Site};
+use super::bank::Bank;
+use super::counter::Site;
 use super::host::failed;
-use super::plan::{Group, Plan};
-use super::readings::{Cell, Counting, Reading, read_groups};
+use super::plan::Plan;
+use super::readings::{Counting, Reading};
 use crate::events::{Machine, with_modifiers};
 use crate::record::{Note, Timing};
 use crate::{Error, Result};
@@ -28,8 +29,7 @@ const MAX_COUNTERS: usize = 32;
 #[derive(Debug)]
 pub struct Counters {
     plan: Plan,
-    groups: Vec<Group<Counter>>,
-    cells: Vec<Cell>,
+    bank: Bank,
     /// Each requested name as it is reported: with `:u` if the kernel had to be left out.
     names: Vec<String>,
 }
@@ -63,18 +63,21 @@ impl Counters {
         let machine = Machine::this();
         let mut plan = Plan::new(&machine, names, true)?;
         let kernel = Counting { machine: &machine, inherit, start_at_exec: false };
-        let groups = plan.open(&kernel, &[Site { tid: Some(0), cpu: None }])?;
-        let count: usize = groups.iter().map(|group| group.members.len()).sum();
+        let bank = Bank::open(&machine, &mut plan, &kernel, &[Site { tid: Some(0), cpu: None }])?;
+        let count = bank.slots();
         if count > MAX_COUNTERS {
             return Err(Error::Usage(format!("these events take {count} counters, and the limit is {MAX_COUNTERS}")));
         }
-        groups.iter().try_for_each(|group| group.members[0].1.set_enabled(true)).map_err(failed("start counting"))?;
+        bank.groups
+            .iter()
+            .try_for_each(|group| group.members[0].1.set_enabled(true))
+            .map_err(failed("start counting"))?;
         let name = |(request, name): (usize, &String)| {
             let mut events = plan.events.iter().filter(|event| event.request == request);
             if events.any(|event| event.lost_kernel) { with_modifiers(name, "u") } else { name.clone() }
         };
         let names = plan.requests.iter().enumerate().map(name).collect();
-        Ok(Counters { cells: Cell::all(&plan, &groups), plan, groups, names })
+        Ok(Counters { plan, bank, names })
     }
 
     /// Why events are not supported, or were opened in a lesser way.
@@ -85,7 +88,7 @@ impl Counters {
     /// Reads the counters, with one system call for each group and no allocation.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
         let mut snapshot = Snapshot { counters: self, readings: [Reading::default(); MAX_COUNTERS] };
-        read_groups(&self.groups, &mut snapshot.readings)?;
+        self.bank.read(&mut snapshot.readings)?;
         Ok(snapshot)
     }
 
@@ -139,8 +142,8 @@ impl<'a> Measurement<'a> {
     }
 
     fn estimates(&self, request: usize) -> impl Iterator<Item = (usize, Option<u64>, Timing)> {
-        let Counters { cells, plan, .. } = self.0.counters;
-        let all = cells.iter().flat_map(|cell| cell.estimates(|slot| self.0.readings[slot]));
+        let Counters { bank, plan, .. } = self.0.counters;
+        let all = bank.cells.iter().flat_map(|cell| cell.estimates(|slot| self.0.readings[slot]));
         all.filter(move |(event, ..)| plan.events[*event].request == request)
     }
 }

@@ -4,6 +4,7 @@
 //! - [`Stat`] counts a command, a process or the machine, and sends the counts to a [`Sink`](crate::record::Sink).
 //! - [`Recorder`] samples them into a perf.data file.
 
+mod bank;
 mod counter;
 mod counters;
 mod existing;

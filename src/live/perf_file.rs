@@ -36,6 +36,8 @@ enum Feature {
     PmuNames = 16,
     ClockResolution = 23,
     ClockData = 29,
+    /// Our own, for a command that failed. perf passes over the features that it does not know.
+    ExitStatus = 255,
 }
 
 /// A sampled event, and the ids of its counters.
@@ -118,7 +120,7 @@ impl<'a, W: Write + Seek> PerfFile<'a, W> {
         }
         let attrs_start = HEADER_BYTES + ids.0.len() as u64;
         let data_start = attrs_start + attrs.0.len() as u64;
-        out.write_all(&header(attrs_start, data_start, 0, 0).raw(&ids.0).raw(&attrs.0).0)?;
+        out.write_all(&header(attrs_start, data_start, 0, [0; 4]).raw(&ids.0).raw(&attrs.0).0)?;
         Ok(PerfFile { out, events, attrs_start, data_start })
     }
 
@@ -131,10 +133,13 @@ impl<'a, W: Write + Seek> PerfFile<'a, W> {
         self.out.write_all(&record_header(FINISHED_ROUND, 0, 8).0)
     }
 
-    /// Describes the events and the machine, and completes the header.
-    pub fn finish(mut self, machine: &Machine) -> io::Result<()> {
+    /// Describes the events, the machine and how the command ended, and completes the header.
+    pub fn finish(mut self, machine: &Machine, exit_status: Option<i32>) -> io::Result<()> {
         let data_end = self.out.stream_position()?;
-        let features = features(self.events, machine)?;
+        let mut features = features(self.events, machine)?;
+        if let Some(status) = exit_status.filter(|&status| status != 0) {
+            features.insert(Feature::ExitStatus, Bytes::default().u32(status as u32));
+        }
         let mut offset = data_end + features.len() as u64 * SECTION_BYTES;
         let (mut table, mut sections) = (Bytes::default(), Bytes::default());
         for Bytes(section) in features.values() {
@@ -142,17 +147,18 @@ impl<'a, W: Write + Seek> PerfFile<'a, W> {
             offset += section.len() as u64;
         }
         self.out.write_all(&table.raw(&sections.0).0)?;
-        let bits = features.keys().fold(0, |bits, &feature| bits | 1 << feature as u32);
+        let mut bits = [0; 4];
+        features.keys().for_each(|&feature| bits[feature as usize / 64] |= 1 << (feature as usize % 64));
         self.out.seek(SeekFrom::Start(0))?;
         self.out.write_all(&header(self.attrs_start, self.data_start, data_end - self.data_start, bits).0)?;
         self.out.flush()
     }
 }
 
-fn header(attrs_start: u64, data_start: u64, data_size: u64, features: u64) -> Bytes {
+fn header(attrs_start: u64, data_start: u64, data_size: u64, features: [u64; 4]) -> Bytes {
     let start = [MAGIC, HEADER_BYTES, ATTR_BYTES as u64 + SECTION_BYTES];
     let sections = [attrs_start, data_start - attrs_start, data_start, data_size, 0, 0];
-    Bytes::default().u64s(&start).u64s(&sections).u64s(&[features, 0, 0, 0])
+    Bytes::default().u64s(&start).u64s(&sections).u64s(&features)
 }
 
 fn features(events: &[Described], machine: &Machine) -> io::Result<BTreeMap<Feature, Bytes>> {

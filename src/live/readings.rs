@@ -82,13 +82,13 @@ pub(super) fn read_groups(groups: &[Group<Counter>], mut readings: &mut [Reading
 }
 
 /// The counters of one event at one site, which are estimated together.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Cell {
     pub site: Site,
     /// Each counter's place in [`Plan::events`], and its slot among the readings.
     pub parts: Vec<(usize, usize)>,
     /// Whether the parts are one task's counters on different kinds of core, of which one runs at a time.
-    take_turns: bool,
+    pub take_turns: bool,
 }
 
 impl Cell {

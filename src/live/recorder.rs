@@ -108,7 +108,7 @@ impl<'a> Recorder<'a> {
             .map_err(failed("stop sampling"))?;
         drain_round(&rings, &mut file, &mut drained).map_err(Error::output)?;
         let lost = self.write_losses(file.records())?.max(drained.overflowed) + drained.dropped;
-        file.finish(machine).map_err(Error::output)?;
+        file.finish(machine, ending.exit_status).map_err(Error::output)?;
         Ok(Recorded { ending, samples: drained.samples, lost, throttles: drained.throttles })
     }
 
@@ -258,7 +258,7 @@ mod tests {
             times.for_each(|time| _ = writer.push(&sample(time)));
             drain_round(&[&ring], &mut file, &mut drain).unwrap();
         }
-        file.finish(&machine).unwrap();
+        file.finish(&machine, None).unwrap();
         assert_eq!((drain.samples, drain.overflowed), (49, 11));
 
         let (mut total, mut lost, mut branches) = (0, 0, Vec::new());

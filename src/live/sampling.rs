@@ -109,6 +109,8 @@ impl<'a> Sampling<'a> {
         attr.sample_type = fields.iter().filter(|(_, wanted)| *wanted).map(|(bits, _)| u64::from(*bits)).sum();
         attr.branch_sample_type = if wants_branches { abi::PERF_SAMPLE_BRANCH_ANY.into() } else { 0 };
         attr.read_format = (abi::PERF_FORMAT_ID | if self.is_recent { abi::PERF_FORMAT_LOST } else { 0 }).into();
+        // Newer kernels forbid an unprivileged user to ask for kernel frames, even of samples that have none.
+        attr.set_exclude_callchain_kernel((self.options.call_stacks && code.exclude_kernel).into());
         attr.set_sample_id_all(1);
         attr.set_inherit((self.target.subject != Subject::Machine).into());
         attr.set_enable_on_exec((self.target.subject == Subject::Command).into());

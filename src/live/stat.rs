@@ -2,14 +2,15 @@
 
 use indexmap::IndexMap;
 
-use super::counter::{Counter, Site};
+use super::bank::Bank;
+use super::counter::Site;
 use super::host::{self, now, status_field, thread_name};
 use super::interrupt::Interrupt;
-use super::plan::{Group, Plan};
-use super::readings::{Cell, Counting, Reading, read_groups};
+use super::plan::{Plan, Wanted};
+use super::readings::{Cell, Counting, Reading};
 use super::target::{Ending, Subject, Target};
 use crate::Result;
-use crate::events::{Encoding, Machine, Scope, kind};
+use crate::events::{Machine, Scope, kind};
 use crate::record::{Count, Event, EventId, Method, Nanos, Note, Origin, Record, Run, Sink, Status, Task, Timing};
 
 const DEFAULT_SOFTWARE: &str = "task-clock,context-switches,cpu-migrations,page-faults";
@@ -40,7 +41,7 @@ pub struct Stat<'a> {
     target: &'a Target,
     options: StatOptions,
     plan: Plan,
-    groups: Vec<Group<Counter>>,
+    bank: Bank,
     notes: Vec<Note>,
 }
 
@@ -49,7 +50,7 @@ impl<'a> Stat<'a> {
     pub fn open(machine: &'a Machine, target: &'a Target, options: StatOptions) -> Result<Self> {
         let defaults = [DEFAULT_SOFTWARE, DEFAULT_HARDWARE].map(String::from);
         let plan = Plan::new(machine, if options.events.is_empty() { &defaults } else { &options.events }, true)?;
-        let mut stat = Stat { machine, target, options, plan, groups: Vec::new(), notes: Vec::new() };
+        let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), notes: Vec::new() };
         stat.open_groups()?;
         let events = &mut stat.plan.events;
         // The hardware events come last, so dropping them renumbers nothing.
@@ -58,8 +59,7 @@ impl<'a> Stat<'a> {
             let cause = events.drain(software..).find_map(|event| event.refusal).unwrap_or_default();
             stat.notes.push(Note::info(format!("counting software events only: {cause}")));
         }
-        let is_shared =
-            |event: &&super::plan::Wanted| matches!(event.encoding.scope, Scope::Shared(_)) && event.refusal.is_none();
+        let is_shared = |event: &&Wanted| matches!(event.encoding.scope, Scope::Shared(_)) && event.refusal.is_none();
         if let Some(event) = events.iter().find(is_shared).filter(|_| target.subject != Subject::Machine) {
             stat.notes
                 .push(Note::info(format!("uncore events such as {} count the whole machine", event.encoding.name)));
@@ -73,6 +73,11 @@ impl<'a> Stat<'a> {
         &self.notes
     }
 
+    /// The events, as a sink will get them.
+    pub fn events(&self) -> Vec<Event> {
+        self.plan.events.iter().map(|wanted| event_of(wanted).0).collect()
+    }
+
     /// Makes the runs. The exit status is that of the first run to fail.
     pub fn run(mut self, interrupt: Option<&Interrupt>, sink: &mut dyn Sink) -> Result<Ending> {
         for _ in 0..self.options.warmups {
@@ -83,7 +88,7 @@ impl<'a> Stat<'a> {
             }
         }
         let mut about = host::about(self.machine);
-        about.begin = Some(now());
+        let begin = *about.begin.insert(now());
         sink.record(Record::About(&about))?;
         let mut reporter = Reporter::declare(&self.plan, sink)?;
         let mut overall = Ending::default();
@@ -93,7 +98,7 @@ impl<'a> Stat<'a> {
             if run > 0 || self.options.warmups > 0 {
                 self.open_groups()?;
             }
-            let ending = self.run_once(interrupt, &mut reporter)?;
+            let ending = self.run_once(begin, interrupt, &mut reporter)?;
             if overall.exit_status.is_none_or(|status| status == 0) {
                 (overall.exit_status, overall.notes) = (ending.exit_status, ending.notes);
             }
@@ -111,29 +116,30 @@ impl<'a> Stat<'a> {
     fn open_groups(&mut self) -> Result<()> {
         let start_at_exec = self.target.subject == Subject::Command;
         let kernel = Counting { machine: self.machine, inherit: true, start_at_exec };
-        self.groups.clear();
-        self.groups = self.plan.open(&kernel, &self.target.sites(false)?)?;
+        // The old counters must give their files back first.
+        self.bank = Bank::default();
+        self.bank = Bank::open(self.machine, &mut self.plan, &kernel, &self.target.sites(false)?)?;
         Ok(())
     }
 
-    fn run_once(&self, interrupt: Option<&Interrupt>, reporter: &mut Reporter<'_>) -> Result<Ending> {
-        let mut readings = vec![Reading::default(); self.groups.iter().map(|group| group.members.len()).sum()];
-        reporter.begin_run(Cell::all(&self.plan, &self.groups))?;
+    fn run_once(&self, begin: Nanos, interrupt: Option<&Interrupt>, reporter: &mut Reporter<'_>) -> Result<Ending> {
+        let mut readings = vec![Reading::default(); self.bank.slots()];
+        reporter.begin_run(self.bank.cells.clone())?;
         let start = now();
-        let mut running = self.target.start(&self.groups, interrupt)?;
-        // Ticks keep to their grid, and those that are already past are skipped.
+        let mut running = self.target.start(&self.bank.groups, interrupt)?;
+        // Ticks keep to the grid that buckets have, so that those share no count. Past ones are skipped.
         let next_tick = |time: Nanos| {
             self.options
                 .interval
                 .filter(|&width| width > 0)
-                .map(|width| (time - (time - start) % width).saturating_add(width))
+                .map(|width| (time - (time - begin) % width).saturating_add(width))
         };
         let mut deadline = next_tick(start);
         loop {
             let ending = running.wait(deadline, &[])?;
             let time = now();
             if ending.is_some() || deadline.is_some_and(|deadline| time >= deadline) {
-                read_groups(&self.groups, &mut readings)?;
+                self.bank.read(&mut readings)?;
                 reporter.report(&readings, start..time, ending.is_some())?;
                 deadline = next_tick(time);
             }
@@ -170,10 +176,7 @@ impl<'a> Reporter<'a> {
         let mut ids: IndexMap<&str, ()> = IndexMap::new();
         let mut events = Vec::new();
         for wanted in &plan.events {
-            let (mut event, worth) = event_of(&wanted.encoding);
-            if wanted.refusal.is_some() {
-                event.status_if_silent = Status::NotSupported;
-            }
+            let (event, worth) = event_of(wanted);
             let (index, earlier) = ids.insert_full(&wanted.encoding.name, ());
             events.push((EventId(index as u32), worth));
             if earlier.is_none() {
@@ -245,8 +248,11 @@ impl<'a> Reporter<'a> {
 }
 
 /// The event in the unit that `perf stat` shows, and how many units of its amount a count is worth if not one.
-fn event_of(encoding: &Encoding) -> (Event, Option<f64>) {
-    let event = Event::new(&encoding.name, Method::Counted);
+fn event_of(Wanted { encoding, refusal, .. }: &Wanted) -> (Event, Option<f64>) {
+    let mut event = Event::new(&encoding.name, Method::Counted);
+    if refusal.is_some() {
+        event.status_if_silent = Status::NotSupported;
+    }
     if encoding.code.is_clock() {
         return (Event { unit: Some("msec".into()), decimals: FRACTION_DECIMALS, ..event }, None);
     }
@@ -264,7 +270,7 @@ mod tests {
     #[test]
     fn a_counter_that_waits_out_an_interval_loses_no_time() {
         let plan = Plan::new(&Machine::this(), &["faults"], true).unwrap();
-        let groups = [Group { site: Site { tid: Some(0), cpu: None }, members: vec![(0, ())] }];
+        let groups = [crate::live::plan::Group { site: Site { tid: Some(0), cpu: None }, members: vec![(0, ())] }];
         let mut seen = Vec::new();
         let mut sink = |record: Record<'_>| {
             match record {

@@ -2,10 +2,10 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Amount, By, EventTotal, MetricValue, Tally};
+use super::{Amount, By, EventTotal, MetricValue, Ranking, Tally};
 use crate::Result;
 use crate::metrics::{Formula, Metric, Signal, bind};
-use crate::record::{EventKind, Nanos, Note};
+use crate::record::{Event, EventKind, Nanos, Note, Status};
 use crate::track::SAMPLES_PER_RATIO;
 
 /// A metric with its inputs. [`Metric::inputs`] holds their positions in the tally.
@@ -32,6 +32,22 @@ impl Tally {
             Err(error) => outcome = Err(error),
         });
         outcome.map(|()| notes.into_iter().map(Note::info).collect())
+    }
+
+    /// Fails if no tally of `events` could have the events that `formulas` name, or the figure to rank by.
+    pub fn check_request(events: &[Event], formulas: &[Formula], ranking: &Ranking) -> Result<()> {
+        let blank = |event: &Event| {
+            let mut blank = EventTotal::from(event);
+            blank.total = (event.status_if_silent != Status::NotSupported).then_some(Amount::ZERO);
+            blank
+        };
+        let mut tally = Tally::of(events.iter().map(blank).collect());
+        require_inputs(formulas, tally.scopes())?;
+        let can_have_value = |derived: &&Derived<'_>| derived.inputs.iter().all(|input| input.total.is_some());
+        let metrics =
+            tally.derived(formulas)?.iter().filter(can_have_value).map(|derived| derived.labelled(0.0)).collect();
+        tally.metrics = metrics;
+        ranking.column(&tally).map(drop)
     }
 
     /// The metrics that its own events allow.

@@ -93,6 +93,7 @@ fn wrong_usage_runs_nothing_and_leaves_nothing() {
         ("stat -o out.json -e absent/event=1/", "the PMU absent is absent"),
         ("stat -o out.json -p 2147483647", "there is no process"),
         ("stat -I 0", "least interval"),
+        ("stat --case=", "a value is required"),
         ("stat -I 5ms --case x", "needs --trace"),
         ("record -e cpu-clock -c 10", "at least 10000"),
         ("record -e page-faults -F 0", "at least 1"),

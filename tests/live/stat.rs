@@ -137,7 +137,9 @@ fn an_unprivileged_user_gets_user_counts_or_the_remedy() {
     assert_eq!(serde_json::from_str::<Value>(&out).unwrap()["events"][0]["name"], "faults:u");
     assert!(nobody("stat -e faults:k true", 2).1.contains("perf_event_paranoid=1"));
     assert!(nobody("stat -e faults -a true", 2).1.contains("perf_event_paranoid=0"));
-    assert!(nobody("record -e faults -c 1 -o /dev/null true", 0).1.contains("samples"));
+    for flags in ["", " -g", " -d --switch-events"] {
+        assert!(nobody(&format!("record -e faults -c 1{flags} -o /dev/null true"), 0).1.contains("samples"));
+    }
 }
 
 #[test]
@@ -174,4 +176,18 @@ fn tracepoints_work_without_a_mounted_tracefs() {
         0,
     );
     assert_eq!(event(&serde_json::from_str(&out).unwrap(), "sched:sched_process_exit")["total"], 3);
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_report_that_cannot_be_made_is_refused_before_the_command_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    for (flags, cause) in [("--metric x=cs/faults", "there is no event 'cs'"), ("-I 5 --sort IPC", "IPC has no figure")]
+    {
+        let (_, message) =
+            run(measuring(&format!("stat -e faults {flags}"), &["mkdir", "ran"]).current_dir(&folder), 2);
+        assert!(message.contains(cause), "{flags}: {message}");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{flags}");
+    }
+    run(&mut measuring("stat -e faults --metric x=2*faults -I 5 --sort x", &["true"]), 0);
 }

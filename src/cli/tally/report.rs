@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use cpuperf_import::Error;
 use cpuperf_import::metrics::Formula;
 use cpuperf_import::output::Output;
+use cpuperf_import::record::Event;
 use cpuperf_import::tally::{Ranking, Tally};
 
 use crate::cli::messages;
@@ -65,6 +66,11 @@ impl ReportFlags {
     /// Opens the destination. Doing so before the work spares the user from waiting for a refusal.
     pub fn open(&self, inputs: &[PathBuf]) -> anyhow::Result<Output> {
         Ok(Output::create(self.output.as_deref().unwrap_or(Path::new("-")), inputs)?)
+    }
+
+    /// Refuses a `--metric` or `--sort` that these events cannot serve, so that no measurement is wasted on it.
+    pub fn rehearse(&self, events: &[Event]) -> cpuperf_import::Result<()> {
+        Tally::check_request(events, &self.formulas, &self.ranking())
     }
 
     /// Derives the tally's metrics, and writes its report.
