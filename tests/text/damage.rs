@@ -116,3 +116,17 @@ fn corrupt_texts_give_an_error_or_well_formed_records() {
         }
     }
 }
+
+#[test]
+fn a_row_that_lost_its_time_or_changed_its_unit_is_reported() {
+    let row = |time: &str, place: &str, unit: &str| format!("{time},{place}5.25,{unit},task-clock,5250000,100.00,,\n");
+    for place in ["", "CPU0,", "S0,2,", "demo-12,"] {
+        let around = |middle: String| row("1.000000000", place, "msec") + &middle + &row("3.000000000", place, "msec");
+        assert_eq!(read(around(row("2.000000000", place, "MSEC"))).events.len(), 1);
+        for text in
+            [around(row("", place, "msec")), row("", place, "msec").repeat(3), around(row("2.000000000", place, "ns"))]
+        {
+            assert!(try_read(&text).map_or(true, |got| got.flaw().is_some()), "{text}");
+        }
+    }
+}

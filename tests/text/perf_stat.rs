@@ -83,6 +83,22 @@ fn a_report_of_means_is_one_run_with_its_noise() {
 }
 
 #[test]
+fn a_sum_over_cpus_gets_no_noise_from_one_of_them() {
+    for text in [
+        "CPU0,41,,cs,2.15%,555,100.00,,\nCPU1,9,,cs,40.00%,556,100.00,,\n",
+        &report("CPU0     41      cs").replace("':", "' (2 runs):"),
+    ] {
+        assert_eq!(read(text).runs[0].relative_stddev, [], "{text}");
+    }
+}
+
+#[test]
+fn duration_time_gives_a_run_its_wall_time() {
+    let text = "41,,cs,555,100.00,,\n7000123,ns,duration_time,7000123,100.00,,\n";
+    assert_eq!(read(text).runs[0].elapsed, Some(7_000_123));
+}
+
+#[test]
 fn a_run_that_a_signal_ended_has_that_exit_status() {
     let (report, row) = (report("5      cs"), |nanos: u32| format!("5,,cs,{nanos},100.00,,\n"));
     for (text, want) in [

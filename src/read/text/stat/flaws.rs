@@ -20,7 +20,7 @@ impl Flaws {
 
     pub fn add_unreadable(&mut self, line: u64) {
         self.add(line, || {
-            "a row cannot be read: a number is not as perf prints it, or other output ran into it (`perf stat -o FILE` prevents that)".into()
+            "a row cannot be read: a number is missing or not as perf prints it, or other output ran into it (`perf stat -o FILE` prevents that)".into()
         });
     }
 

@@ -49,6 +49,8 @@ struct Name {
     /// The event, unit and cgroup as they were printed.
     words: [Box<[u8]>; 3],
     event: Event,
+    /// Whether its first row had a figure. Old versions print no unit on other rows.
+    has_figure: bool,
     /// One for each time that a report lists it.
     ids: Vec<EventId>,
 }
@@ -74,6 +76,17 @@ impl Names {
         self.by_words.find(FxBuildHasher.hash_one((row.event, row.cgroup)), is_same).copied()
     }
 
+    /// Why a row with new words is not a new event, if only its unit is new.
+    pub fn other_unit(&self, row: &Row<'_>) -> Option<String> {
+        let Reading::Count(_) = row.reading else { return None };
+        let event = describe(row);
+        let same_hash = self.by_words.iter_hash(FxBuildHasher.hash_one((row.event, row.cgroup)));
+        let mut known = same_hash.map(|id| &self.names[id.0 as usize]).filter(|name| name.has_figure);
+        let earlier = &known.find(|name| name.event.label() == event.label())?.event;
+        let [now, before] = [&event, earlier].map(|event| event.unit.as_deref().unwrap_or("plain counts"));
+        Some(format!("{} is printed in {now} here, unlike the {before} of its earlier rows", event.name))
+    }
+
     pub fn add(&mut self, row: &Row<'_>) -> Result<NameId> {
         let words = [row.event, row.unit, row.cgroup];
         if self.names.len() == MAX_NAMES || words.iter().any(|word| word.len() > MAX_NAME_BYTES) {
@@ -81,7 +94,12 @@ impl Names {
             return Err(Error::Unusable(format!("it has too many events or too long a name: {limits}")));
         }
         let id = NameId(self.names.len() as u32);
-        self.names.push(Name { words: words.map(Box::from), event: describe(row), ids: Vec::new() });
+        self.names.push(Name {
+            words: words.map(Box::from),
+            event: describe(row),
+            has_figure: matches!(row.reading, Reading::Count(_)),
+            ids: Vec::new(),
+        });
         let hash = |id: &NameId| {
             let [event, _, cgroup] = &self.names[id.0 as usize].words;
             FxBuildHasher.hash_one((&**event, &**cgroup))
@@ -141,6 +159,7 @@ fn describe(row: &Row<'_>) -> Event {
         b"" if is_clock && has_decimals => Some("msec".into()),
         b"" if is_clock && matches!(row.reading, Reading::Count(_)) => Some("ns".into()),
         b"" => None,
+        unit if unit.eq_ignore_ascii_case(b"msec") => Some("msec".into()),
         unit => Some(text(unit)),
     };
     if has_decimals || !matches!(row.unit, b"" | b"ns" | b"Bytes") {

@@ -3,8 +3,6 @@
 //! Rows wait until their interval or report is whole, for only then does it show
 //! whether they repeat the totals, begin another run, or lack some of their number.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 
 use super::entry::{self, Entry, fraction, unscaled_total};
@@ -13,7 +11,7 @@ use super::names::{NameId, Names, PlaceId};
 use super::row::{Reading, Remarks, Row};
 use crate::display::exact_time;
 use crate::read::feed::Feed;
-use crate::record::{About, Count, EventId, Format, Nanos, Origin, Record, Run, Status};
+use crate::record::{About, Count, Event, EventId, Format, Nanos, Origin, Record, Run, Status};
 use crate::{Error, Result};
 
 /// Enough for 10,000 threads with 40 events each.
@@ -86,7 +84,13 @@ impl Runs {
         }
         let name = match self.names.find(row) {
             Some(name) => name,
-            None => self.names.add(row)?,
+            None => match self.names.other_unit(row) {
+                Some(cause) => {
+                    self.flaws.add(line, || cause);
+                    return Ok(());
+                }
+                None => self.names.add(row)?,
+            },
         };
         let amount = match row.reading {
             Reading::Missing(status) => Err(status),
@@ -225,6 +229,7 @@ impl Runs {
                 self.end_run(feed)?;
                 self.run = next;
             }
+            self.run.elapsed = self.run.elapsed.or_else(|| self.stated_duration(report));
             self.send(report, None, feed)?;
             self.run.relative_stddev = self.noises(report);
             self.end_run(feed)?;
@@ -236,14 +241,22 @@ impl Runs {
         if self.is_framed { entries.len() } else { entry::rows_per_run(entries) }
     }
 
+    /// The wall time, where it was counted as an event.
+    fn stated_duration(&self, report: &[Entry]) -> Option<Nanos> {
+        let is_duration = |event: &Event| event.name.split(':').next() == Some("duration_time") && event.decimals == 0;
+        report.iter().filter(|entry| is_duration(self.names.event(entry.name))).find_map(|entry| entry.amount.ok())
+    }
+
     /// Each event's `+-`, for the report that was sent last.
     fn noises(&self, report: &[Entry]) -> Vec<(EventId, f64)> {
         // The form for people leaves out a noise of 0.
         let unstated = self.run.repeats.map(|_| 0.0);
-        let counted = report.iter().zip(&self.layout).filter(|(entry, _)| entry.amount.is_ok());
+        // That of a sum over places does not follow from theirs.
+        let is_whole = |entry: &Entry| entry.amount.is_ok() && entry.place == PlaceId::Everywhere;
+        let counted = report.iter().zip(&self.layout).filter(|(entry, _)| is_whole(entry));
         let noises =
             counted.filter_map(|(entry, (_, event))| Some((*event, fraction(entry.remarks.noise.or(unstated)?))));
-        noises.collect::<BTreeMap<_, _>>().into_iter().collect()
+        noises.collect()
     }
 
     /// Whether a report without times is the `--summary` of the open intervals.

@@ -53,7 +53,10 @@ pub(super) fn find(line: &[u8], latest: Option<Nanos>) -> Found<'_> {
             starts.take(MAX_ATTEMPTS).find_map(row_at)
         }
     };
+    // An empty first field is a time that has gone missing. Without it, intervals would pass for runs.
+    let lacks_time = || line.iter().find(|&&byte| byte != b' ').is_some_and(|byte| b",;".contains(byte));
     match glued {
+        Some((_, form, Row { time: None, .. })) if lacks_time() => Found::Garbled(form),
         Some((start, form, row)) if is_whole(&row, line.split_at(start), latest) => Found::Row(form, row),
         Some((_, form, _)) => Found::Garbled(form),
         None => found,

@@ -69,7 +69,9 @@ impl Separator<'_> {
             Some((place, rest)) => at(place, rest),
             None => self.counter(row, text),
         };
-        placed.or_else(|| Place::parse_threads(text.trim_ascii_start()).find_map(|(place, rest)| at(place, rest)))
+        // An empty first field is a time that has gone missing, and no part of a thread's name.
+        let threads = || Place::parse_threads(text.trim_ascii_start()).find_map(|(place, rest)| at(place, rest));
+        placed.or_else(|| threads().filter(|row| row.time.is_some() || self.0 == b" " || self.skip(text).is_none()))
     }
 
     /// Reads from the count on.
