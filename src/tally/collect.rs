@@ -111,11 +111,11 @@ impl Tally {
             cpu_model: tracked.about.cpu_model.clone().or_else(|| tracked.about.cpuid.clone()),
             repeats: run.repeats,
         });
-        let crate::track::Diagnostics { backwards, empty, late, lost_records, .. } = tracked.diagnostics;
+        let crate::track::Diagnostics { backwards, empty, late, lost_records, throttled } = tracked.diagnostics;
         let tally = Tally {
             complete: tracked.complete,
             events: (0..tracked.events.len()).map(|position| event_total(tracked, position)).collect(),
-            diagnostics: Diagnostics { backwards, empty, late, lost_records },
+            diagnostics: Diagnostics { backwards, empty, late, lost_records, throttled },
             run_info: run_info.collect(),
             task_names: tracked.lanes.iter().filter_map(|lane| Some((lane.key.clone(), lane.name.clone()?))).collect(),
             ..Tally::default()

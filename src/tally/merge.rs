@@ -64,7 +64,7 @@ impl Scope {
         }
         tally.complete &= other.complete;
         tally.diagnostics.add(other.diagnostics);
-        tally.run_info.extend(other.run_info);
+        append(&mut tally.run_info, other.run_info);
         for (id, name) in other.task_names {
             tally.task_names.entry(id).or_insert(name);
         }
@@ -79,6 +79,7 @@ impl Scope {
         for event in &mut tally.events {
             event.settle(tally.run_info.len())?;
         }
+        tally.diagnostics.throttled = tally.events.iter().map(|event| event.throttled).fold(0, u64::saturating_add);
         tally.task_names.sort_by_cached_key(|id, _| natural_order(id));
         tally.function_modules.sort_keys();
         tally.summarise_runs();
@@ -187,7 +188,7 @@ impl EventTotal {
         }
         self.mark_missing_until(before);
         self.missing_runs.extend(other.missing_runs.iter().map(|run| before + run));
-        self.runs.extend(other.runs);
+        append(&mut self.runs, other.runs);
         Ok(())
     }
 
@@ -246,6 +247,11 @@ pub(super) fn check_size(events: usize, runs: usize) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Most merges have one input, whose lists of runs then need no copy.
+fn append<T>(list: &mut Vec<T>, more: Vec<T>) {
+    if list.is_empty() { *list = more } else { list.extend(more) }
 }
 
 /// Combines two figures, of which either may be absent.

@@ -153,6 +153,9 @@ pub struct Diagnostics {
     pub late: u64,
     /// Records or samples that the recorder says it lost.
     pub lost_records: u64,
+    /// How often the kernel throttled any of the events.
+    #[serde(skip_serializing_if = "is_default")]
+    pub throttled: u64,
 }
 
 /// A derived metric's value.

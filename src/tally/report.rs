@@ -7,6 +7,9 @@ use crate::Result;
 use crate::display::{counted, duration, grouped};
 use crate::record::Status;
 
+/// A headline shows this many characters of the command.
+const COMMAND_WIDTH: usize = 60;
+
 impl Tally {
     /// The report for a terminal.
     pub fn to_table(&self, ranking: &Ranking) -> Result<String> {
@@ -44,7 +47,7 @@ impl Tally {
         let runs = self.scopes().map(|scope| scope.run_info.len() as u64).sum();
         let parts = [
             (!self.cases.is_empty()).then(|| counted(self.cases.len() as u64, "case")),
-            Some(counted(runs, "run") + &cell(self.command.as_ref(), |command| format!(" of {command}"))),
+            Some(counted(runs, "run") + &cell(self.command.as_ref(), |command| format!(" of {}", abridged(command)))),
             self.duration_ns.map(duration),
             self.cpu_model.as_ref().map(|model| format!("on {model}")),
         ];
@@ -110,6 +113,11 @@ impl Tally {
         sheet
     }
 
+    /// Whether its only run is a `perf stat -r` report with a deviation.
+    pub(super) fn holds_a_report_of_means(&self) -> bool {
+        self.run_info.len() == 1 && self.events.iter().any(|event| event.stddev.is_some() && !event.per_iteration)
+    }
+
     /// What was lost or odd.
     fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
@@ -118,11 +126,10 @@ impl Tally {
         }
         for scope in self.scopes() {
             let (odd, failed) = (scope.diagnostics, scope.run_info.iter().filter(|run| run.has_failed()).count());
-            let throttled = scope.events.iter().map(|event| event.throttled).fold(0, u64::saturating_add);
+
             let numbers = [
                 (failed as u64, "failed run"),
                 (odd.lost_records, "lost record"),
-                (throttled, "throttling"),
                 (odd.backwards, "backwards timestamp"),
                 (odd.empty, "empty timestamp"),
                 (odd.late, "late timestamp"),
@@ -132,9 +139,27 @@ impl Tally {
             if !parts.is_empty() {
                 remarks.push(about_case(&scope.name, &parts.join(", ")));
             }
+            for event in scope.events.iter().filter(|event| event.throttled > 0) {
+                let (label, times) = (event.label(), counted(event.throttled, "time"));
+                remarks.push(about_case(
+                    &scope.name,
+                    &format!("the kernel throttled {label} {times}, so it lacks samples"),
+                ));
+            }
+            if scope.holds_a_report_of_means() {
+                let remark =
+                    "stddev is perf's +-: that of the mean of its repeats, which is less than that of single runs";
+                remarks.push(about_case(&scope.name, remark));
+            }
         }
         remarks
     }
+}
+
+/// The beginning of a command, on one line.
+fn abridged(command: &str) -> String {
+    let line = command.split_whitespace().collect::<Vec<_>>().join(" ");
+    line.char_indices().nth(COMMAND_WIDTH).map_or_else(|| line.clone(), |(end, _)| format!("{}...", &line[..end]))
 }
 
 /// Opens a remark with the case that it concerns, if any.

@@ -173,3 +173,21 @@ fn a_limit_covers_both_core_types_by_their_unscaled_sum() {
         assert_near(&report["results"][0]["head"]["mean"], mean);
     }
 }
+
+#[test]
+fn a_kernel_event_that_was_counted_in_user_code_only_is_no_pass() {
+    for name in ["context-switches:u", "cs:u", "cpu-migrations:u"] {
+        let folder = Folder::with(counts(name, &[0]), counts(name, &[0]));
+        assert_says(&folder.run("check base head --limit *=+2%", 3).out, "always 0");
+        assert_says(&folder.run("check head --max *=10", 3).out, "always 0");
+    }
+    Folder::with(counts("cs", &[0]), counts("cs", &[0])).run("check base head --limit cs=+2%", 0);
+}
+
+#[test]
+fn a_sum_that_lacks_a_type_of_core_is_no_pass() {
+    let [core, atom] = ["core", "atom"].map(|kind| event(&format!("cpu_{kind}/instructions/"), &[500]));
+    let folder = Folder::with(tally([core.clone(), atom]), tally([core]));
+    assert_says(&folder.run(CHECK, 3).out, "BASE counts on cpu_atom and cpu_core, but HEAD counts on cpu_core");
+    folder.run("check head head --limit instructions=+2%", 0);
+}

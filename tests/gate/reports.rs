@@ -145,3 +145,28 @@ fn the_github_recipe_passes_actionlint() {
         assert_cmd::Command::new("actionlint").arg("-").write_stdin(workflow).assert().success();
     }
 }
+
+#[test]
+fn the_table_and_the_diagnostics_tell_of_throttling() {
+    let folder = Folder::new();
+    folder.write("saved", crate::tally([crate::and(crate::event("cycles", &[9]), json!({"throttled": 3}))]));
+    assert_eq!(folder.json("tally saved saved", 0)["diagnostics"]["throttled"], 6);
+    assert_says(&folder.run("tally saved", 0).out, "the kernel throttled cycles 3 times");
+}
+
+#[test]
+fn a_long_command_is_cut_in_the_headline_and_kept_in_json() {
+    let (folder, command) = (Folder::new(), format!("sh -c '\n  {}'", "é\n".repeat(99)));
+    folder.write("saved", crate::and(crate::counts("cs", &[9]), json!({"command": command})));
+    assert_says(&folder.run("tally saved", 0).out, &format!("1 run of sh -c ' {}...\n", "é ".repeat(26)));
+    assert_eq!(folder.json("tally saved", 0)["command"], command);
+}
+
+#[test]
+fn the_deviation_of_a_mean_is_labelled_as_that() {
+    let folder = Folder::new();
+    folder.write("stat", "400,,cs,2.50%,555,100.00,,\n");
+    assert_eq!(folder.json("tally stat", 0)["events"][0]["stddev"], 10.0);
+    assert_says(&folder.run("tally stat", 0).out, "that of the mean");
+    assert_says(&folder.run("check stat --max cs=500", 0).err, "`perf stat -r`");
+}

@@ -216,6 +216,10 @@ fn comparable(base: &Measure, figure: Figure, head: &Measure) -> Result<Figure, 
         });
         return Err(format!("BASE counts {in_base}, but HEAD counts {in_head}"));
     }
+    if base.core_types != head.core_types && !(base.core_types.is_empty() || head.core_types.is_empty()) {
+        let [in_base, in_head] = [base, head].map(|side| Vec::from_iter(side.core_types.clone()).join(" and "));
+        return Err(format!("BASE counts on {in_base}, but HEAD counts on {in_head}"));
+    }
     let (Some((base, _)), Some((head, _))) = (&base.event, &head.event) else { return Ok(figure) };
     if (base.kind, base.per_iteration) != (head.kind, head.per_iteration) {
         return Err("BASE and HEAD hold different kinds of figure, such as a total and a count per iteration".into());

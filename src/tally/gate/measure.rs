@@ -1,12 +1,14 @@
 //! What one side has to offer for an event or metric, and what stands against it.
 
+use std::collections::BTreeSet;
+
 use statrs::statistics::Statistics;
 
 use super::Figure;
 use super::noise::Spread;
 use crate::Result;
 use crate::display::counted;
-use crate::metrics::Formula;
+use crate::metrics::{Formula, Scope};
 use crate::record::{EventKind, Status};
 use crate::tally::derived::Derived;
 use crate::tally::report::status_name;
@@ -22,6 +24,8 @@ pub(super) struct Measure {
     pub(super) event: Option<(EventTotal, Meaning)>,
     /// What each of a metric's inputs counts, or what the event does.
     pub(super) sources: Vec<Meaning>,
+    /// The types of core that it sums over, on a hybrid CPU.
+    pub(super) core_types: BTreeSet<String>,
     /// The figure, or why there is none: the end of a sentence that begins with the side.
     pub(super) figure: Result<Figure, String>,
     /// Why the figure is only an estimate, in the same form.
@@ -44,7 +48,15 @@ pub(super) fn measures_of(scope: &Tally, formulas: &[Formula]) -> Result<Vec<Mea
     events.splice(0..0, sums.into_iter().map(|(sum, _)| sum));
     let scope = Tally { events, run_info: scope.run_info.clone(), diagnostics: scope.diagnostics, ..Tally::default() };
     let events = scope.events.iter().map(|event| Measure::of_event(event, &scope));
-    Ok(events.chain(scope.derived(formulas)?.iter().map(|metric| Measure::of_metric(metric, &scope))).collect())
+    let mut measures: Vec<Measure> =
+        events.chain(scope.derived(formulas)?.iter().map(|metric| Measure::of_metric(metric, &scope))).collect();
+    for mut sum in scope.events.iter().map(EventTotal::meaning) {
+        let Some(core_type) = sum.0.core_type.take() else { continue };
+        for measure in measures.iter_mut().filter(|measure| measure.sources.contains(&sum)) {
+            measure.core_types.insert(core_type.clone());
+        }
+    }
+    Ok(measures)
 }
 
 impl Figure {
@@ -74,6 +86,7 @@ impl Measure {
             unit: event.unit.clone(),
             event: Some((event.clone(), event.meaning())),
             sources: vec![event.meaning()],
+            core_types: BTreeSet::new(),
             figure,
             doubt: multiplexing(event).or_else(|| loss(event, scope)),
             grain: grain(event),
@@ -107,11 +120,20 @@ impl Measure {
             unit: derived.metric.unit.map(Into::into),
             event: None,
             sources: inputs.iter().map(|input| input.meaning()).collect(),
+            core_types: BTreeSet::new(),
             figure: figure(),
             doubt,
             grain: if derived.is_sampled_apart() { inputs.iter().map(|input| grain(input)).sum() } else { 0.0 },
         }
     }
+}
+
+/// Whether it is an event that happens only in the kernel, counted without the kernel.
+fn is_blind(event: &EventTotal) -> bool {
+    let (name, _) = event.meaning();
+    name.scope == Scope::User
+        && ["context-switches", "cpu-migrations"].contains(&&*name.base)
+        && event.total == Some(Amount::ZERO)
 }
 
 fn obstacle(event: &EventTotal, scope: &Tally) -> Option<String> {
@@ -122,6 +144,8 @@ fn obstacle(event: &EventTotal, scope: &Tally) -> Option<String> {
         format!("has no total for {label}, whose sample period is unknown; --period supplies it")
     } else if event.kind == EventKind::Value && event.last.is_none() {
         format!("has no reading of {label}")
+    } else if is_blind(event) {
+        format!("has {label}, which is always 0, because only the kernel sees these")
     } else if !event.missing_runs.is_empty() {
         let runs = counted(scope.run_info.len() as u64, "run");
         format!("has no count of {label} in {} of its {runs}", event.missing_runs.len())

@@ -186,8 +186,11 @@ fn warnings(sides: &[(&str, &Tally)]) -> Vec<String> {
     let mut models = Vec::new();
     for (side, tally) in sides {
         let runs = || tally.scopes().flat_map(|scope| &scope.run_info);
-        if runs().any(|run| run.repeats.is_some_and(|repeats| repeats > 1)) {
-            warnings.push(format!("{side} holds a `perf stat -r` report, which is one run; --append keeps every run"));
+        // Only the form for people states how often it repeated.
+        if runs().any(|run| run.repeats > Some(1)) || tally.scopes().any(Tally::holds_a_report_of_means) {
+            warnings.push(format!(
+                "{side} holds only a mean, as `perf stat -r` prints, which is one run; keep every run, as with --append"
+            ));
         }
         let named: IndexSet<&str> = runs().filter_map(|run| run.cpu_model.as_deref()).collect();
         models.extend(named.into_iter().map(|model| (*side, model)));
