@@ -26,7 +26,7 @@ pub(super) struct EventTracks {
     readings: Vec<(Nanos, f64)>,
     reading_stride: u64,
     readings_seen: u64,
-    /// The sum of this run's totals that have no interval, and the latest of their times.
+    /// The sum of this run's totals that have no interval, and the earliest of their times.
     run_total: Option<(Nanos, u64)>,
     running: Option<Profile>,
 }
@@ -119,8 +119,8 @@ impl EventTracks {
         match undrawn.time {
             Some(time) if undrawn.is_total => {
                 self.show(index, time, undrawn.count, count, canvas, lanes);
-                let (latest, sum) = self.run_total.unwrap_or_default();
-                self.run_total = Some((latest.max(time), sum + undrawn.count));
+                let (earliest, sum) = self.run_total.unwrap_or((time, 0));
+                self.run_total = Some((earliest.min(time), sum + undrawn.count));
             }
             _ if canvas.has_rows => {
                 let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
