@@ -54,7 +54,7 @@ pub struct Buffer {
 /// There is no magic number, so the header's fields and the first record's type must do.
 pub fn recognises(head: &[u8]) -> bool {
     let is_header = |buffer: Buffer| {
-        buffer.length % 4 == 0
+        buffer.length.is_multiple_of(4)
             && (buffer.length == HEADER
                 || head.get(24..26).is_none_or(|record| matches!(record, [TIME..=LAST_BRANCH, 0])))
     };

@@ -12,12 +12,15 @@ use crate::record::{Count, EventId, Nanos, Origin, Record, Task, Timing};
 
 const FINAL_ROUND: u64 = 1;
 
+/// An event, with its CPU or thread.
+type Row = (EventId, Option<u32>, Option<i32>);
+
 #[derive(Debug, Default)]
 pub struct StatRounds {
     /// Each counter's latest value, enabled time and running time.
     latest: FxHashMap<(u64, u32, u32), [u64; 3]>,
-    /// The scaled counts since the last round, by event, CPU and thread.
-    round: BTreeMap<(EventId, Option<u32>, Option<i32>), (u64, Timing)>,
+    /// The scaled counts since the last round.
+    round: BTreeMap<Row, (u64, Timing)>,
     previous_round: Option<Nanos>,
     pub elapsed: Option<Nanos>,
 }
