@@ -15,6 +15,7 @@ mod plan;
 mod readings;
 mod recorder;
 mod refusal;
+mod reporter;
 mod ring;
 mod sampling;
 mod stat;

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// The metrics that `signals` allow: the built-in ones, then `custom`, which replace those of the same name.
 ///
 /// Fails if a custom formula names an event that is not among the signals.
-pub fn bind(signals: &[Signal<'_>], custom: &[Formula]) -> Result<Vec<Metric>> {
+pub(crate) fn bind(signals: &[Signal<'_>], custom: &[Formula]) -> Result<Vec<Metric>> {
     let catalog = Catalog::new(signals);
     let mut metrics = Vec::new();
     for definitions in BUILTINS.chunk_by(|one, next| one.name == next.name) {

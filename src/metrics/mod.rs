@@ -1,24 +1,24 @@
 //! Figures derived from several events: IPC, miss rates, top-down shares, and users' own formulas.
 //!
-//! [`bind`] finds which metrics a set of events allows. Callers sum the counts
-//! first and ask for [`Metric::value`] last, so that ratios are never averaged.
+//! `bind` finds which metrics a set of events allows. Callers sum the counts
+//! first and ask for `Metric::value` last, so that ratios are never averaged.
 
 mod binding;
 mod builtin;
 mod formula;
 mod name;
 
-pub use binding::bind;
+pub(crate) use binding::bind;
 pub use formula::Formula;
 pub(crate) use name::is_common_event;
-pub use name::{EventName, Scope};
+pub(crate) use name::{EventName, Scope};
 
 use crate::record::Event;
 use builtin::{Arithmetic, Builtin, MAX_INPUTS};
 
 /// An event that metrics may draw on.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Signal<'a> {
+pub(crate) struct Signal<'a> {
     /// The recording's own spelling.
     pub name: &'a str,
     /// What it really counts, where `name` is a raw code or misleads: see [`Event::alias`].
@@ -38,7 +38,7 @@ impl<'a> From<&'a Event> for Signal<'a> {
 
 /// A metric whose inputs were found.
 #[derive(Debug, Clone)]
-pub struct Metric {
+pub(crate) struct Metric {
     /// Its name: `IPC`, or with what tells it from its siblings, `IPC:u (cpu_atom)`.
     pub name: String,
     /// The unit of its values.

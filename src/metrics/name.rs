@@ -107,7 +107,7 @@ const MODIFIERS: &str = "ukhIGHpPSDWebRX";
 
 /// What an event name says about what was counted. Two spellings of one event are equal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct EventName {
+pub(crate) struct EventName {
     /// The PMU, if it stands for one type of core: `cpu_atom`, `armv8_cortex_a53`.
     pub core_type: Option<String>,
     /// The event in lower case, under perf's generic name if it has one: `cycles`, `msr/tsc/`.
@@ -118,7 +118,7 @@ pub struct EventName {
 
 /// The privilege levels that an event counts. It displays as perf's modifier: `:u`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Scope {
+pub(crate) enum Scope {
     /// User and kernel code.
     All,
     /// User code only.

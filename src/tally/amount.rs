@@ -21,12 +21,12 @@ impl Amount {
     pub const ZERO: Amount = Amount(0);
 
     /// `units` × 10^-`decimals`.
-    pub fn with_decimals(units: u64, decimals: u8) -> Self {
+    pub(crate) fn with_decimals(units: u64, decimals: u8) -> Self {
         Amount(10i128.checked_pow(decimals.into()).map_or(0, |size| i128::from(units) * ONE / size))
     }
 
     /// The shortest decimal that reads back as `value`, unless that is not finite or out of range.
-    pub fn from_f64(value: f64) -> Option<Self> {
+    pub(crate) fn from_f64(value: f64) -> Option<Self> {
         format!("{value:e}").parse().ok()
     }
 

@@ -189,7 +189,7 @@ impl EventTotal {
     }
 
     /// A benchmark's counter, from its figure per iteration in each repetition.
-    pub fn per_iteration(name: impl Into<String>, runs: Vec<Amount>) -> Result<Self> {
+    pub(crate) fn per_iteration(name: impl Into<String>, runs: Vec<Amount>) -> Result<Self> {
         Ok(EventTotal {
             per_iteration: true,
             samples: runs.len() as u64,
@@ -200,7 +200,7 @@ impl EventTotal {
     }
 
     /// The same event, with a unit.
-    pub fn with_unit(self, unit: impl Into<String>) -> Self {
+    pub(crate) fn with_unit(self, unit: impl Into<String>) -> Self {
         EventTotal { unit: Some(unit.into()), ..self }
     }
 

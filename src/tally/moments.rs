@@ -5,9 +5,9 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::breakdown::Column;
 use super::derived::Derived;
 use super::model::is_default;
+use super::ranking::Column;
 use super::{Amount, Merger, MetricValue, Ranking, Tally};
 use crate::display::{counted, exact_time};
 use crate::metrics::Formula;

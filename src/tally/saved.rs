@@ -8,7 +8,7 @@ use crate::record::Status;
 use crate::{Error, Result};
 
 /// The name and version of the saved form. Keys may be added within a version.
-pub const SCHEMA: &str = "cpuperf-tally/1";
+const SCHEMA: &str = "cpuperf-tally/1";
 
 impl Tally {
     /// Reads what [`Tally::to_json`] wrote.

@@ -138,3 +138,13 @@ fn a_traces_extension_gives_a_trace() {
     let (folder, ..) = record("-e faults -c 1000000 -o t.pftrace", &["false"], 1);
     assert!(folder.path().join("t.pftrace").exists());
 }
+
+#[test]
+#[ignore = "needs perf_event_open and perf"]
+fn the_recording_of_a_failed_command_passes_no_gate() {
+    for (script, status, verdict) in [("exit 0", 0, 0), ("exit 7", 7, 3)] {
+        let (folder, path, _) = record("-e page-faults -c 1", &["sh", "-c", script], status);
+        run(measuring("check perf.data --max page-faults=1e6", &[]).current_dir(&folder), verdict);
+        assert!(perf("report --stdio", &path).contains("page-faults"), "{script}");
+    }
+}

@@ -42,7 +42,7 @@ pub enum Rule {
 
 impl Rule {
     /// Whether it compares with a base.
-    pub fn is_relative(self) -> bool {
+    pub(crate) fn is_relative(self) -> bool {
         !matches!(self, Rule::Max(_) | Rule::Min(_))
     }
 

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::metrics::{EventName, Formula, Scope};
 use crate::select::Pattern;
 use crate::tally::Tally;
-use crate::tally::breakdown::metric_stem;
+use crate::tally::ranking::metric_stem;
 
 /// A case, or the runs that belong to none.
 pub(super) struct Case<'a> {

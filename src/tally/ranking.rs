@@ -1,0 +1,81 @@
+//! Chooses the figure that places or moments are ranked by, and ranks them.
+
+use super::{EventTotal, MetricValue, Tally};
+use crate::metrics::EventName;
+use crate::{Error, Result};
+
+/// Rows of threads, functions or ranked moments that are shown unless the user asks for more.
+pub(super) const DEFAULT_TOP: usize = 20;
+
+/// Which places or moments to show, and in what order.
+#[derive(Debug, Clone, Default)]
+pub struct Ranking {
+    /// The event or metric that puts the worst first: the highest, unless higher is better.
+    pub sort: Option<String>,
+    /// Puts the best first instead.
+    pub reverse: bool,
+    /// How many rows to show; 0 shows all. By default, ranked lists are cut to 20.
+    pub top: Option<usize>,
+}
+
+/// An event or metric of a tally.
+#[derive(Clone, Copy)]
+pub(super) enum Column<'a> {
+    Event(&'a EventTotal),
+    Metric(&'a MetricValue),
+}
+
+impl Ranking {
+    /// The event or metric that `sort` names.
+    pub(super) fn column<'a>(&self, tally: &'a Tally) -> Result<Option<Column<'a>>> {
+        let Some(wanted) = &self.sort else { return Ok(None) };
+        let base = EventName::parse(wanted).base;
+        let is_near = |column: &Column<'_>| match column {
+            Column::Event(event) => event.meaning().0.base == base,
+            Column::Metric(metric) => metric_stem(&metric.name).eq_ignore_ascii_case(wanted),
+        };
+        let exact = tally.columns().find(|column| column.name().eq_ignore_ascii_case(wanted));
+        exact.or_else(|| tally.columns().find(is_near)).map(Some).ok_or_else(|| {
+            let names: Vec<String> = tally.columns().map(Column::name).collect();
+            Error::Usage(match &names[..] {
+                [] => "--sort ranks the places or moments of one case, and there are none here".into(),
+                names => format!("--sort: {wanted} has no figure here; there are {}", names.join(", ")),
+            })
+        })
+    }
+
+    /// Puts the worst rows first, and those without a figure last.
+    pub(super) fn rank<T>(&self, rows: &mut Vec<T>, column: Column<'_>, figure: impl Fn(&T) -> Option<f64>) {
+        let lowest_first = matches!(column, Column::Metric(metric) if metric.higher_is_better == Some(true));
+        let sign = if lowest_first == self.reverse { -1.0 } else { 1.0 };
+        let mut keyed: Vec<_> =
+            rows.drain(..).map(|row| (figure(&row).map_or(f64::INFINITY, |x| sign * x), row)).collect();
+        keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        rows.extend(keyed.into_iter().map(|(_, row)| row));
+    }
+
+    pub(super) fn limit(&self, is_ranked: bool) -> usize {
+        self.top.or(is_ranked.then_some(DEFAULT_TOP)).filter(|&top| top > 0).unwrap_or(usize::MAX)
+    }
+}
+
+/// `IPC` in `IPC:u (cpu_atom)`.
+pub(super) fn metric_stem(name: &str) -> &str {
+    name.split([':', '(']).next().unwrap_or(name).trim_end()
+}
+
+impl Column<'_> {
+    pub(super) fn name(self) -> String {
+        match self {
+            Column::Event(event) => event.label(),
+            Column::Metric(metric) => metric.name.clone(),
+        }
+    }
+}
+
+impl Tally {
+    pub(super) fn columns(&self) -> impl Iterator<Item = Column<'_>> {
+        let counts = self.events.iter().filter(|event| event.total.is_some());
+        counts.map(Column::Event).chain(self.metrics.iter().map(Column::Metric))
+    }
+}

@@ -1,0 +1,118 @@
+//! A tally as CSV, with one row for each figure.
+
+use serde::Serialize;
+
+use super::document::cell;
+use super::report::status_name;
+use super::{EventTotal, MetricValue, RankedMoment, Tally};
+use crate::display::inert_cell;
+use crate::record::EventKind;
+
+#[derive(Default, Clone, Serialize)]
+struct CsvRow {
+    case: String,
+    name: String,
+    kind: &'static str,
+    status: &'static str,
+    unit: String,
+    split: String,
+    place: String,
+    place_name: String,
+    value: String,
+    per_second: Option<f64>,
+    runs: Option<usize>,
+    mean: String,
+    stddev: Option<f64>,
+    running: Option<f64>,
+    samples: Option<u64>,
+    estimate: bool,
+    complete: bool,
+}
+
+impl Tally {
+    /// One row for each event and metric, in all and in each place or moment.
+    pub fn to_csv(&self) -> String {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        let mut write = |row: CsvRow| writer.serialize(row).expect("writing to memory cannot fail");
+        for scope in self.scopes() {
+            let blank = CsvRow {
+                case: inert_cell(&scope.name).into(),
+                split: "all".into(),
+                complete: self.complete,
+                ..CsvRow::default()
+            };
+            scope.events.iter().flat_map(|event| scope.event_rows(event, &blank)).for_each(&mut write);
+            scope.metrics.iter().flat_map(|metric| scope.metric_rows(metric, &blank)).for_each(&mut write);
+        }
+        String::from_utf8(writer.into_inner().expect("writing to memory cannot fail")).expect("the cells are text")
+    }
+
+    fn event_rows(&self, event: &EventTotal, blank: &CsvRow) -> Vec<CsvRow> {
+        let label = event.label();
+        let about = CsvRow {
+            name: inert_cell(&label).into(),
+            kind: if event.kind == EventKind::Count { "count" } else { "value" },
+            status: status_name(event.status),
+            unit: inert_cell(event.unit.as_deref().unwrap_or_default()).into(),
+            estimate: event.is_multiplexed(),
+            ..blank.clone()
+        };
+        let mut rows = vec![CsvRow {
+            value: cell(event.total.or(event.last), |total| total.to_string()),
+            per_second: self.rate_of(event),
+            runs: Some(event.runs.len()),
+            mean: cell(event.mean(), |mean| mean.to_string()),
+            stddev: event.stddev,
+            running: event.running,
+            samples: Some(event.samples),
+            ..about.clone()
+        }];
+        for (by, shares) in event.splits() {
+            rows.extend(
+                shares.iter().map(|(place, share)| about.part(by.name(), place, self.name_of(by, place), share)),
+            );
+        }
+        let in_moments = self.moments.iter().filter_map(|moment| Some((moment, moment.events.get(&label)?)));
+        rows.extend(in_moments.map(|(moment, count)| about.moment(moment, count)));
+        rows
+    }
+
+    fn metric_rows(&self, metric: &MetricValue, blank: &CsvRow) -> Vec<CsvRow> {
+        let about = CsvRow {
+            name: inert_cell(&metric.name).into(),
+            kind: "metric",
+            unit: metric.unit.unwrap_or_default().into(),
+            estimate: metric.estimate,
+            ..blank.clone()
+        };
+        let mut rows = vec![CsvRow { value: metric.value.to_string(), ..about.clone() }];
+        for (&by, values) in &metric.splits {
+            rows.extend(
+                values.iter().map(|(place, value)| about.part(by.name(), place, self.name_of(by, place), value)),
+            );
+        }
+        for moment in &self.moments {
+            let here = moment.metrics.iter().find(|here| here.name == metric.name);
+            rows.extend(here.map(|here| about.moment(moment, here.value)));
+        }
+        rows
+    }
+}
+
+impl CsvRow {
+    fn part(&self, split: String, place: &str, name: Option<&str>, value: impl ToString) -> CsvRow {
+        // The id -1 is a number, not a formula.
+        let place = if place.parse::<i64>().is_ok() { place.into() } else { inert_cell(place).into() };
+        CsvRow {
+            split,
+            place,
+            place_name: inert_cell(name.unwrap_or_default()).into(),
+            value: value.to_string(),
+            ..self.clone()
+        }
+    }
+
+    fn moment(&self, moment: &RankedMoment, value: impl ToString) -> CsvRow {
+        self.part("moment".into(), &moment.from_ns.to_string(), Some(&moment.to_ns.to_string()), value)
+    }
+}
