@@ -46,7 +46,7 @@ impl Collector {
         if self.totals.is_empty() {
             let (mut tracked, ()) = self.tracker.finish()?;
             notes = std::mem::take(&mut tracked.notes);
-            let mut tally = Tally::of_tracked(&self.input, &tracked)?;
+            let mut tally = Tally::of_tracked(&self.input, &mut tracked)?;
             if let Some((by, code)) = self.by.zip(self.code) {
                 let table = code.finish()?;
                 tally.for_each_scope(|scope| scope.split_by_code(by, &table));
@@ -97,16 +97,17 @@ impl Collector {
 }
 
 impl Tally {
-    /// What a tracker summed up from the recording called `input`.
-    pub(super) fn of_tracked(input: &str, tracked: &Tracked) -> Result<Tally> {
+    /// What a tracker summed up from the recording called `input`. It takes the runs, which may be many.
+    pub(super) fn of_tracked(input: &str, tracked: &mut Tracked) -> Result<Tally> {
         let case = tracked.runs.first().and_then(|run| run.case.clone());
         if tracked.runs.iter().any(|run| run.case != case) {
             return Err(Error::Usage("the runs of one recording must belong to one case".into()));
         }
-        let run_info = tracked.runs.iter().map(|run| RunInfo {
+        let events = (0..tracked.events.len()).map(|position| event_total(tracked, position)).collect();
+        let run_info = std::mem::take(&mut tracked.runs).into_iter().map(|run| RunInfo {
             input: input.into(),
             duration_ns: run.elapsed,
-            command: run.command.clone(),
+            command: run.command,
             exit_status: run.exit_status,
             cpu_model: tracked.about.cpu_model.clone().or_else(|| tracked.about.cpuid.clone()),
             repeats: run.repeats,
@@ -114,7 +115,7 @@ impl Tally {
         let crate::track::Diagnostics { backwards, empty, late, lost_records, throttled } = tracked.diagnostics;
         let tally = Tally {
             complete: tracked.complete,
-            events: (0..tracked.events.len()).map(|position| event_total(tracked, position)).collect(),
+            events,
             diagnostics: Diagnostics { backwards, empty, late, lost_records, throttled },
             run_info: run_info.collect(),
             task_names: tracked.lanes.iter().filter_map(|lane| Some((lane.key.clone(), lane.name.clone()?))).collect(),

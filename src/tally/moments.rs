@@ -45,15 +45,15 @@ impl RankedMoment {
 /// The tally of the recording called `input`, with its metrics and with the moments that `ranking` picks.
 pub fn tally_moments(
     input: &str,
-    (tracked, mut moments): (Tracked, Vec<Moment>),
+    (mut tracked, mut moments): (Tracked, Vec<Moment>),
     formulas: &[Formula],
     ranking: &Ranking,
 ) -> Result<(Tally, Vec<Note>)> {
-    let (Some(begin), Some(span), false) = (tracked.begin, &tracked.span, moments.is_empty()) else {
+    let (Some(begin), Some(span), false) = (tracked.begin, tracked.span.clone(), moments.is_empty()) else {
         return Err(Error::Usage("it has no counts over time, so --bucket cannot apply".into()));
     };
     let mut merger = Merger::default();
-    merger.add(Tally::of_tracked(input, &tracked)?)?;
+    merger.add(Tally::of_tracked(input, &mut tracked)?)?;
     let mut tally = merger.finish()?;
     let mut notes = tracked.notes.clone();
     tally.derive_metrics(formulas)?;

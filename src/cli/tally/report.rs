@@ -7,7 +7,6 @@ use clap::ValueEnum;
 use cpuperf_import::Error;
 use cpuperf_import::metrics::Formula;
 use cpuperf_import::output::Output;
-use cpuperf_import::record::Event;
 use cpuperf_import::tally::{Ranking, Tally};
 
 use crate::cli::messages;
@@ -69,7 +68,8 @@ impl ReportFlags {
     }
 
     /// Refuses a `--metric` or `--sort` that these events cannot serve, so that no measurement is wasted on it.
-    pub fn rehearse(&self, events: &[Event]) -> cpuperf_import::Result<()> {
+    #[cfg(target_os = "linux")]
+    pub fn rehearse(&self, events: &[cpuperf_import::record::Event]) -> cpuperf_import::Result<()> {
         Tally::check_request(events, &self.formulas, &self.ranking())
     }
 
