@@ -11,7 +11,7 @@ use super::{Focus, LeftOut, Totals};
 use crate::display::counted;
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Note, Origin, Record, Sink, Wants};
 use crate::select::Selection;
-use crate::symbols::{Layout, Location, Observer, SymbolOptions, Symbolizer, View};
+use crate::symbols::{Layout, Location, Lookahead, Observer, SymbolOptions, Symbolizer, View};
 use crate::{Error, Result};
 
 /// No real code runs this far without a branch: a record is missing between the two ends.
@@ -162,7 +162,8 @@ impl BranchCollector {
     pub fn new(options: BranchOptions) -> Self {
         let BranchOptions { raw, focus, selection, symbols } = options;
         let (totals, left_out, traces, counts, long) = Default::default();
-        let (observer, loops) = (Observer::new(selection, symbols), (!focus.is_everything()).then(LoopTimer::default));
+        let (observer, loops) =
+            (Observer::new(selection, symbols, Lookahead::Nothing), (!focus.is_everything()).then(LoopTimer::default));
         let profile = BranchProfile { observer, totals, left_out, loops, traces, counts, long };
         BranchCollector {
             profile,

@@ -183,6 +183,11 @@ impl Binary {
         self.dwarf()?.inlined_at(self.address_of(offset)?)
     }
 
+    /// Reads the DWARF now, on this thread.
+    pub(super) fn read_dwarf(&self) {
+        self.dwarf();
+    }
+
     fn dwarf(&self) -> Option<&Dwarf<'static>> {
         let load = || {
             let dwarf = Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref())?;

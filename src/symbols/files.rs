@@ -89,7 +89,7 @@ fn kernel_setting(name: &str) -> Option<String> {
     Some(fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().into())
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Finder {
     pub(super) options: SymbolOptions,
     /// Whether the records are being made on this machine now.

@@ -7,6 +7,8 @@
 use std::io::{BufRead, Cursor};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use object::Endianness;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
@@ -20,12 +22,12 @@ use super::table::{NamePool, PooledName, hex_word, next_line, word};
 const PAGE: u64 = 4096;
 
 /// What the recording says of its kernel.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct RecordedKernel {
     pub(super) build_id: Vec<u8>,
     /// A symbol's name and its recorded address.
     pub(super) reference: Option<(String, u64)>,
-    pub(super) embedded_symbols: Option<String>,
+    pub(super) embedded_symbols: Option<Arc<[u8]>>,
 }
 
 /// The part of the kernel that an address was mapped to.
@@ -58,20 +60,46 @@ pub(super) struct Kallsyms {
 }
 
 impl Kallsyms {
-    pub(super) fn find(finder: &Finder, kernel: &mut RecordedKernel) -> Result<Self, Unnamed> {
-        let mut in_order = false;
-        let (reader, vouched_for) = if let Some(path) = &finder.options.kallsyms {
-            (open_text(path).ok_or(Unnamed::KallsymsUnusable)?, true)
-        } else if let Some(text) = kernel.embedded_symbols.take() {
-            (Box::new(Cursor::new(text)) as _, true)
+    /// The symbols that can also name loadable modules.
+    pub(super) fn find(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Unnamed> {
+        if let Some(path) = &finder.options.kallsyms {
+            Self::open(open_text(path).ok_or(Unnamed::KallsymsUnusable)?, kernel, false, true)
+        } else if let Some(text) = kernel.embedded_symbols.clone() {
+            Self::open(Box::new(Cursor::new(text)), kernel, false, true)
         } else if is_running(finder, kernel) {
-            in_order = true;
-            (open_text(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?, finder.is_live)
+            let text = open_text(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?;
+            Self::open(text, kernel, true, finder.is_live)
         } else {
-            let cached =
-                finder.cache_entries(&kernel.build_id).into_iter().find_map(|dir| open_text(&dir.join("kallsyms")));
-            (cached.ok_or(Unnamed::OtherKernel)?, false)
-        };
+            Self::cached(finder, kernel).ok_or(Unnamed::OtherKernel)
+        }
+    }
+
+    /// The quickest symbols that can name the core kernel.
+    pub(super) fn find_core(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Unnamed> {
+        let is_given = finder.options.kallsyms.is_some() || kernel.embedded_symbols.is_some();
+        (!is_given).then(|| Self::cached(finder, kernel)).flatten().map_or_else(|| Self::find(finder, kernel), Ok)
+    }
+
+    /// The build-id cache's copy. It is ten times as quick to read as `/proc`, but may be of an earlier boot.
+    fn cached(finder: &Finder, kernel: &RecordedKernel) -> Option<Self> {
+        let text =
+            finder.cache_entries(&kernel.build_id).into_iter().find_map(|dir| open_text(&dir.join("kallsyms")))?;
+        Self::open(text, kernel, true, false).ok()
+    }
+
+    /// Reads ahead as far as a recorded address of the core kernel, or until `stop` is set.
+    pub(super) fn read_ahead(&mut self, end: u64, stop: &AtomicBool) {
+        let end = end.wrapping_add(self.shift);
+        self.read_until(|address, _| address >= end || stop.load(Ordering::Relaxed));
+    }
+
+    /// Text that the kernel printed is `in_order`, and so is read only as far as needed.
+    fn open(
+        reader: Box<dyn BufRead + Send>,
+        kernel: &RecordedKernel,
+        in_order: bool,
+        vouched_for: bool,
+    ) -> Result<Self, Unnamed> {
         let mut table = Kallsyms {
             unread: Some(reader),
             symbols: Vec::new(),

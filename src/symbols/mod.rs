@@ -5,6 +5,7 @@
 //! is used only if it is known to be the recorded one; every other address is
 //! called `module+0xoffset`, and [`Symbolizer::notes`] says why.
 
+mod ahead;
 mod describe;
 mod dwarf;
 mod elf;
@@ -24,6 +25,7 @@ mod symtab;
 mod table;
 mod totals;
 
+pub(crate) use ahead::Lookahead;
 pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use elf::Binary;

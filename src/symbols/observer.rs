@@ -1,6 +1,6 @@
 //! What every analysis of code addresses keeps track of while it reads a recording.
 
-use super::{SymbolOptions, Symbolizer};
+use super::{Lookahead, SymbolOptions, Symbolizer};
 use crate::Result;
 use crate::record::{Nanos, Record, Severity};
 use crate::select::{Selection, Selector};
@@ -14,10 +14,10 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
-    pub(crate) fn new(selection: Selection, symbols: SymbolOptions) -> Self {
+    pub(crate) fn new(selection: Selection, symbols: SymbolOptions, ahead: Lookahead) -> Self {
         Observer {
             selector: Selector::new(selection),
-            symbolizer: Symbolizer::new(symbols),
+            symbolizer: Symbolizer::reading_ahead(symbols, ahead),
             complete: true,
             latest: None,
         }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::ahead::Ahead;
 use super::elf::Binary;
 use super::files::{Finder, Unnamed};
-use super::kernel::{Kallsyms, RecordedKernel};
+use super::kernel::{Kallsyms, KernelPart, RecordedKernel};
 use super::modules::{Kind, Modules};
 use super::table::JitMap;
 use super::{Location, ModuleIndex, SymbolOptions};
@@ -36,53 +36,57 @@ pub(super) struct Sources {
     pub(super) modules: Modules,
     pub(super) kernel: RecordedKernel,
     loaded: FxHashMap<ModuleIndex, Result<Source, Unnamed>>,
-    kallsyms: Option<Result<Kallsyms, Unnamed>>,
+    pub(super) ahead: Ahead,
+    /// The symbols of the core kernel, and those of the rest.
+    kallsyms: [Option<Result<Kallsyms, Unnamed>>; 2],
     /// The modules with an address that could not be named, and why.
     unnamed: FxHashMap<ModuleIndex, Unnamed>,
 }
 
 impl Sources {
     pub(super) fn new(options: SymbolOptions) -> Self {
-        let (kernel, loaded, kallsyms, unnamed) = Default::default();
-        Sources { finder: Finder::new(options), modules: Modules::new(), kernel, loaded, kallsyms, unnamed }
+        let (kernel, loaded, ahead, kallsyms, unnamed) = Default::default();
+        Sources { finder: Finder::new(options), modules: Modules::new(), kernel, loaded, ahead, kallsyms, unnamed }
+    }
+
+    /// Notes that a module was mapped, up to the address `end`.
+    pub(super) fn expect(&mut self, index: ModuleIndex, end: u64) {
+        let Sources { finder, modules, kernel, loaded, ahead, kallsyms, .. } = self;
+        match modules.get(index).kind {
+            Kind::File if !loaded.contains_key(&index) => {
+                ahead.start_file(finder, index, modules.get(index), modules.first_mapped(index));
+            }
+            Kind::Kernel { part: KernelPart::Core, .. } if kallsyms[0].is_none() => {
+                ahead.start_kernel(finder, kernel, end)
+            }
+            _ => {}
+        }
     }
 
     /// Finds a module's symbols, unless that has been tried.
     fn load(&mut self, index: ModuleIndex) {
-        let Sources { finder, modules, kernel, loaded, kallsyms, .. } = self;
-        match modules.get(index).kind {
+        let Sources { finder, modules, kernel, loaded, ahead, kallsyms: [core, rest], .. } = self;
+        let module = modules.get(index);
+        match module.kind {
             _ if !finder.options.enabled => {}
             Kind::Unknown => {}
             Kind::File => {
-                loaded.entry(index).or_insert_with(|| open_binary(finder, modules, index));
+                loaded.entry(index).or_insert_with(|| {
+                    let binary =
+                        ahead.take_file(index).unwrap_or_else(|| finder.binary(module, modules.first_mapped(index)));
+                    Ok(Source::Binary(Box::new(binary?)))
+                });
             }
             Kind::Generated { pid } => {
                 loaded.entry(index).or_insert_with(|| finder.jit_map(pid).map(Source::Jit));
             }
+            Kind::Kernel { part: KernelPart::Core, .. } => {
+                core.get_or_insert_with(|| ahead.take_kernel().unwrap_or_else(|| Kallsyms::find_core(finder, kernel)));
+            }
             Kind::Kernel { .. } => {
-                kallsyms.get_or_insert_with(|| Kallsyms::find(finder, kernel));
+                rest.get_or_insert_with(|| Kallsyms::find(finder, kernel));
             }
         }
-    }
-
-    /// Reads the symbols of several modules at once, given the last location that will be asked for in each.
-    pub(super) fn preload(&mut self, last_locations: &[Location]) {
-        let Sources { finder, modules, kernel, loaded, kallsyms, .. } = self;
-        if !finder.options.enabled {
-            return;
-        }
-        let load_kernel = || {
-            for at in last_locations {
-                if let Kind::Kernel { part, base } = &modules.get(at.module).kind
-                    && let Ok(table) = kallsyms.get_or_insert_with(|| Kallsyms::find(finder, kernel))
-                {
-                    table.function_at(part, *base, base.wrapping_add(at.offset));
-                }
-            }
-        };
-        let files = last_locations.par_iter().filter(|at| modules.get(at.module).kind == Kind::File);
-        let files = files.map(|at| (at.module, open_binary(finder, modules, at.module)));
-        loaded.extend(rayon::join(load_kernel, || files.collect::<Vec<_>>()).1);
     }
 
     /// The symbol that covers a location.
@@ -95,7 +99,9 @@ impl Sources {
                 is_stub,
             }
         };
-        let why = match (&self.modules.get(module).kind, &mut self.kallsyms) {
+        let kind = &self.modules.get(module).kind;
+        let is_core = matches!(kind, Kind::Kernel { part: KernelPart::Core, .. });
+        let why = match (kind, &mut self.kallsyms[usize::from(!is_core)]) {
             (Kind::Kernel { part, base }, Some(Ok(kallsyms))) => {
                 let address = base.wrapping_add(offset);
                 let found = kallsyms.function_at(part, *base, address);
@@ -144,8 +150,4 @@ impl Sources {
         };
         causes.into_iter().map(note).collect()
     }
-}
-
-fn open_binary(finder: &Finder, modules: &Modules, index: ModuleIndex) -> Result<Source, Unnamed> {
-    Ok(Source::Binary(Box::new(finder.binary(modules.get(index), modules.first_mapped(index))?)))
 }

@@ -9,7 +9,7 @@ use super::kernel::KernelPart;
 use super::modules::{Kind, Module, VDSO, file_name};
 use super::sources::{Sources, Symbol};
 use super::spaces::{RecentRegions, Region, Spaces, View};
-use super::{Location, ModuleIndex, SymbolOptions};
+use super::{Location, Lookahead, ModuleIndex, SymbolOptions};
 use crate::record::{Mapping, Mode, Note, Origin, Record, Sample};
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -38,8 +38,13 @@ pub struct Symbolizer {
 impl Symbolizer {
     /// A symbolizer that has seen no records.
     pub fn new(options: SymbolOptions) -> Self {
-        let (demangler, spaces, names) = Default::default();
-        Symbolizer { sources: Sources::new(options), demangler, spaces, recent: RecentRegions::new(), names }
+        Self::reading_ahead(options, Lookahead::SymbolsAndDwarf)
+    }
+
+    pub(super) fn reading_ahead(options: SymbolOptions, what: Lookahead) -> Self {
+        let (mut sources, (demangler, spaces, names)) = (Sources::new(options), Default::default());
+        sources.ahead.what = what;
+        Symbolizer { sources, demangler, spaces, recent: RecentRegions::new(), names }
     }
 
     /// Learns which machine was recorded, and what its processes have mapped.
@@ -54,7 +59,7 @@ impl Symbolizer {
         match *record {
             Record::About(about) => {
                 self.sources.finder.learn(about);
-                self.sources.kernel.embedded_symbols.clone_from(&about.kallsyms);
+                self.sources.kernel.embedded_symbols = about.kallsyms.as_ref().map(|text| text.as_bytes().into());
             }
             Record::Mapping(mapping) if mapping.pid.is_none() => self.map_kernel(mapping),
             Record::Mapping(mapping @ &Mapping { pid: Some(pid), executable: true, .. }) => self.map_user(pid, mapping),
@@ -74,6 +79,7 @@ impl Symbolizer {
             // Old kernels report the vDSO's address as its file offset.
             let file_offset = if mapping.path == VDSO { 0 } else { mapping.file_offset };
             let module = self.sources.modules.add_file(module, file_offset..file_offset.saturating_add(mapping.length));
+            self.sources.expect(module, mapping.start.saturating_add(mapping.length));
             Region::Module { module, bias: mapping.start.wrapping_sub(file_offset) }
         };
         self.spaces.map(Some(pid), mapping.start..mapping.start.saturating_add(mapping.length), region);
@@ -102,6 +108,7 @@ impl Symbolizer {
         if range.start != 0 {
             let kind = Kind::Kernel { part, base: range.start };
             let module = self.sources.modules.add(Module::recorded(path, mapping.build_id, kind));
+            self.sources.expect(module, range.end);
             self.spaces.map(None, range.clone(), Region::Module { module, bias: range.start });
         }
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::modules::file_name;
 use super::symbolizer::Function;
-use super::{Location, ModuleIndex, Observer, SymbolOptions, Symbolizer};
+use super::{Location, Lookahead, ModuleIndex, Observer, SymbolOptions, Symbolizer};
 use crate::record::{Count, Event, EventId, EventKind, Note, Origin, Record, Sample, Sink, Wants};
 use crate::select::Selection;
 use crate::{Error, Result};
@@ -71,7 +71,7 @@ type Key = (ModuleIndex, u64, EventId);
 
 /// A sink that makes a [`CodeTable`]. A sample counts wholly for the code at its address.
 ///
-/// It sums by address, and names the addresses at the end, when their symbols can be read in parallel.
+/// It sums by address, and names the addresses at the end, when their symbols have been read meanwhile.
 pub struct CodeTotals {
     split: CodeSplit,
     observer: Observer,
@@ -85,7 +85,8 @@ pub struct CodeTotals {
 impl CodeTotals {
     /// Begins the totals of one recording.
     pub fn new(split: CodeSplit, selection: Selection, symbols: SymbolOptions) -> Self {
-        let observer = Observer::new(selection, symbols);
+        let ahead = if split == CodeSplit::Function { Lookahead::Symbols } else { Lookahead::Nothing };
+        let observer = Observer::new(selection, symbols, ahead);
         let (events, sums, batch, without_address) = Default::default();
         CodeTotals { split, observer, events, sums, batch, without_address, has_addresses: false }
     }
@@ -127,12 +128,6 @@ impl CodeTotals {
         let by_function = self.split == CodeSplit::Function;
         let mut sums: Vec<(Key, CodeShare)> = self.sums.into_iter().collect();
         sums.sort_unstable_by_key(|&((module, offset, _), _)| (module, offset));
-        if by_function {
-            let last_in_modules = sums.chunk_by(|a, b| a.0.0 == b.0.0).filter_map(<[_]>::last);
-            symbolizer
-                .sources
-                .preload(&Vec::from_iter(last_in_modules.map(|&((module, offset, _), _)| Location { module, offset })));
-        }
         let mut rows = Rows { ids, rows: FxHashMap::default() };
         let mut rest = &sums[..];
         while let [((module, offset, _), _), ..] = *rest {

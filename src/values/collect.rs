@@ -11,7 +11,7 @@ use super::{SCHEMA, SizeRange, Value, ValueCount, ValueReport, ValueSite};
 use crate::display::counted;
 use crate::record::{Count, EventId, Note, Origin, Record, Sample, Sink, Wants};
 use crate::select::Selection;
-use crate::symbols::{Address, Location, Observer, SymbolOptions};
+use crate::symbols::{Address, Location, Lookahead, Observer, SymbolOptions};
 use crate::{Error, Result};
 
 /// What is profiled.
@@ -61,7 +61,7 @@ pub struct ValueCollector {
 impl ValueCollector {
     /// Begins the profile of one recording.
     pub fn new(options: ValueOptions) -> Self {
-        let observer = Observer::new(options.selection.clone(), options.symbols.clone());
+        let observer = Observer::new(options.selection.clone(), options.symbols.clone(), Lookahead::Nothing);
         let (events, sites) = Default::default();
         ValueCollector { options, observer, events, sites, without_value: 0, has_values: false }
     }
