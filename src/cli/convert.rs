@@ -41,6 +41,9 @@ pub struct Args {
     /// Add a metric, such as 'CPI=cycles/instructions'
     #[arg(long = "metric", value_name = "NAME=FORMULA")]
     metrics: Vec<Formula>,
+    /// Start each input at time 0, to compare runs or recordings from different clocks
+    #[arg(long)]
+    align: bool,
     /// Leave out the PC samples
     #[arg(long)]
     no_samples: bool,
@@ -101,6 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         track: args.track.options(args.by, args.bucket)?,
         samples: (!args.no_samples).then_some(1.0),
         branches: (!args.no_branches).then_some(1.0),
+        align: args.align,
         metrics: args.metrics.clone(),
         symbols: args.symbols.options(),
     };
@@ -124,6 +128,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut complete = true;
     for (input, (notes, _)) in inputs.iter().zip(&converted.recordings) {
         complete &= messages::notes(input.name(), notes);
+    }
+    let spans = || converted.recordings.iter().filter_map(|(_, tracked)| tracked.span.clone());
+    if !args.align && spans().map(|span| span.start).max() > spans().map(|span| span.end).min() {
+        messages::say("note: the inputs do not all overlap in time; --align starts each at 0");
     }
     changes.iter().for_each(|change| messages::say(&format!("note: --fit {change}")));
     messages::say(&summary(

@@ -53,6 +53,8 @@ pub struct ConvertOptions {
     pub samples: Option<f64>,
     /// The same for branch records.
     pub branches: Option<f64>,
+    /// Whether each recording starts at time 0, whatever its own clock says.
+    pub align: bool,
     /// Metrics besides the built-in ones.
     pub metrics: Vec<Formula>,
     /// Where function names come from.
@@ -62,7 +64,15 @@ pub struct ConvertOptions {
 impl Default for ConvertOptions {
     fn default() -> Self {
         let (format, track, symbols) = Default::default();
-        ConvertOptions { format, track, samples: Some(1.0), branches: Some(1.0), metrics: Vec::new(), symbols }
+        ConvertOptions {
+            format,
+            track,
+            samples: Some(1.0),
+            branches: Some(1.0),
+            align: false,
+            metrics: Vec::new(),
+            symbols,
+        }
     }
 }
 
@@ -129,6 +139,7 @@ impl<W: Write + Send + 'static> Trace<W> {
             },
             latest: 0,
             has_totals: false,
+            awaits_beginning: options.align,
         }
     }
 
@@ -148,6 +159,8 @@ pub struct Converter<'a, W> {
     wants: Wants,
     latest: Nanos,
     has_totals: bool,
+    /// Whether the recording is to start at 0, and its beginning is not known yet.
+    awaits_beginning: bool,
 }
 
 impl<W> Converter<'_, W> {
@@ -184,6 +197,16 @@ impl<W> Converter<'_, W> {
         counters.canvas.send()
     }
 
+    #[inline]
+    fn align(&mut self) {
+        let (counters, lanes) = self.tracker.parts();
+        if self.awaits_beginning
+            && let Some(begin) = lanes.selector().begin()
+        {
+            (counters.canvas.queue.origin, self.awaits_beginning) = (begin, false);
+        }
+    }
+
     /// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
     #[inline]
     fn time_of(&mut self, origin: &Origin) -> Option<Nanos> {
@@ -197,9 +220,11 @@ impl<W> Sink for Converter<'_, W> {
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         if let Record::Counts(origin, counts, sample) = record {
             self.tracker.counts(origin, counts)?;
+            self.align();
             return sample.map_or(Ok(()), |sample| self.sample(origin, counts, sample));
         }
         self.tracker.record(record)?;
+        self.align();
         match record {
             Record::Branches(origin, stack) => {
                 let Some(time) = self.time_of(origin) else { return Ok(()) };

@@ -201,8 +201,7 @@ fn branch_lines(entries: &[Branch], line_break: &[u8], out: &mut Vec<u8>) {
 fn address(address: u64, out: &mut Vec<u8>) {
     let unused = (address | 1).leading_zeros() / 4;
     let mut text = *b"0x0000000000000000";
-    hex::encode_to_slice((address << (4 * unused)).to_be_bytes(), &mut text[2..])
-        .expect("8 bytes have 16 digits");
+    hex::encode_to_slice((address << (4 * unused)).to_be_bytes(), &mut text[2..]).expect("8 bytes have 16 digits");
     // Copying a constant length and cutting is quicker than copying a varying one.
     out.extend_from_slice(&text);
     out.truncate(out.len() - unused as usize);

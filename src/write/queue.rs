@@ -50,6 +50,20 @@ pub(crate) struct Sizes {
 }
 
 impl Batch {
+    /// Counts all its times from `origin`.
+    fn shift(&mut self, origin: Nanos) {
+        let shift = |time: &mut Nanos| *time = time.saturating_sub(origin);
+        for order in &mut self.orders {
+            if let Order::Slice(_, span, _) = order {
+                [&mut span.start, &mut span.end].into_iter().for_each(shift);
+            }
+        }
+        self.points.iter_mut().for_each(|(_, time, _)| shift(time));
+        self.rows.iter_mut().flat_map(|row| row.start.iter_mut().chain(&mut row.end)).for_each(shift);
+        self.samples.iter_mut().for_each(|sample| shift(&mut sample.time));
+        self.branch_records.iter_mut().for_each(|(record, ..)| shift(&mut record.time));
+    }
+
     pub fn add_branches(&mut self, record: BranchRecord<'_>) {
         let (branches, summaries) = (self.branches.len(), self.summaries.len());
         self.branches.extend_from_slice(record.entries);
@@ -105,6 +119,8 @@ type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, StackStore, Sizes);
 
 pub(crate) struct Queue<W> {
     pub batch: Batch,
+    /// The time that is written as 0.
+    pub origin: Nanos,
     stage: Stage<Batch, Encoder<W>>,
 }
 
@@ -112,7 +128,7 @@ impl<W: Write + Send + 'static> Queue<W> {
     pub fn new(format: TraceFormat, out: W) -> io::Result<Self> {
         let encoder: Encoder<W> = (format.writer(out)?, StackStore::default(), Sizes::default());
         let stage = Stage::new(encoder, |(writer, store, sizes), batch| writer.encode(batch, store, sizes))?;
-        Ok(Queue { batch: Batch::default(), stage })
+        Ok(Queue { batch: Batch::default(), origin: 0, stage })
     }
 }
 
@@ -126,6 +142,9 @@ impl<W> Queue<W> {
 
     #[inline(never)]
     pub fn flush(&mut self) -> io::Result<()> {
+        if self.origin > 0 {
+            self.batch.shift(self.origin);
+        }
         self.stage.send(&mut self.batch)
     }
 
