@@ -19,7 +19,7 @@ use super::flags::{ReadFlags, TrackFlags};
 use super::tally::load::Recordings;
 use super::tally::report::{deliver, format_of};
 use super::tally::totals;
-use super::{Outcome, messages};
+use super::{Outcome, interrupt, messages};
 
 /// Room for limits on tens of thousands of cases.
 const MAX_LIMITS_BYTES: u64 = 4 << 20;
@@ -143,10 +143,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         args.github_summary.then(|| std::env::var_os("GITHUB_STEP_SUMMARY").context("$GITHUB_STEP_SUMMARY is not set"));
     let summary = summary.transpose()?.map(PathBuf::from);
     let sides: Vec<Recordings> = args.sides.chunks(1).map(Recordings::open).collect::<Result<_, _>>()?;
-    let files: Vec<PathBuf> = sides.iter().flat_map(Recordings::files).chain(args.limits.limits.clone()).collect();
-    let output = Output::create(args.output.as_deref().unwrap_or(Path::new("-")), &files)?;
-
     let (read, track) = (args.read.options(), args.track.options(None, None)?);
+    let settings = [&args.limits.limits, &read.spec].into_iter().flatten().cloned();
+    let files: Vec<PathBuf> = sides.iter().flat_map(Recordings::files).chain(settings).collect();
+    let output = Output::create(args.output.as_deref().unwrap_or(Path::new("-")), &files)?;
+    interrupt::guard(&output, args.sides.iter().any(|side| side == Path::new("-")))?;
+
     let tally = |input: &mut Input| {
         if is_empty(input) { Ok(nothing()) } else { totals(Collector::new(input.name(), track.clone()), input, &read) }
     };

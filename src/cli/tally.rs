@@ -3,7 +3,7 @@
 pub mod load;
 pub mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -16,7 +16,7 @@ use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};
 use super::symbol_flags::SymbolFlags;
-use super::{Outcome, messages, progress};
+use super::{Outcome, interrupt, messages, progress};
 use load::Recordings;
 pub use report::ReportFlags;
 
@@ -61,8 +61,9 @@ fn by_parser() -> impl TypedValueParser<Value = By> {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let recordings = Recordings::open(&args.inputs)?;
     ensure!(!recordings.inputs.is_empty(), "{}: the folder holds no recordings", args.inputs[0].display());
-    let output = args.report.open(&recordings.files())?;
     let read = args.read.options();
+    let output = args.report.open(&Vec::from_iter(recordings.files().into_iter().chain(read.spec.clone())))?;
+    interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
     let (split, code) = match args.by {
         Some(By::Place(split)) => (Some(split), None),
         Some(By::Function) => (None, Some(CodeSplit::Function)),

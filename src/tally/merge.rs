@@ -116,10 +116,10 @@ impl super::Diagnostics {
 
 impl EventTotal {
     /// The same event before any run.
-    fn emptied(&self) -> EventTotal {
+    pub(super) fn emptied(&self) -> EventTotal {
         let mut empty = EventTotal::new(&self.name, Status::NotSupported);
         (empty.alias, empty.cgroup) = (self.alias.clone(), self.cgroup.clone());
-        empty.kind = self.kind;
+        (empty.kind, empty.unit) = (self.kind, self.unit.clone());
         empty
     }
 

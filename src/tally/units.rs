@@ -17,10 +17,15 @@ pub(super) fn exponent(from: &EventTotal, to: &EventTotal) -> Result<i32> {
         _ if from.unit == to.unit => Ok(0),
         (Some(from), Some(to)) => Ok(from - to),
         _ => {
-            let [from_unit, to_unit] = [from, to].map(|event| event.unit.as_deref().unwrap_or("plain counts"));
+            let [from_unit, to_unit] = [from, to].map(name);
             Err(Error::Unusable(format!("{} is in {from_unit}, which cannot be converted to {to_unit}", from.label())))
         }
     }
+}
+
+/// An event's unit, for a message.
+pub(super) fn name(event: &EventTotal) -> &str {
+    event.unit.as_deref().unwrap_or("plain counts")
 }
 
 fn time_exponent(event: &EventTotal) -> Option<i32> {

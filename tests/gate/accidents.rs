@@ -191,3 +191,18 @@ fn a_sum_that_lacks_a_type_of_core_is_no_pass() {
     assert_says(&folder.run(CHECK, 3).out, "BASE counts on cpu_atom and cpu_core, but HEAD counts on cpu_core");
     folder.run("check head head --limit instructions=+2%", 0);
 }
+
+#[test]
+fn a_formula_over_different_units_is_no_pass() {
+    let side = |unit, time| tally([event("cs", &[10]), and(event("task-clock", &[time]), json!({"unit": unit}))]);
+    let folder = Folder::with(side("msec", 2), side("ns", 1_000_000));
+    let flags = "--metric x=cs/task-clock --limit x=+2%";
+    assert_says(&folder.run(&format!("check base head {flags}"), 3).out, "in msec from BASE, but in ns from HEAD");
+    folder.run(&format!("check head head {flags}"), 0);
+}
+
+#[test]
+fn noise_around_the_floor_is_named_as_that() {
+    let folder = Folder::with(counts("n", &[99, 100, 101]), counts("n", &[199, 200, 201]));
+    assert_says(&folder.run("check base head --limit n=+2% --floor 100", 3).out, "spans the floor");
+}

@@ -170,3 +170,30 @@ fn the_deviation_of_a_mean_is_labelled_as_that() {
     assert_says(&folder.run("tally stat", 0).out, "that of the mean");
     assert_says(&folder.run("check stat --max cs=500", 0).err, "`perf stat -r`");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ctrl_c_lets_a_piped_recording_end() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::{Command, Stdio};
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    for command in ["tally - -o out.json", "check - --max cs=9 -o out.json"] {
+        let folder = Folder::new();
+        let mut ours = Command::new(env!("CARGO_BIN_EXE_cpuperf-import"));
+        ours.args(command.split(' ')).current_dir(folder.path()).stdin(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = ours.spawn().unwrap();
+        let (mut input, mut messages) = (child.stdin.take().unwrap(), BufReader::new(child.stderr.take().unwrap()));
+        // More than a pipe holds, so it is reading once this is written.
+        input.write_all(&b"output\n".repeat(200_000)).unwrap();
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        let mut note = String::new();
+        messages.read_line(&mut note).unwrap();
+        assert_says(&note, "finishing once the input ends");
+        input.write_all(b"7,,cs,5555,100.00,,\n").unwrap();
+        drop(input);
+        assert!(child.wait().unwrap().success(), "{command}");
+        assert_says(&folder.read("out.json"), "\"cs\"");
+    }
+}

@@ -12,7 +12,7 @@ use super::{Figure, Finding, Gate, Limit, Rule, Verdict};
 use crate::metrics::Scope;
 use crate::record::EventKind;
 use crate::tally::document::{amount, number};
-use crate::tally::{Amount, Tally, units};
+use crate::tally::{Amount, EventTotal, Tally, units};
 
 const ESTIMATE_ADVICE: &str = "--allow-estimates judges it anyway";
 
@@ -121,7 +121,9 @@ impl Gate {
                 }
                 _ => String::new(),
             };
-            return Err(format!("too noisy to tell: the 95% interval{interval} spans the limit; add runs"));
+            let unfloored = |offset: f64| side_of(&Limit { floor: 0.0, ..limit.clone() }, origin, size + offset);
+            let bound = if unfloored(-margin) == unfloored(margin) { "floor" } else { "limit" };
+            return Err(format!("too noisy to tell: the 95% interval{interval} spans the {bound}; add runs"));
         }
         if !(self.allow_estimates || is_clear(grain)) {
             return Err(format!(
@@ -219,6 +221,11 @@ fn comparable(base: &Measure, figure: Figure, head: &Measure) -> Result<Figure, 
     if base.core_types != head.core_types && !(base.core_types.is_empty() || head.core_types.is_empty()) {
         let [in_base, in_head] = [base, head].map(|side| Vec::from_iter(side.core_types.clone()).join(" and "));
         return Err(format!("BASE counts on {in_base}, but HEAD counts on {in_head}"));
+    }
+    let differ = |(ours, theirs): &(&EventTotal, &EventTotal)| !matches!(units::exponent(ours, theirs), Ok(0));
+    if let Some((ours, theirs)) = base.operands.iter().zip(&head.operands).find(differ) {
+        let [in_base, in_head] = [ours, theirs].map(units::name);
+        return Err(format!("its formula gets {} in {in_base} from BASE, but in {in_head} from HEAD", ours.label()));
     }
     let (Some((base, _)), Some((head, _))) = (&base.event, &head.event) else { return Ok(figure) };
     if (base.kind, base.per_iteration) != (head.kind, head.per_iteration) {

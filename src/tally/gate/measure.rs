@@ -24,6 +24,8 @@ pub(super) struct Measure {
     pub(super) event: Option<(EventTotal, Meaning)>,
     /// What each of a metric's inputs counts, or what the event does.
     pub(super) sources: Vec<Meaning>,
+    /// The inputs of a user's formula, without their figures. It takes each in that event's own unit.
+    pub(super) operands: Vec<EventTotal>,
     /// The types of core that it sums over, on a hybrid CPU.
     pub(super) core_types: BTreeSet<String>,
     /// The figure, or why there is none: the end of a sentence that begins with the side.
@@ -86,6 +88,7 @@ impl Measure {
             unit: event.unit.clone(),
             event: Some((event.clone(), event.meaning())),
             sources: vec![event.meaning()],
+            operands: Vec::new(),
             core_types: BTreeSet::new(),
             figure,
             doubt: multiplexing(event).or_else(|| loss(event, scope)),
@@ -120,6 +123,7 @@ impl Measure {
             unit: derived.metric.unit.map(Into::into),
             event: None,
             sources: inputs.iter().map(|input| input.meaning()).collect(),
+            operands: inputs.iter().filter(|_| derived.metric.is_custom()).map(|input| input.emptied()).collect(),
             core_types: BTreeSet::new(),
             figure: figure(),
             doubt,
