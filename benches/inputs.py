@@ -13,11 +13,13 @@ SHARED = Path(os.environ["CPUPERF_SHARED"]) if "CPUPERF_SHARED" in os.environ el
 SAMPLE, FINISHED_ROUND = 9, 68
 
 # A compiler and an interpreter, side by side until perf has enough: many processes, symbols and stacks.
-WORKLOAD = f"""
+COMPILERS = f"""
 while :; do rustc -O --edition 2024 --crate-type lib --emit obj -o /dev/null {ROOT}/benches/workload.rs; done &
 trap 'kill $!; exit' TERM
 while :; do {sys.executable} -c 'import ast, inspect, argparse; [ast.dump(ast.parse(inspect.getsource(argparse))) for _ in range(9)]'; done
 """
+# One run of a small program, which is then stretched. Its folder is $0.
+SMALL_PROGRAM = 'exec "$0/phases"'
 
 
 class Missing(Exception):
@@ -30,12 +32,13 @@ def shared(path: str) -> Path:
     return SHARED / path
 
 
-def recorded(*flags: str, up_to: float = 10):
+def recorded(*flags: str, up_to: float = 10, workload: str = COMPILERS):
     """A recording of the workload, which past `up_to` megabytes is stretched."""
 
     def make(path: Path, megabytes: float, _) -> None:
+        subprocess.run(["cc", "-g", "-o", path.parent / "phases", ROOT / "docs/phases.c"], check=True)
         command = ["perf", "record", "-q", "--no-bpf-event", *([] if "-c" in flags else ["-F", "25000"]), f"--max-size={int(megabytes * 1e6)}B"]
-        subprocess.run([*command, *flags, "-o", path, "--", "sh", "-c", WORKLOAD], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        subprocess.run([*command, *flags, "-o", path, "--", "sh", "-c", workload, path.parent], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if not path.exists():
             raise Missing("perf cannot record")
 
@@ -79,6 +82,7 @@ def on_256_cpus(record: memoryview, kind: int) -> None:
 def in_10000_threads(record: memoryview, kind: int) -> None:
     if kind == SAMPLE:
         struct.pack_into("<I", record, 20, 1_000_000 + random.randrange(10_000))
+        struct.pack_into("<i", record, 32, -1)  # No CPU, so that the threads are the split.
 
 
 def without_rounds(record: memoryview, kind: int) -> None:
@@ -132,7 +136,10 @@ MAKERS = {
     "plain": recorded("-e", "cpu-clock", "--sample-cpu"),
     "group": recorded("-a", "-e", "{cpu-clock,page-faults,context-switches}:S"),
     "stacks": recorded("-e", "cpu-clock", "-g", up_to=100),
-    "addresses": recorded("-e", "page-faults", "-c", "1", "-d"),
+    "small-plain": recorded("-e", "cpu-clock", "--sample-cpu", workload=SMALL_PROGRAM),
+    "small-group": recorded("-e", "{cpu-clock,page-faults,context-switches}:S", workload=SMALL_PROGRAM),
+    "small-stacks": recorded("-e", "cpu-clock", "-g", workload=SMALL_PROGRAM),
+    "addresses": recorded("-e", "page-faults", "-c", "1", "-d", workload=SMALL_PROGRAM),
     "branches": branch_stacks,
     "cpus": rewritten(on_256_cpus),
     "threads": rewritten(in_10000_threads),

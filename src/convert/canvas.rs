@@ -91,6 +91,15 @@ impl Curve {
     pub fn on(track: TrackId) -> Self {
         Curve { track, end: None, value: f64::NAN }
     }
+
+    /// Moves its end if it is at 0, and returns whether it is.
+    #[inline]
+    pub fn extend_zero(&mut self, end: Nanos) -> bool {
+        if self.value == 0.0 {
+            self.end = Some(end);
+        }
+        self.value == 0.0
+    }
 }
 
 /// A track of slices, which must not overlap. Neighbours with one name are merged.
@@ -156,7 +165,6 @@ impl<W> Canvas<W> {
         if curve.end.is_some_and(|end| end < span.start) {
             self.close(curve);
         }
-        // A rare event is 0 in most of a frequent one's readings.
         if !(value == 0.0 && curve.value == 0.0) {
             self.point(curve.track, span.start, value);
         }

@@ -90,11 +90,20 @@ impl<W> Timeline for Counters<'_, W> {
     fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
         let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
         let Some(tracks) = &mut self.events[interval.event.index()] else { return Ok(()) };
+        let index = tracks.lane(interval.lane, self.bucket, lanes);
+        // A rare event is 0 in most of a frequent one's readings.
+        if interval.amount == 0.0
+            && interval.timing.is_none()
+            && !self.canvas.has_rows
+            && !metrics.uses(interval.event)
+            && tracks.stays_at_zero(index, interval.end)
+        {
+            return Ok(());
+        }
         // Reports that say when each interval began share their edges among all lanes.
         let keeps_edges = tracks.event.method == Method::Counted;
         let overview = || new_overview(self.bucket, keeps_edges, lanes);
         tracks.overview.get_or_insert_with(overview).add(interval.into());
-        let index = tracks.lane(interval.lane, self.bucket, lanes);
         if let Some(timing) = interval.timing {
             tracks.add_timing(index, interval, timing, overview);
         }

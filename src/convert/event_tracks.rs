@@ -82,6 +82,13 @@ impl EventTracks {
         })
     }
 
+    /// If the lane's curve is at 0, lets it stay there until `end`.
+    #[inline]
+    pub fn stays_at_zero(&mut self, index: usize, end: Nanos) -> bool {
+        let LaneTrack { shape, curve, .. } = &mut self.lanes[index];
+        shape.is_none() && curve.as_mut().is_some_and(|curve| curve.extend_zero(end))
+    }
+
     /// Draws one of a lane's final intervals.
     #[inline(always)]
     pub fn draw<W>(&mut self, index: usize, interval: &Interval, canvas: &mut Canvas<W>, lanes: &Lanes) {

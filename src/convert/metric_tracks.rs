@@ -81,6 +81,11 @@ impl MetricTracks {
         Ok(MetricTracks { metrics, uses, lanes: Vec::new(), sums: Vec::new() })
     }
 
+    #[inline]
+    pub fn uses(&self, event: EventId) -> bool {
+        self.uses.get(event.index()).is_some_and(|uses| !uses.is_empty())
+    }
+
     /// Takes one of a lane's intervals. Unless more are to come at once, draws what it completes.
     #[inline]
     pub fn add<W>(&mut self, interval: &Interval, draws: bool, canvas: &mut Canvas<W>, lanes: &Lanes) {

@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::frames::{FrameIndex, Frames, STRAY};
+use super::spaces::View;
 use super::{ModuleIndex, Symbolizer};
 use crate::record::{Mode, Sample};
 
@@ -17,6 +18,9 @@ use crate::record::{Mode, Sample};
 const MAX_LISTED: usize = 1_500_000;
 /// Just under a size at which their table, of 4 MB, would double.
 const MAX_STACKS: usize = 229_000;
+/// These take 256 kB.
+const RECENT_STACKS: usize = 1 << 14;
+const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
 
 /// Names a module. Ids count from 1.
 pub type ModuleId = u64;
@@ -101,6 +105,8 @@ impl ListMap {
 /// The ids that are in use. 0 stands for none.
 #[derive(Default)]
 struct Ids {
+    /// Recent samples' fingerprints and stacks, which spare a hot loop the lookup of each address.
+    recent: Vec<(u64, StackId)>,
     modules: FxHashMap<ModuleIndex, ModuleId>,
     frames: Vec<FrameId>,
     /// The stacks of one address, by its innermost frame.
@@ -140,10 +146,34 @@ impl Stacks {
         sample: &Sample<'_>,
         define: &mut impl FnMut(Definition<'_>),
     ) -> StackId {
+        let view = symbolizer.view(pid);
+        // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
+        let fingerprint =
+            FINGERPRINT.hash_one((view.layout, sample.mode, sample.kernel_frames, sample.pc, sample.stack));
+        let slot = (fingerprint >> 32) as usize % RECENT_STACKS;
+        match self.ids.recent.get(slot) {
+            Some(&(own, id @ 1..)) if own == fingerprint => id,
+            _ => {
+                let id = self.look_up(symbolizer, view, sample, define);
+                self.ids.recent.resize(RECENT_STACKS, (0, 0));
+                self.ids.recent[slot] = (fingerprint, id);
+                id
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        symbolizer: &mut Symbolizer,
+        view: View,
+        sample: &Sample<'_>,
+        define: &mut dyn FnMut(Definition<'_>),
+    ) -> StackId {
         if self.frames.is_full() {
             (self.frames, self.ids) = Default::default();
         }
-        self.list_frames(symbolizer, pid, sample);
+        self.list_frames(symbolizer, view, sample);
         if let [frame] = self.list[..] {
             if let Some(&id @ 1..) = self.ids.lone_stacks.get(frame as usize) {
                 return id;
@@ -161,6 +191,7 @@ impl Stacks {
 
     /// Forgets the stacks, which are defined again under new ids. Modules and frames keep theirs.
     pub fn forget_stacks(&mut self) {
+        self.ids.recent.clear();
         self.ids.lone_stacks.clear();
         self.ids.stacks.clear();
     }
@@ -171,8 +202,7 @@ impl Stacks {
     }
 
     #[inline]
-    fn list_frames(&mut self, symbolizer: &mut Symbolizer, pid: Option<i32>, sample: &Sample<'_>) {
-        let view = symbolizer.view(pid);
+    fn list_frames(&mut self, symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>) {
         self.list.clear();
         if sample.stack.is_empty() {
             let location = symbolizer.locate(view, sample.mode, sample.pc);

@@ -4,8 +4,11 @@
 //! process expanded. Viewers sort tracks by name, so numbers are padded.
 
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
 
 use super::background::Background;
 use super::{
@@ -27,6 +30,11 @@ const SHARED_ROWS: [(i64, &str); 2] =
     [(FIRST_TRACK_TID - 2, "More samples"), (FIRST_TRACK_TID - 1, "More records and gaps")];
 /// Linux's highest id has this many.
 const TASK_DIGITS: usize = 7;
+/// Together at most 4 MB.
+const RECENT_SAMPLES: usize = 1024;
+const MAX_RECENT_TEXT: usize = 4096;
+
+type SampleKey = (u64, u32, i32, Option<u64>);
 
 pub(super) struct Chrome<W> {
     out: Background<W>,
@@ -34,6 +42,8 @@ pub(super) struct Chrome<W> {
     tracks: Vec<(Vec<u8>, Row)>,
     /// The threads that have a row of their own for their samples.
     sample_rows: Vec<i32>,
+    /// What followed the time of recent samples, by stack, event, thread and address space.
+    recent: Vec<(SampleKey, Vec<u8>)>,
     own_rows: usize,
     shared_rows_named: [bool; 2],
     /// The sampled events' names and the stack store's function names, escaped and without quotes.
@@ -93,6 +103,7 @@ impl<W> Chrome<W> {
             out,
             tracks: Vec::new(),
             sample_rows: Vec::new(),
+            recent: vec![Default::default(); RECENT_SAMPLES],
             own_rows: 0,
             shared_rows_named: [false; 2],
             events: Vec::new(),
@@ -109,7 +120,7 @@ impl<W> Chrome<W> {
     }
 
     /// Opens an event with its time, and gives the buffer for the rest.
-    #[inline]
+    #[inline(always)]
     fn event_at(&mut self, time: Nanos) -> &mut Vec<u8> {
         let epoch = *self.epoch.get_or_insert_with(|| if time < PRECISE_UNTIL { 0 } else { (time / DAY - 1) * DAY });
         let out = &mut self.out.buffer;
@@ -130,6 +141,49 @@ impl<W> Chrome<W> {
             self.name_thread(tid, name);
         }
         tid
+    }
+
+    /// Writes what follows a sample's time.
+    #[inline(never)]
+    fn describe(&mut self, sample: &PcSample, stacks: &StackStore, out: &mut Vec<u8>) {
+        if std::mem::replace(&mut self.names_first_id, stacks.first_id) != stacks.first_id {
+            self.names.clear();
+        }
+        for index in self.names.len()..stacks.names.len() {
+            self.names.push(escaped(&stacks.names[index]));
+        }
+        let tid = sample.task.tid;
+        let has_row = self.sample_rows.contains(&tid) || self.claim_row() == Row::Own;
+        if has_row && !self.sample_rows.contains(&tid) {
+            self.sample_rows.push(tid);
+        }
+        let row = if has_row { tid.into() } else { self.shared_row(0) };
+        let frames = stacks.frames_of(sample.stack);
+        let name = |frame: &u32| &self.names[stacks.frames[*frame as usize].name as usize][..];
+        out.extend_from_slice(br#","ph":"i","s":"t","cat":"sample","tid":"#);
+        number(row, out);
+        out.extend_from_slice(br#","name":""#);
+        out.extend_from_slice(frames.last().map_or(&[][..], name));
+        out.extend_from_slice(br#"","args":{"event":""#);
+        out.extend_from_slice(&self.events[sample.event as usize]);
+        if !has_row {
+            let on_cpu = sample.cpu.filter(|_| sample.task.pid == MADE_UP_PID);
+            out.extend_from_slice(if on_cpu.is_some() { br#"","on":"CPU "# } else { br#"","on":"Thread "# });
+            number(on_cpu.map_or(tid.into(), i64::from), out);
+        }
+        if frames.len() > 1 {
+            out.extend_from_slice(br#"","stack":""#);
+            for frame in frames {
+                out.extend_from_slice(name(frame));
+                out.push(b';');
+            }
+            out.pop();
+        }
+        if let Some(aspace) = sample.aspace {
+            out.extend_from_slice(br#"","aspace":""#);
+            address(aspace, out);
+        }
+        out.extend_from_slice(b"\"}}");
     }
 
     fn name_thread(&mut self, tid: i64, name: &str) {
@@ -170,6 +224,7 @@ impl<W> TraceWriter<W> for Chrome<W> {
             .push(([format!(r#","tid":{tid},"args":{{"on":""#).as_bytes(), &escaped(&name), b"\""].concat(), row));
     }
 
+    #[inline]
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
         self.event_at(time);
         let out = &mut self.out.buffer;
@@ -203,46 +258,19 @@ impl<W> TraceWriter<W> for Chrome<W> {
         self.events.push(escaped(name));
     }
 
+    #[inline]
     fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
-        if std::mem::replace(&mut self.names_first_id, stacks.first_id) != stacks.first_id {
-            self.names.clear();
+        let key = (stacks.first_id + sample.stack, sample.event, sample.task.tid, sample.aspace);
+        let slot = FxBuildHasher.hash_one((key.0, key.1, key.2)) as usize % RECENT_SAMPLES;
+        let mut text = std::mem::take(&mut self.recent[slot].1);
+        if std::mem::replace(&mut self.recent[slot].0, key) != key || text.is_empty() {
+            text.clear();
+            self.describe(sample, stacks, &mut text);
         }
-        for index in self.names.len()..stacks.names.len() {
-            self.names.push(escaped(&stacks.names[index]));
+        self.event_at(sample.time).extend_from_slice(&text);
+        if text.capacity() <= MAX_RECENT_TEXT {
+            self.recent[slot].1 = text;
         }
-        let tid = sample.task.tid;
-        let has_row = self.sample_rows.contains(&tid) || self.claim_row() == Row::Own;
-        if has_row && !self.sample_rows.contains(&tid) {
-            self.sample_rows.push(tid);
-        }
-        let row = if has_row { tid.into() } else { self.shared_row(0) };
-        self.event_at(sample.time);
-        let (out, frames) = (&mut self.out.buffer, stacks.frames_of(sample.stack));
-        let name = |frame: &u32| &self.names[stacks.frames[*frame as usize].name as usize][..];
-        out.extend_from_slice(br#","ph":"i","s":"t","cat":"sample","tid":"#);
-        number(row, out);
-        out.extend_from_slice(br#","name":""#);
-        out.extend_from_slice(frames.last().map_or(&[][..], name));
-        out.extend_from_slice(br#"","args":{"event":""#);
-        out.extend_from_slice(&self.events[sample.event as usize]);
-        if !has_row {
-            let on_cpu = sample.cpu.filter(|_| sample.task.pid == MADE_UP_PID);
-            out.extend_from_slice(if on_cpu.is_some() { br#"","on":"CPU "# } else { br#"","on":"Thread "# });
-            number(on_cpu.map_or(tid.into(), i64::from), out);
-        }
-        if frames.len() > 1 {
-            out.extend_from_slice(br#"","stack":""#);
-            for frame in frames {
-                out.extend_from_slice(name(frame));
-                out.push(b';');
-            }
-            out.pop();
-        }
-        if let Some(aspace) = sample.aspace {
-            out.extend_from_slice(br#"","aspace":""#);
-            address(aspace, out);
-        }
-        out.extend_from_slice(b"\"}}");
     }
 
     fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {

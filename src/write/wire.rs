@@ -54,13 +54,18 @@ impl SampleEncoder {
         if encoded.context != Some(context) {
             *encoded = Encoded::of(context);
         }
-        packet::<SAMPLE_ROOM>(time, out, |packet| {
-            packet.bytes[packet.at..][..32].copy_from_slice(&encoded.bytes);
-            let start = packet.at + usize::from(encoded.sample_start);
-            packet.at += usize::from(encoded.length);
-            packet.number(4, callstack).optional(6, period);
-            packet.end_message(start);
-        });
+        packet::<SAMPLE_ROOM>(
+            time,
+            out,
+            #[inline(always)]
+            |packet| {
+                packet.bytes[packet.at..][..32].copy_from_slice(&encoded.bytes);
+                let start = packet.at + usize::from(encoded.sample_start);
+                packet.at += usize::from(encoded.length);
+                packet.number(4, callstack).optional(6, period);
+                packet.end_message(start);
+            },
+        );
     }
 }
 
