@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ["CPUPERF_SHARED"]) if "CPUPERF_SHARED" in os.environ else None
-SAMPLE, FINISHED_ROUND = 9, 68
+SAMPLE, FINISHED_ROUND, FINISHED_INIT = 9, 68, 82
 
 # A compiler and an interpreter, side by side until perf has enough: many processes, symbols and stacks.
 COMPILERS = f"""
@@ -38,6 +38,7 @@ def recorded(*flags: str, up_to: float = 10, workload: str = COMPILERS):
     def make(path: Path, megabytes: float, _) -> None:
         subprocess.run(["cc", "-g", "-o", path.parent / "phases", ROOT / "docs/phases.c"], check=True)
         command = ["perf", "record", "-q", "--no-bpf-event", *([] if "-c" in flags else ["-F", "25000"]), f"--max-size={int(megabytes * 1e6)}B"]
+        command += ["-m", "8"] if megabytes < 1 else []  # perf checks the size only when it empties a buffer.
         subprocess.run([*command, *flags, "-o", path, "--", "sh", "-c", workload, path.parent], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         if not path.exists():
             raise Missing("perf cannot record")
@@ -87,7 +88,7 @@ def in_10000_threads(record: memoryview, kind: int) -> None:
 
 def without_rounds(record: memoryview, kind: int) -> None:
     if kind == FINISHED_ROUND:
-        struct.pack_into("<I", record, 0, 127)
+        struct.pack_into("<I", record, 0, FINISHED_INIT)
 
 
 def compressed(path: Path, megabytes: float, folder: "Folder") -> None:
