@@ -1,19 +1,21 @@
 //! An ELF file's segments, symbols and debug information.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use object::elf::{PF_X, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Object, ObjectKind};
+use object::{Object, ObjectKind, ObjectSection};
 
 use super::dwarf::Dwarf;
 use super::files::open_regular;
 use super::plt::{Stubs, Target};
 use super::symtab::{Symbols, name_at, symbols};
 
+/// Compressed DWARF of this size, such as a distribution's for libc, takes longer to inflate than most recordings to convert.
+const COSTLY_DWARF: u64 = 1 << 20;
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// Runs a function that is generic over the ELF class.
@@ -58,6 +60,13 @@ impl ElfFile {
 
     pub(super) fn has_dwarf(&self) -> bool {
         self.parse().is_some_and(|elf| elf.has_debug_symbols())
+    }
+
+    fn has_costly_dwarf(&self) -> bool {
+        let range = self.parse().and_then(|elf| elf.section_by_name(".debug_info")?.compressed_file_range().ok());
+        range.is_some_and(|range| {
+            range.format != object::CompressionFormat::None && range.compressed_size >= COSTLY_DWARF
+        })
     }
 
     /// Whether a loader would map these file offsets of it as code. Another file of its name seldom passes.
@@ -123,6 +132,8 @@ pub(crate) struct Binary {
     symbols: Symbols,
     /// Whether `symbols` are the debug file's.
     has_debug_symbols: bool,
+    /// Whether inlined functions are left out, until the code proves worth the cost of its DWARF.
+    skips_inlined: Cell<bool>,
     stubs: OnceCell<Stubs>,
 }
 
@@ -132,7 +143,8 @@ impl Binary {
         let full = debug.as_ref().map(|debug| for_class!(debug, symbols)).filter(|symbols| symbols.is_full);
         let (has_debug_symbols, symbols) = (full.is_some(), full.unwrap_or_else(|| for_class!(file, symbols)));
         let (dwarf, stubs) = Default::default();
-        Binary { dwarf, file, debug, supplement, segments, symbols, has_debug_symbols, stubs }
+        let skips_inlined = Cell::new(debug.as_ref().unwrap_or(&file).has_costly_dwarf());
+        Binary { dwarf, file, debug, supplement, segments, symbols, has_debug_symbols, skips_inlined, stubs }
     }
 
     pub(crate) fn segments(&self) -> &[Segment] {
@@ -180,12 +192,19 @@ impl Binary {
 
     /// [`Dwarf::inlined_at`] for a file offset.
     pub(super) fn inlined_at(&self, offset: u64) -> Option<Vec<&[u8]>> {
-        self.dwarf()?.inlined_at(self.address_of(offset)?)
+        if self.skips_inlined.get() { None } else { self.dwarf()?.inlined_at(self.address_of(offset)?) }
     }
 
-    /// Reads the DWARF now, on this thread.
+    /// Gives inlined functions from now on, and returns whether they were left out before.
+    pub(super) fn show_inlined(&self) -> bool {
+        self.skips_inlined.replace(false)
+    }
+
+    /// Reads the DWARF now, on this thread, unless it is costly.
     pub(super) fn read_dwarf(&self) {
-        self.dwarf();
+        if !self.skips_inlined.get() {
+            self.dwarf();
+        }
     }
 
     fn dwarf(&self) -> Option<&Dwarf<'static>> {

@@ -18,6 +18,8 @@ use crate::record::{Mode, Sample};
 const MAX_LISTED: usize = 1_500_000;
 /// Just under a size at which their table, of 4 MB, would double.
 const MAX_STACKS: usize = 229_000;
+/// A module that this many different samples end in is worth the cost of its DWARF.
+const HOT_STACKS: u64 = 200;
 /// These take 256 kB.
 const RECENT_STACKS: usize = 1 << 14;
 const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
@@ -126,6 +128,7 @@ fn slot(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
 pub struct Stacks {
     frames: Frames,
     ids: Ids,
+    stacks_ending_in: FxHashMap<ModuleIndex, u64>,
     last_module: ModuleId,
     last_frame: FrameId,
     last_stack: StackId,
@@ -174,6 +177,10 @@ impl Stacks {
             (self.frames, self.ids) = Default::default();
         }
         self.list_frames(symbolizer, view, sample);
+        if self.proves_hot(symbolizer) {
+            (self.frames, self.ids) = Default::default();
+            self.list_frames(symbolizer, view, sample);
+        }
         if let [frame] = self.list[..] {
             if let Some(&id @ 1..) = self.ids.lone_stacks.get(frame as usize) {
                 return id;
@@ -187,6 +194,15 @@ impl Stacks {
             self.ids.stacks.insert(hash, &self.list, id);
             id
         })
+    }
+
+    /// Counts the listed stack for the module that it ends in. True if that module's addresses now have other frames.
+    #[inline]
+    fn proves_hot(&mut self, symbolizer: &mut Symbolizer) -> bool {
+        let Some(module) = self.list.last().map(|&frame| self.frames.get(frame).location.module) else { return false };
+        let stacks = self.stacks_ending_in.entry(module).or_default();
+        *stacks += 1;
+        *stacks == HOT_STACKS && symbolizer.sources.binary(module).is_some_and(|binary| binary.show_inlined())
     }
 
     /// Forgets the stacks, which are defined again under new ids. Modules and frames keep theirs.

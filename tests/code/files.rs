@@ -61,6 +61,36 @@ fn inlined_calls_are_frames_wherever_the_program_is_loaded() {
 }
 
 #[test]
+#[ignore = "needs objcopy"]
+fn costly_dwarf_is_read_once_its_code_proves_hot() {
+    let recorded = Recorded::new(&["-g", WITH_ID]);
+    let (program, section) = (&recorded.program, recorded.program.beside("info"));
+    // Padding that does not shrink, inside a unit that claims to be a type's and so is passed over.
+    output_of(
+        Command::new("objcopy").arg(format!("--dump-section=.debug_info={}", section.display())).arg(&program.path),
+    );
+    let padding = (0..4 << 20).scan(1u64, |state, _| {
+        *state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+        Some((*state >> 60) as u8)
+    });
+    let header = [&(20u32 + (4 << 20)).to_le_bytes()[..], &[5, 0, 2, 8], &[0; 16]].concat();
+    fs::write(&section, fs::read(&section).unwrap().into_iter().chain(header).chain(padding).collect::<Vec<_>>())
+        .unwrap();
+    output_of(
+        Command::new("objcopy").arg(format!("--update-section=.debug_info={}", section.display())).arg(&program.path),
+    );
+    output_of(Command::new("objcopy").arg("--compress-debug-sections").arg(&program.path));
+
+    let (mut symbolizer, mut interned) = (symbolizer("other", |_| {}), Interned::default());
+    map(&mut symbolizer, Some(1), recorded.code, program.name(), &BUILD_ID);
+    let mut names = |pc| {
+        interned.of(&mut symbolizer, 1, &Sample { pc, mode: Mode::User, stack: &recorded.stack, ..Sample::default() }).1
+    };
+    assert_eq!(names(0), "outer > leaf");
+    assert_eq!((1..200).map(names).collect::<Vec<_>>()[197..], ["outer > leaf", STACK]);
+}
+
+#[test]
 fn a_file_is_used_only_if_it_is_the_recorded_one() {
     let (recorded, here) = (Recorded::new(&["-g", WITH_ID]), this_machine());
     recorded.is_named("other", &[&BUILD_ID[..], &[0; 4]].concat(), |_| {});

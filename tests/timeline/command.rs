@@ -7,7 +7,7 @@ use flate2::Compression;
 
 use crate::common::testdata;
 use crate::folder::Folder;
-use crate::fuchsia::{MS, buffer, three_samples};
+use crate::fuchsia::{INSTRUCTIONS, MS, buffer, three_samples};
 use crate::perf::cycles_at;
 use crate::perf_file::{Attr, BRANCH_STACK, PLAIN, PerfFile, words};
 use crate::viewer::{View, count_in, rows};
@@ -80,6 +80,32 @@ fn several_inputs_are_told_apart_by_name() {
     folder.run("a cut -o out.json", 3).says("cut: byte");
     folder.run("a missing -o new.json", 2).says("missing");
     assert!(!folder.join("new.json").exists());
+}
+
+#[test]
+fn align_starts_each_input_at_zero() {
+    let folder = Folder::new().and("a", small()).and("b", cycles_at([1001, 1005]).stream());
+    folder.run("a b -o out.json", 0).says("--align");
+    for view in folder.views("a b --align") {
+        assert_eq!(view.curve("CPU 0 cycles [a]").points, [(0, 10_000.0), (MS, 10_000.0), (2 * MS, 0.0)]);
+        assert_eq!(view.curve("CPU 0 cycles [b]").points, [(0, 2500.0), (4 * MS, 0.0)]);
+        assert_eq!(view.samples.iter().map(|sample| sample.time / MS).collect::<Vec<_>>(), [0, 1, 2, 0, 4]);
+    }
+}
+
+#[test]
+fn json_keeps_few_rows_above_its_counters() {
+    let mut cpu = buffer();
+    for time in 1..=3 {
+        cpu.time(time).pc(INSTRUCTIONS, 0, 0x1000);
+    }
+    let recording = cpu.bytes().repeat(40);
+    let json = Folder::with(recording).run("in --period 10 -o - --format json", 0).stdout;
+    let json: serde_json::Value = serde_json::from_slice(&json).unwrap();
+    let samples: Vec<_> = json["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "i").collect();
+    let rows: std::collections::HashSet<_> = samples.iter().map(|event| event["tid"].as_i64()).collect();
+    assert_eq!((samples.len(), rows.len()), (120, 11));
+    assert_eq!(samples[119]["args"]["on"], "CPU 39");
 }
 
 #[test]
