@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::frames::{FrameIndex, Frames, STRAY};
 use super::spaces::View;
@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 1_500_000;
 /// Just under a size at which their table, of 4 MB, would double.
 const MAX_STACKS: usize = 229_000;
 /// A module that this many different samples end in is worth the cost of its DWARF.
-const HOT_STACKS: u64 = 200;
+const HOT_STACKS: usize = 200;
 /// These take 256 kB.
 const RECENT_STACKS: usize = 1 << 14;
 const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
@@ -128,7 +128,7 @@ fn slot(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
 pub struct Stacks {
     frames: Frames,
     ids: Ids,
-    stacks_ending_in: FxHashMap<ModuleIndex, u64>,
+    stacks_ending_in: FxHashMap<ModuleIndex, FxHashSet<u64>>,
     last_module: ModuleId,
     last_frame: FrameId,
     last_stack: StackId,
@@ -157,7 +157,7 @@ impl Stacks {
         match self.ids.recent.get(slot) {
             Some(&(own, id @ 1..)) if own == fingerprint => id,
             _ => {
-                let id = self.look_up(symbolizer, view, sample, define);
+                let id = self.look_up(symbolizer, view, sample, fingerprint, define);
                 self.ids.recent.resize(RECENT_STACKS, (0, 0));
                 self.ids.recent[slot] = (fingerprint, id);
                 id
@@ -171,13 +171,14 @@ impl Stacks {
         symbolizer: &mut Symbolizer,
         view: View,
         sample: &Sample<'_>,
+        fingerprint: u64,
         define: &mut dyn FnMut(Definition<'_>),
     ) -> StackId {
         if self.frames.is_full() {
             (self.frames, self.ids) = Default::default();
         }
         self.list_frames(symbolizer, view, sample);
-        if self.proves_hot(symbolizer) {
+        if self.proves_hot(symbolizer, fingerprint) {
             (self.frames, self.ids) = Default::default();
             self.list_frames(symbolizer, view, sample);
         }
@@ -198,11 +199,13 @@ impl Stacks {
 
     /// Counts the listed stack for the module that it ends in. True if that module's addresses now have other frames.
     #[inline]
-    fn proves_hot(&mut self, symbolizer: &mut Symbolizer) -> bool {
+    fn proves_hot(&mut self, symbolizer: &mut Symbolizer, fingerprint: u64) -> bool {
         let Some(module) = self.list.last().map(|&frame| self.frames.get(frame).location.module) else { return false };
         let stacks = self.stacks_ending_in.entry(module).or_default();
-        *stacks += 1;
-        *stacks == HOT_STACKS && symbolizer.sources.binary(module).is_some_and(|binary| binary.show_inlined())
+        stacks.len() < HOT_STACKS
+            && stacks.insert(fingerprint)
+            && stacks.len() == HOT_STACKS
+            && symbolizer.sources.binary(module).is_some_and(|binary| binary.show_inlined())
     }
 
     /// Forgets the stacks, which are defined again under new ids. Modules and frames keep theirs.
