@@ -128,7 +128,8 @@ fn past_the_memory_budget_a_stack_is_defined_again_under_a_new_id() {
         stack[499] = outermost;
         interned.of(&mut symbolizer, 1, &Sample { stack: &stack, ..Sample::default() });
     }
-    let again = interned.of(&mut symbolizer, 1, &first);
+    // Another pc gets past the fixed-size cache of recent samples, to the table that has the budget.
+    let again = interned.of(&mut symbolizer, 1, &Sample { pc: 1, ..first });
     assert!(again.0 > id && again.1 == name);
 }
 
