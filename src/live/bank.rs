@@ -32,7 +32,10 @@ impl<C> Bank<C> {
         let groups = plan.open(kernel, sites)?;
         let mut bank = Bank { cells: Cell::all(plan, &groups), groups, watched: Vec::new() };
         if plan.events.iter().any(|event| matches!(event.encoding.scope, Scope::Cores(_))) {
-            bank.add_witnesses(plan, kernel, &machine.encode("cycles:u")?)?;
+            // Arm's PMU lists its CPUs even where it is the only one.
+            if let kinds @ [_, _, ..] = &machine.encode("cycles:u")?[..] {
+                bank.add_witnesses(plan, kernel, kinds)?;
+            }
         }
         Ok(bank)
     }
@@ -107,17 +110,33 @@ mod tests {
         }
     }
 
-    #[test]
-    fn time_on_a_kind_of_core_that_is_not_counted_is_not_made_up_for() {
+    /// A machine with these PMUs: each one's name, number and CPUs.
+    fn machine_with(pmus: &[(&str, &str, &str)]) -> (tempfile::TempDir, Machine) {
         let sysfs = tempfile::tempdir().unwrap();
-        for (pmu, number, cpus) in [("cpu_core", "4", "0-1"), ("cpu_atom", "10", "2-3")] {
+        for (pmu, number, cpus) in pmus {
             let folder = sysfs.path().join("bus/event_source/devices").join(pmu);
             std::fs::create_dir_all(&folder).unwrap();
             std::fs::write(folder.join("type"), number).unwrap();
             std::fs::write(folder.join("cpus"), cpus).unwrap();
         }
         let options = crate::events::MachineOptions { sysfs: Some(sysfs.path().into()), ..Default::default() };
-        let machine = Machine::new(&options).unwrap();
+        (sysfs, Machine::new(&options).unwrap())
+    }
+
+    #[test]
+    fn the_only_kind_of_core_needs_no_witness_and_is_scaled() {
+        let (_sysfs, machine) = machine_with(&[("armv8_pmuv3_0", "8", "0-3")]);
+        let mut plan = Plan::new(&machine, &["armv8_pmuv3_0/config=8/"], true).unwrap();
+        let bank = Bank::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
+        let mut readings = vec![Reading { value: 300, enabled: 100, running: 50 }; bank.slots()];
+        bank.discount_time_elsewhere(&mut readings);
+        let estimates: Vec<_> = bank.cells[0].estimates(|slot| readings[slot]).map(|(_, count, _)| count).collect();
+        assert_eq!((bank.slots(), estimates), (1, vec![Some(600)]));
+    }
+
+    #[test]
+    fn time_on_a_kind_of_core_that_is_not_counted_is_not_made_up_for() {
+        let (_sysfs, machine) = machine_with(&[("cpu_core", "4", "0-1"), ("cpu_atom", "10", "2-3")]);
         // Each slot has its count and its running time, out of 100.
         for (case, list, slots, want) in [
             ("moved", "cpu_core/cycles/", &[(600, 60), (7, 40)][..], &[600][..]),
