@@ -2,6 +2,7 @@
 
 pub mod branches;
 pub mod convert;
+pub mod cpu_list;
 pub mod display;
 mod error;
 pub mod events;

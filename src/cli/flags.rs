@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use cpuperf_import::cpu_list;
 use cpuperf_import::display::parse_time;
+use cpuperf_import::events::split_list;
 use cpuperf_import::read::{IdRevision, Period, ReadOptions};
 use cpuperf_import::record::{Nanos, Split};
 use cpuperf_import::select::{Pattern, Selection};
@@ -55,7 +57,7 @@ pub struct SelectFlags {
     #[arg(short, long, value_name = "NAME,...")]
     event: Vec<String>,
     /// Keep only these CPUs, such as 0,4-7
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_cpus)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_list::parse_range)]
     cpu: Vec<RangeInclusive<u32>>,
     /// Keep only these processes, by id or name
     #[arg(long, visible_alias = "pid", value_name = "LIST", value_delimiter = ',')]
@@ -68,18 +70,10 @@ pub struct SelectFlags {
 impl SelectFlags {
     pub fn selection(&self) -> anyhow::Result<Selection> {
         ensure!(self.to.is_none_or(|to| to > self.from.unwrap_or(0)), "--to must be later than --from");
-        let names = self.event.iter().flat_map(|list| {
-            // The commas in `cpu/event=0xc4,umask=0x20/` belong to the name.
-            let mut in_terms = false;
-            list.split(move |c| {
-                in_terms ^= c == '/';
-                c == ',' && !in_terms
-            })
-        });
         Ok(Selection {
             from: self.from,
             to: self.to,
-            events: names.map(|name| name.trim().parse()).collect::<Result<_, _>>()?,
+            events: self.event.iter().flat_map(|list| split_list(list)).map(str::parse).collect::<Result<_, _>>()?,
             cpus: self.cpu.clone(),
             processes: self.process.clone(),
             threads: self.thread.clone(),
@@ -126,11 +120,4 @@ fn parse_period(text: &str) -> anyhow::Result<Period> {
     let occurrences =
         number.parse().ok().filter(|&occurrences| occurrences > 0).context("expected a whole number above 0")?;
     Ok(Period { event, occurrences })
-}
-
-fn parse_cpus(text: &str) -> anyhow::Result<RangeInclusive<u32>> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse()?..=last.trim().parse()?;
-    ensure!(!range.is_empty(), "the range runs backwards");
-    Ok(range)
 }

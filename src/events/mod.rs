@@ -33,12 +33,11 @@ pub use encode::{Encoding, Scope};
 pub use generic::name_of_attr;
 pub use list::Listed;
 pub use machine::{Machine, MachineOptions};
-pub use syntax::{parse_groups, parse_number};
+pub use syntax::{parse_groups, parse_number, split_list};
 pub use table::{PackedTables, pack_tables};
 
 #[cfg(target_os = "linux")]
 pub(crate) use self::{
     code::with_modifiers,
     cpuid::{CpuId, cpuinfo},
-    pmu::parse_cpu_list,
 };

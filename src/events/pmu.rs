@@ -7,10 +7,7 @@ use std::sync::OnceLock;
 
 use super::code::AttrCode;
 use super::syntax::parse_number;
-use crate::{Error, Result};
-
-/// The most CPUs that Linux can be built for, with room to spare.
-const MAX_CPUS: u32 = 1 << 16;
+use crate::{Error, Result, cpu_list};
 
 /// Terms that every PMU has.
 const REGISTERS: [(&str, &str); 3] =
@@ -63,7 +60,7 @@ impl Pmu {
 
     /// The CPUs in the file `cpus` (a kind of core) or `cpumask` (one CPU for each shared unit).
     pub fn cpus(&self, file: &str) -> Option<Vec<u32>> {
-        parse_cpu_list(&self.read(file)?)
+        cpu_list::expand(&self.read(file)?)
     }
 
     /// Whether it is `family` or an instance of it: `uncore_imc_2` of `uncore_imc` or `imc`, and
@@ -113,7 +110,7 @@ impl Pmu {
         let unreadable = || Error::Unusable(format!("{}: cannot use the format `{bits}` of `{term}`", self.name));
         let (register, positions) = bits.split_once(':').ok_or_else(unreadable)?;
         let positions =
-            parse_cpu_list(positions).filter(|all| all.iter().all(|&bit| bit < 64)).ok_or_else(unreadable)?;
+            cpu_list::expand(positions).filter(|all| all.iter().all(|&bit| bit < 64)).ok_or_else(unreadable)?;
         let register = match register {
             "config" => &mut code.config,
             "config1" => &mut code.config1,
@@ -153,14 +150,4 @@ pub(super) fn file_names(folder: &Path) -> Vec<String> {
     let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     names
-}
-
-/// Reads the kernel's lists of numbers: `0-3,8`.
-pub(crate) fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
-    let mut numbers = Vec::new();
-    for range in text.trim().split(',').filter(|range| !range.is_empty()) {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        numbers.extend(first.parse::<u32>().ok()?..=last.parse().ok().filter(|&last| last < MAX_CPUS)?);
-    }
-    Some(numbers)
 }

@@ -35,13 +35,13 @@ pub fn parse_groups(list: &str) -> Result<Vec<Vec<String>>> {
             _ if member.contains(['{', '}']) => Err(malformed("a stray or nested brace")),
             _ => Ok(with_modifiers(member, letters.trim_start_matches(':'))),
         };
-        split_outer(members).map(name).collect()
+        split_list(members).map(name).collect()
     };
-    split_outer(list).map(parse).collect()
+    split_list(list).map(parse).collect()
 }
 
-/// Splits at the commas that are neither between slashes nor between braces.
-fn split_outer(list: &str) -> impl Iterator<Item = &str> {
+/// Splits a list of events at the commas that are neither between slashes nor between braces.
+pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let (mut in_terms, mut in_group) = (false, false);
     let is_separator = move |c| {
         in_terms ^= c == '/';

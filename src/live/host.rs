@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::events::{Machine, cpuinfo, parse_cpu_list};
+use crate::events::{Machine, cpuinfo};
 use crate::record::{About, Nanos};
-use crate::{Error, Result};
+use crate::{Error, Result, cpu_list};
 
 /// The time on the clock that system traces use.
 pub(super) fn now() -> Nanos {
@@ -38,10 +38,11 @@ pub(super) fn status_field(process: &str, key: &str) -> Option<String> {
         .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().into()))
 }
 
-pub(super) fn online_cpus() -> Result<Vec<u32>> {
-    const PATH: &str = "/sys/devices/system/cpu/online";
-    let cpus = value_in::<String>(PATH).and_then(|list| parse_cpu_list(&list));
-    cpus.ok_or_else(|| Error::Unusable(format!("cannot read the list of CPUs in {PATH}; is /sys mounted?")))
+/// The CPUs in one of sysfs's lists, such as `online`.
+pub(super) fn cpus(list: &str) -> Result<Vec<u32>> {
+    let path = format!("/sys/devices/system/cpu/{list}");
+    let cpus = value_in::<String>(&path).and_then(|list| cpu_list::expand(&list));
+    cpus.ok_or_else(|| Error::Unusable(format!("cannot read the list of CPUs in {path}; is /sys mounted?")))
 }
 
 /// The ids in `/proc`, or in a process's `task` folder.

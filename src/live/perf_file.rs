@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, perf_event_attr};
 
 use super::host::{self, now, value_in};
-use crate::events::{CpuId, Machine, kind, parse_cpu_list};
+use crate::events::{CpuId, Machine, kind};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const HEADER_BYTES: u64 = 104;
@@ -188,10 +188,9 @@ fn features(events: &[Described], machine: &Machine) -> io::Result<BTreeMap<Feat
     features.insert(Feature::ClockResolution, new().u64s(&[1]));
     features.insert(Feature::ClockData, new().u32(1).u32(libc::CLOCK_BOOTTIME as u32).u64s(&[wall, now()]));
 
-    let cpus = |file: &str| parse_cpu_list(&value_in::<String>(&format!("/sys/devices/system/cpu/{file}"))?);
-    if let Some((highest, online)) = cpus("present").and_then(|all| all.last().copied()).zip(cpus("online")) {
+    if let (Ok([.., highest]), Ok(online)) = (host::cpus("present").as_deref(), host::cpus("online")) {
         features.insert(Feature::CpuCounts, new().u32(highest + 1).u32(online.len() as u32));
-        features.insert(Feature::Topology, topology(highest));
+        features.insert(Feature::Topology, topology(*highest));
     }
     if events.iter().any(|event| event.attr.branch_sample_type != 0) {
         features.insert(Feature::BranchStack, new());

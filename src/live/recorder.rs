@@ -13,7 +13,7 @@ use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
 use super::counter::{Counter, Site};
 use super::existing;
-use super::host::{failed, ids_in, online_cpus, time_suspended};
+use super::host::{self, failed, ids_in, time_suspended};
 use super::interrupt::Interrupt;
 use super::perf_file::{Described, PerfFile, kernel_record};
 use super::plan::{Group, Plan};
@@ -134,7 +134,7 @@ impl<'a> Recorder<'a> {
         let page = rustix::param::page_size();
         let wanted = self.sampling.options.buffer_bytes;
         let mut size = wanted.unwrap_or(DEFAULT_BUFFER_BYTES).clamp(page, 1 << 30).next_power_of_two();
-        let cpus = online_cpus()?;
+        let cpus = host::cpus("online")?;
         self.rings = loop {
             match cpus.iter().map(|&cpu| Ok((cpu, open_ring(cpu, size, page)?))).collect::<io::Result<_>>() {
                 Ok(rings) => break rings,

@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
 use super::counter::{Counter, Site};
-use super::host::{failed, ids_in, now, online_cpus, status_field};
+use super::host::{self, failed, ids_in, now, status_field};
 use super::interrupt::{Interrupt, reached_command};
 use super::plan::Group;
 use crate::record::{Nanos, Note};
@@ -79,7 +79,7 @@ impl Target {
             }
         };
         let per_cpu = on_each_cpu || self.subject == Subject::Machine;
-        let cpus = if per_cpu { online_cpus()?.into_iter().map(Some).collect() } else { vec![None] };
+        let cpus = if per_cpu { host::cpus("online")?.into_iter().map(Some).collect() } else { vec![None] };
         Ok(tids.into_iter().flat_map(|tid| cpus.iter().map(move |&cpu| Site { tid, cpu })).collect())
     }
 

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::kind;
 use crate::events::AttrCode;
+use crate::events::kind::{SOFTWARE, TRACEPOINT};
 use crate::read::fields::{Fields, Order};
 use crate::record::{Nanos, Origin, Task};
 
@@ -32,8 +33,6 @@ pub mod field {
 const SMALLEST_ATTR: usize = 64;
 /// More than the limit on events, which leaves dummies out.
 const MAX_ATTRS: usize = u16::MAX as usize;
-const SOFTWARE: u32 = 1;
-pub const TRACEPOINT: u32 = 2;
 /// simpleperf's period for a counter that is only read.
 const NEVER: u64 = 1 << 62;
 
@@ -135,7 +134,7 @@ impl Attr {
 
     /// Whether it counts nanoseconds.
     pub fn is_clock(&self) -> bool {
-        self.code.kind == SOFTWARE && self.code.config <= 1
+        self.code.is_clock()
     }
 
     /// Whether the kernel counts it without a PMU.

@@ -1,7 +1,9 @@
 //! The optional sections that describe the machine and name the events.
 
-use super::attr::{Attr, TRACEPOINT};
+use super::attr::Attr;
 use super::catalog::Catalog;
+use crate::cpu_list::{self, MAX_CPUS};
+use crate::events::kind::TRACEPOINT;
 use crate::read::fields::{Fields, Order};
 
 const TRACING_DATA: u64 = 1;
@@ -21,8 +23,6 @@ const SIMPLEPERF_META: u64 = 129;
 /// Our own `record` adds this when its command fails.
 const EXIT_STATUS: u64 = 255;
 
-/// Linux's own limit.
-const MAX_CPUS: u32 = 8192;
 /// In a build-id record's `misc`: the id's length follows it.
 const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
@@ -165,13 +165,9 @@ fn cpu_topology(mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
     Some(())
 }
 
-/// The CPUs in a list such as `0-3,8`.
+/// A corrupt list places no CPU, which leaves the rest of the recording usable.
 fn cpus_in(list: &str) -> impl Iterator<Item = u32> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse().ok()?..=last.parse::<u32>().ok()?.min(MAX_CPUS - 1))
-    };
-    list.trim().split(',').filter_map(range).flatten().take(MAX_CPUS as usize)
+    cpu_list::expand(list).into_iter().flatten()
 }
 
 /// Reads `name,type,config`.
