@@ -25,7 +25,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Makes a recorded name safe as a CSV cell: spreadsheets run one that starts like a formula.
-pub fn inert_cell(text: &str) -> Cow<'_, str> {
+pub(crate) fn inert_cell(text: &str) -> Cow<'_, str> {
     let text = printable(text);
     if text.starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
 }

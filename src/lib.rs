@@ -4,6 +4,7 @@ pub mod branches;
 pub mod convert;
 pub mod cpu_list;
 pub mod display;
+mod document;
 mod error;
 pub mod events;
 #[cfg(target_os = "linux")]

@@ -53,6 +53,8 @@ pub(super) struct Trace {
     pub(super) sequel: Sequel,
     /// Whether the focus holds `from`, `to` and the end of the block.
     pub(super) in_focus: [bool; 3],
+    /// Whether `from` and `to` are in one function, if loops are timed and either has a name.
+    pub(super) in_one_function: Option<bool>,
 }
 
 impl Trace {
@@ -235,12 +237,10 @@ impl BranchCollector {
             None => *long.entry((index, next.cycles)).or_default() += 1,
         }
         if let Some(loops) = loops {
-            let Trace { from, to, sequel, in_focus } = traces[index];
-            if in_focus[0] && in_focus[1] && to.module == from.module && to <= from {
-                loops.repeat(to, from);
-            }
-            match sequel {
-                Sequel::Block(end) if next.cycles > 0 => loops.run(to, end, next.cycles),
+            let trace = &traces[index];
+            loops.branch(trace);
+            match trace.sequel {
+                Sequel::Block(end) if next.cycles > 0 => loops.run(trace.to, end, next.cycles),
                 _ => loops.interrupt(),
             }
         }
@@ -293,7 +293,12 @@ fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, view: View, a
         Some(length) if length > MAX_BLOCK_BYTES => Sequel::Overlong,
         Some(_) => Sequel::Block(end),
     };
-    Trace { from, to, sequel, in_focus }
+    // Looking a function up loads its module's symbols, so code out of focus is spared.
+    let is_timed = !focus.is_everything() && (in_focus[0] || in_focus[1]);
+    let mut function = |at: Location| Some((at.module, is_timed.then(|| symbolizer.function(at))??.extent.start));
+    let functions = [function(locations[0]), function(locations[1])];
+    let in_one_function = (functions != [None; 2]).then(|| functions[0] == functions[1]);
+    Trace { from, to, sequel, in_focus, in_one_function }
 }
 
 impl Sink for BranchCollector {

@@ -1,7 +1,10 @@
 //! Times loops: an iteration lasts from one taking of a backward branch to the next in the same stack.
+//!
+//! A loop that is left by a `break` looks like one that makes a call, so it is known to have ended only when it is entered anew.
 
 use rustc_hash::FxHashMap;
 
+use super::collect::Trace;
 use super::cycles::Timings;
 use crate::symbols::Location;
 
@@ -23,8 +26,27 @@ impl LoopTimer {
         self.open.clear();
     }
 
+    /// Notes that a branch was taken.
+    pub(super) fn branch(&mut self, trace: &Trace) {
+        let Trace { from, to, in_focus, in_one_function, .. } = *trace;
+        if from.module != to.module || in_one_function == Some(false) {
+            return;
+        }
+        if to <= from {
+            if in_focus[0] && in_focus[1] {
+                self.repeat(to, from);
+            }
+        } else {
+            // A jump into a loop's middle is known from a return only by the symbols.
+            let enters = |start, end| {
+                from < start && (to == start || in_one_function == Some(true) && (start..=end).contains(&to))
+            };
+            self.open.retain(|((start, end), _)| !enters(*start, *end));
+        }
+    }
+
     /// Notes that the branch at `end` was taken back to `start`.
-    pub(super) fn repeat(&mut self, start: Location, end: Location) {
+    fn repeat(&mut self, start: Location, end: Location) {
         if let Some((_, began)) = self.open.iter_mut().find(|(open, _)| *open == (start, end)) {
             *self.loops.entry((start, end)).or_default().entry(self.clock - *began).or_default() += 1;
             *began = self.clock;
@@ -33,9 +55,9 @@ impl LoopTimer {
         }
     }
 
-    /// Notes that a block ran. If it ran past a loop's backward branch, that loop has ended.
+    /// Notes that a block ran. A loop has ended if the block ran past its backward branch, or into its start.
     pub(super) fn run(&mut self, start: Location, end: Location, cycles: u16) {
         self.clock += u64::from(cycles);
-        self.open.retain(|((_, branch), _)| !(start..end).contains(branch));
+        self.open.retain(|&((head, branch), _)| !(start..end).contains(&branch) && !(start < head && head <= end));
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{BranchReport, Cycles, Site};
 use crate::display::{counted, grouped};
+use crate::document::{Document, Sheet, cell};
 use crate::symbols::{Address, Code, code_cell, percent};
-use crate::tally::document::{Document, Sheet, cell};
 
 /// How many blocks get a histogram, and how wide its longest bar is.
 const HISTOGRAMS: usize = 3;
@@ -115,7 +115,8 @@ impl BranchReport {
             if let Some(rest @ [_, ..]) = targets.get(TARGETS..) {
                 let taken = rest.iter().map(|target| target.count).sum();
                 let to = format!("  {:>6} to {}", percent(taken, *count), counted(rest.len() as u64, "other target"));
-                sheet.row(taken_cells(taken, None).into_iter().chain([to]));
+                let mispredicted = rest.iter().map(|target| target.mispredicted).sum();
+                sheet.row(taken_cells(taken, mispredicted).into_iter().chain([to]));
             }
         }
         document.heading(title("Sites", self.sites.len(), self.distinct.sites));

@@ -40,7 +40,7 @@ enum Format {
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// What to write [default: json if the output's name ends in .json, else table]
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// What comes first in the lists
     #[arg(long, value_name = "KEY", value_enum, default_value_t)]

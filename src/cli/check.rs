@@ -1,7 +1,7 @@
 //! The `check` command.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -14,6 +14,7 @@ use cpuperf_import::select::Pattern;
 use cpuperf_import::tally::gate::{Gate, Judgement, Limit, Verdict};
 use cpuperf_import::tally::{Collector, Tally};
 use encoding_rs_io::DecodeReaderBytes;
+use same_file::Handle;
 
 use super::flags::{ReadFlags, TrackFlags};
 use super::tally::load::Recordings;
@@ -77,7 +78,7 @@ struct LimitFlags {
     /// Apply these three flags only to such cases; * and ? are wildcards
     #[arg(long, value_name = "NAME")]
     case: Vec<Pattern>,
-    /// Let --limit ignore a change of less than this, in the event's unit
+    /// Let --limit ignore a change of less than this, in the event's unit; with several --limit, not that of a metric
     #[arg(long, value_name = "N", requires = "limit")]
     floor: Option<f64>,
     /// Read further limits from a TOML file
@@ -118,7 +119,10 @@ impl LimitFlags {
         ensure!((0.0..f64::INFINITY).contains(&floor), "--floor takes a number from 0 on");
         let typed: Vec<&Limit> = [&self.limit, &self.max, &self.min].into_iter().flatten().collect();
         ensure!(self.case.is_empty() || !typed.is_empty(), "--case goes with --limit, --max or --min");
-        gate.limits.extend(typed.into_iter().map(|limit| Limit { cases: self.case.clone(), floor, ..limit.clone() }));
+        let floor_for_events_only = self.limit.len() > 1;
+        let confined =
+            |limit: &Limit| Limit { cases: self.case.clone(), floor, floor_for_events_only, ..limit.clone() };
+        gate.limits.extend(typed.into_iter().map(confined));
         gate.formulas.extend(self.metric.iter().cloned());
         gate.allow_estimates |= self.allow_estimates;
         gate.allow_new_cases |= self.allow_new_cases;
@@ -168,12 +172,12 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Format::Markdown => judgement.to_markdown(),
         Format::Junit => judgement.to_junit(),
     };
-    match deliver(&text, output) {
-        // A reader that has seen enough must not turn a broken limit into success.
-        Err(Error::Write { cause, .. }) if cause.kind() == io::ErrorKind::BrokenPipe => {}
-        outcome => outcome?,
+    deliver(&text, output)?;
+    // A terminal, and most CI logs, show both streams, and the table says it all.
+    let is_one_stream = Handle::stdout().is_ok_and(|out| Handle::stderr().is_ok_and(|err| out == err));
+    if !(format == Format::Table && args.output.is_none() && is_one_stream) {
+        sum_up(&judgement);
     }
-    sum_up(&judgement, format == Format::Table && args.output.is_none() && io::IsTerminal::is_terminal(&io::stdout()));
     Ok(match judgement.verdict {
         Verdict::Fail => Outcome::LimitBroken,
         Verdict::Unjudged => Outcome::Incomplete,
@@ -190,11 +194,8 @@ fn nothing() -> (Tally, Vec<Note>) {
     (Tally { complete: false, ..Tally::default() }, vec![Note::incomplete("it is empty")])
 }
 
-/// Gives the verdict on standard error, unless the user is looking at the table.
-fn sum_up(judgement: &Judgement, table_is_in_sight: bool) {
-    if table_is_in_sight {
-        return;
-    }
+/// Gives the verdict on standard error.
+fn sum_up(judgement: &Judgement) {
     judgement.warnings.iter().for_each(|warning| messages::say(&format!("warning: {warning}")));
     judgement.complaints().iter().take(COMPLAINTS_SHOWN).for_each(|complaint| messages::say(complaint));
     messages::say(&judgement.summary());

@@ -1,14 +1,15 @@
 //! The `events` command.
 
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use cpuperf_import::display::printable;
 use cpuperf_import::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
-use globset::GlobBuilder;
+use cpuperf_import::output::Output;
+use cpuperf_import::select::Pattern;
 use serde_json::{Map, Value, json};
 
+use super::tally::report::deliver;
 use super::{Outcome, messages};
 
 const EXAMPLES: &str = "\
@@ -122,19 +123,18 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Action::Encode { names } => encode(&machine, names)?,
         Action::Decode(args) => decode(&machine, args)?,
     };
-    let mut out = BufWriter::new(io::stdout().lock());
-    match args.format {
-        Format::Json => writeln!(out, "{:#}", Value::Array(rows))?,
-        Format::Text => write_columns(&mut out, &rows)?,
-    }
-    out.flush()?;
+    let text = match args.format {
+        Format::Json => format!("{:#}\n", Value::Array(rows)),
+        Format::Text => columns(&rows),
+    };
+    deliver(&text, Output::create(Path::new("-"), &[])?)?;
     Ok(Outcome::Done)
 }
 
 fn list(machine: &Machine, pattern: &str, models: bool) -> anyhow::Result<Vec<Value>> {
     let plain = |text: &str| text.to_lowercase().replace(':', ".");
-    let glob = GlobBuilder::new(&format!("*{}*", plain(pattern).trim_matches('*'))).build()?.compile_matcher();
-    let holds_pattern = |texts: [&str; 2]| texts.iter().any(|text| glob.is_match(plain(text)));
+    let glob: Pattern = format!("*{}*", plain(pattern).trim_matches('*')).parse()?;
+    let holds_pattern = |texts: [&str; 2]| texts.iter().any(|text| glob.matches(&plain(text)));
     let rows: Vec<_> = if models {
         let models = machine.known_models().into_iter().filter(|&(model, ids)| holds_pattern([model, ids]));
         models.map(|(model, ids)| json!({"model": model, "cpuid": ids})).collect()
@@ -204,8 +204,8 @@ fn decode(machine: &Machine, args: &DecodeArgs) -> anyhow::Result<Vec<Value>> {
     Ok(rows)
 }
 
-/// Prints objects as aligned columns under their keys, leaving out columns that are empty throughout.
-fn write_columns(out: &mut impl Write, rows: &[Value]) -> io::Result<()> {
+/// Objects as aligned columns under their keys, leaving out columns that are empty throughout.
+fn columns(rows: &[Value]) -> String {
     let filled = rows.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null());
     let header: Map<_, _> = filled.map(|(key, _)| (key.clone(), json!(key))).collect();
     let cell = |value: &Value| match value {
@@ -218,5 +218,5 @@ fn write_columns(out: &mut impl Write, rows: &[Value]) -> io::Result<()> {
     table.load_style(comfy_table::presets::NOTHING).set_header(header.keys());
     table.add_rows(rows.iter().map(|row| header.keys().map(|key| cell(&row[key])).collect::<Vec<_>>()));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    if rows.is_empty() { Ok(()) } else { writeln!(out, "{}", table.trim_fmt()) }
+    if rows.is_empty() { String::new() } else { table.trim_fmt() + "\n" }
 }

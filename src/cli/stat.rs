@@ -112,6 +112,8 @@ mod linux {
             }
             (None, None) => (stat.run(Some(&interrupt), &mut collector)?, collector.finish()?),
         };
+        // No recording is left to zoom in on.
+        tally.moments.iter_mut().for_each(|moment| moment.zoom.clear());
         report.write(&mut tally, output)?;
         let complete = messages::notes(NAME, &[notes, ending.notes.clone()].concat());
         Ok(Outcome::of_measurement(&ending, complete))

@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "FIELD")]
     of: Field,
     /// What to write [default: json if the output's name ends in .json, else table]
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// The size of each site's table; any value with more than 1/N of the site's samples is kept
     #[arg(long, value_name = "N", default_value = "64")]

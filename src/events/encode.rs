@@ -5,117 +5,17 @@ use std::fs;
 use globset::GlobBuilder;
 
 use super::code::{AttrCode, kind, with_modifiers};
+use super::encoding::Encoding;
 use super::generic::generic_code;
 use super::machine::{Core, Machine};
-use super::pmu::{Alias, Pmu, file_names};
+use super::pmu::{Pmu, file_names};
 use super::syntax::{Modifiers, parse_number};
-use super::table::{CORE, Row, pairs};
-use super::vendor::{Draft, Events};
+use super::table::{CORE, pairs};
+use super::vendor::Draft;
 use crate::{Error, Result};
 
 /// The longest name in any table has 100 bytes, and a list of every term of a PMU about 300.
 const MAX_NAME_BYTES: usize = 4096;
-
-/// How to open one counter for an event.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Encoding {
-    /// The name to report it under. The instances of an uncore PMU share one; kinds of core do not.
-    pub name: String,
-    /// The PMU's name in sysfs, where the event is tied to one.
-    pub pmu: Option<String>,
-    /// The fields of `perf_event_attr`.
-    pub code: AttrCode,
-    /// Where it can count.
-    pub scope: Scope,
-    /// What one count is worth in `unit`, if not 1.
-    pub scale: Option<f64>,
-    /// The unit of the scaled count.
-    pub unit: Option<String>,
-    /// The sampling period that the name asks for.
-    pub period: Option<u64>,
-    /// Whether to sample with the highest precision that the kernel grants (`:P`).
-    pub most_precise: bool,
-}
-
-/// Where an event can count.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Scope {
-    /// For a task or a CPU, anywhere.
-    Anywhere,
-    /// For a task or a CPU, but only on these CPUs, which are one kind of core among several.
-    Cores(Vec<u32>),
-    /// For the whole machine only, through one counter on each of these CPUs.
-    Shared(Vec<u32>),
-}
-
-impl Encoding {
-    pub(crate) fn new(name: &str, code: AttrCode) -> Self {
-        let (pmu, scale, unit, period) = Default::default();
-        Encoding { name: name.into(), pmu, code, scope: Scope::Anywhere, scale, unit, period, most_precise: false }
-    }
-
-    fn on(pmu: &Pmu, name: &str) -> Result<Self> {
-        let cores = || pmu.cpus("cpus").map(Scope::Cores);
-        let scope = cores().or_else(|| pmu.cpus("cpumask").map(Scope::Shared)).unwrap_or(Scope::Anywhere);
-        Ok(Encoding { pmu: Some(pmu.name.clone()), scope, ..Encoding::new(name, AttrCode::new(pmu.kind()?, 0)) })
-    }
-
-    /// A generic event, for one kind of core.
-    fn generic_on(pmu: &Pmu, name: &str, code: AttrCode) -> Result<Self> {
-        let mut encoding = Encoding::on(pmu, name)?;
-        encoding.code = AttrCode::new(code.kind, code.config | u64::from(encoding.code.kind) << 32);
-        Ok(encoding)
-    }
-
-    fn set_alias(&mut self, pmu: &Pmu, alias: Alias) -> Result<()> {
-        (self.scale, self.unit) = (alias.scale, alias.unit);
-        pairs(&alias.terms).try_for_each(|(term, value)| self.set_term(pmu, term, value))
-    }
-
-    fn set_draft(&mut self, pmu: &Pmu, draft: &Draft<'_>) -> Result<()> {
-        self.scale = draft.row.note("scale").and_then(|scale| scale.parse().ok());
-        self.unit = draft.row.note("unit").map(String::from);
-        draft.apply(pmu, &mut self.code)
-    }
-
-    fn set_term(&mut self, pmu: &Pmu, term: &str, value: &str) -> Result<()> {
-        match term.to_ascii_lowercase().as_str() {
-            "name" => self.name = value.trim_matches('\'').into(),
-            "period" => self.period = Some(parse_number(value)?),
-            term => pmu.set_text(&mut self.code, term, value)?,
-        }
-        Ok(())
-    }
-
-    /// Applies the modifiers that need no table. `pmu` is where fields such as `c=1` go.
-    fn modified(mut self, modifiers: &Modifiers, pmu: Option<&Pmu>) -> Result<Self> {
-        for &(term, value) in &modifiers.fields {
-            let no_pmu = || Error::Usage(format!("{term} applies only to a PMU's own events, not to the kernel's"));
-            pmu.ok_or_else(no_pmu)?.set(&mut self.code, term, value)?;
-        }
-        modifiers.apply(&mut self.code)?;
-        let AttrCode { exclude_user, exclude_kernel, precise_ip, .. } = self.code;
-        if matches!(self.scope, Scope::Shared(_)) && (exclude_user || exclude_kernel || precise_ip > 0) {
-            return Err(Error::Usage("an uncore event belongs to no task, so it takes none of u, k and p".into()));
-        }
-        Ok(Encoding { period: modifiers.period.or(self.period), most_precise: modifiers.most_precise, ..self })
-    }
-}
-
-impl Draft<'_> {
-    pub(super) fn apply(&self, pmu: &Pmu, code: &mut AttrCode) -> Result<()> {
-        self.terms.iter().try_for_each(|&(term, value)| pmu.set(code, term, value))
-    }
-
-    fn check_precision(&self, core: &Core, wanted: u64) -> Result<()> {
-        let cause = match self.max_precision(core) {
-            most if wanted <= most || wanted > 3 => return Ok(()),
-            0 => "has no precise sampling (PEBS on Intel, IBS on AMD)".into(),
-            most => format!("allows a precision of {most} at most"),
-        };
-        Err(Error::Usage(format!("{} {cause} on {}", self.row.name, core.table.model)))
-    }
-}
 
 impl Machine {
     /// The counters that make up an event: one, or one for each kind of core, uncore unit or matching tracepoint.
@@ -139,9 +39,13 @@ impl Machine {
     }
 
     fn encode_name(&self, name: &str) -> Result<Vec<Encoding>> {
-        let (prefix, unprefixed) = name.split_once("::").unwrap_or(("", name));
-        let mut words = unprefixed.split(':').map(str::trim);
-        let (event, words) = (words.next().unwrap_or_default(), words.collect::<Vec<_>>());
+        let (found, (_, event, words)) = (self.find_name(name)?, split_name(name));
+        if found.is_empty() { Err(self.unknown(event, &words)?) } else { Ok(found) }
+    }
+
+    /// The encodings of a name without slashes; none if no event has it.
+    fn find_name(&self, name: &str) -> Result<Vec<Encoding>> {
+        let (prefix, event, words) = split_name(name);
         let modifiers = || Modifiers::parse(words.iter().copied());
         // `L1D:u` is perf's cache event, but `L1D:REPLACEMENT` is Intel's.
         let kernels_own = generic_code(event).or_else(|| raw_code(event));
@@ -149,7 +53,11 @@ impl Machine {
             return self.encode_code(name, code, &modifiers()?);
         }
         let mut found = self.encode_vendor(name, event, &words)?;
+        let is_known = !found.is_empty();
         found.retain(|encoding| encoding.pmu.as_deref().is_some_and(|pmu| is_meant_by(prefix, pmu)));
+        if is_known && found.is_empty() {
+            return Err(self.absent(prefix));
+        }
         // The tables of some Arm cores leave the architecture's own events to sysfs.
         let listed: Vec<_> = found.iter().filter_map(|encoding| encoding.pmu.clone()).collect();
         let is_unlisted = |pmu: &&Pmu| listed.is_empty() || pmu.is_core() && !listed.contains(&pmu.name);
@@ -161,7 +69,7 @@ impl Machine {
         if let ([], Some((tracepoint, words))) = (&found[..], words.split_first()) {
             found = self.encode_tracepoints(event, tracepoint, words)?;
         }
-        if found.is_empty() { Err(self.unknown(event, &words)?) } else { Ok(found) }
+        Ok(found)
     }
 
     /// A generic or raw event, which a hybrid CPU counts once for each kind of core.
@@ -177,7 +85,7 @@ impl Machine {
             if is_raw {
                 encoding.code = AttrCode::new(pmu.kind()?, code.config);
             }
-            encoding.modified(modifiers, is_raw.then_some(pmu))
+            encoding.modified(modifiers, Some(pmu))
         };
         kinds_of_core.map(encode).collect()
     }
@@ -194,7 +102,9 @@ impl Machine {
         };
         let mut is_core_event = false;
         for core in cores {
-            if let Some((draft, modifiers)) = core.events(core.rows()).find(event, words)? {
+            let titled = || core.events(core.table.libpfm4_rows()).find(event, words).transpose();
+            let listed = core.events(core.rows()).find(event, words).transpose();
+            if let Some((draft, modifiers)) = listed.or_else(titled).transpose()? {
                 encode(core, &core.pmu, draft, modifiers)?;
                 is_core_event = true;
             }
@@ -224,7 +134,7 @@ impl Machine {
             pmus.extend(cores.iter().map(|core| &core.pmu));
         }
         if pmus.is_empty() {
-            return Err(self.absent(family));
+            return self.encode_event_with_terms(name, family, terms, letters);
         }
         let encode = |pmu: &Pmu| {
             let own_name = if pmu.is_core() && self.is_hybrid() { &format!("{}/{rest}", pmu.name) } else { name };
@@ -237,10 +147,34 @@ impl Machine {
                 [(event, _)] => self.set_event(&mut encoding, pmu, event, modifiers.precise)?,
                 _ => return Err(Error::Usage(format!("{} and {} are not both terms", events[0].0, events[1].0))),
             }
-            terms.into_iter().try_for_each(|(term, value)| encoding.set_term(pmu, term, value))?;
+            terms.into_iter().try_for_each(|(term, value)| encoding.set_term(Some(pmu), term, value))?;
             encoding.modified(&modifiers, Some(pmu))
         };
         pmus.into_iter().map(encode).collect()
+    }
+
+    /// `event/term=value,.../modifiers`, as in `cycles/period=1000/u`.
+    fn encode_event_with_terms(&self, name: &str, event: &str, terms: &str, letters: &str) -> Result<Vec<Encoding>> {
+        let letters = letters.trim_start_matches(':');
+        let mut found = self.find_name(&with_modifiers(event, letters))?;
+        if found.is_empty() {
+            return Err(self.absent(event));
+        }
+        for encoding in &mut found {
+            let is_own = |pmu: &&Pmu| match &encoding.pmu {
+                Some(own) => pmu.name == *own,
+                None => encoding.code.kind == kind::RAW,
+            };
+            let pmu = self.cores()?.iter().map(|core| &core.pmu).chain(self.pmus()).find(is_own);
+            // A pattern's tracepoints keep their own names.
+            if encoding.code.kind != kind::TRACEPOINT {
+                let kind_of_core = pmu.filter(|pmu| pmu.is_core() && self.is_hybrid());
+                encoding.name =
+                    kind_of_core.map_or(name.into(), |pmu| format!("{}/{event},{terms}/{letters}", pmu.name));
+            }
+            pairs(terms).try_for_each(|(term, value)| encoding.set_term(pmu, term, value))?;
+        }
+        Ok(found)
     }
 
     /// Sets the event that is named between a PMU's slashes.
@@ -306,10 +240,11 @@ impl Machine {
     }
 }
 
-impl Core {
-    pub(super) fn events<'a>(&'a self, rows: impl Iterator<Item = Row<'a>>) -> Events<'a> {
-        Events { rows: rows.collect(), model: &self.table.model }
-    }
+/// Takes `prefix::event:word:word` apart.
+fn split_name(name: &str) -> (&str, &str, Vec<&str>) {
+    let (prefix, unprefixed) = name.split_once("::").unwrap_or(("", name));
+    let mut words = unprefixed.split(':').map(str::trim);
+    (prefix, words.next().unwrap_or_default(), words.collect())
 }
 
 /// `r20c4`, or `r0x20c4`.

@@ -126,7 +126,8 @@ impl Machine {
     }
 
     /// Whether the kernel shows a PMU for the CPU's cores. Most virtual machines have none.
-    pub fn has_core_pmu(&self) -> bool {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn has_core_pmu(&self) -> bool {
         self.pmus().iter().any(Pmu::is_core)
     }
 
@@ -214,7 +215,7 @@ impl Machine {
     }
 
     fn model_index(&self, cpu: &CpuId) -> Option<usize> {
-        self.models().iter().position(|model| model.is_for(cpu))
+        self.models().iter().position(|model| cpu.matches(&model.pattern))
     }
 
     fn choose(&self, text: &str) -> Result<(Option<CpuId>, Option<usize>)> {

@@ -15,6 +15,7 @@ mod code;
 mod cpuid;
 mod decode;
 mod encode;
+mod encoding;
 mod generic;
 mod list;
 mod machine;
@@ -29,11 +30,13 @@ mod vendor;
 
 pub use code::{AttrCode, kind};
 pub use decode::vendor_name;
-pub use encode::{Encoding, Scope};
+pub use encoding::{Encoding, Scope};
 pub use generic::name_of_attr;
 pub use list::Listed;
 pub use machine::{Machine, MachineOptions};
 pub use syntax::{parse_groups, parse_number, split_list};
+// For examples/generate_event_tables.rs.
+#[doc(hidden)]
 pub use table::{PackedTables, pack_tables};
 
 #[cfg(target_os = "linux")]

@@ -136,7 +136,8 @@ impl Entry {
     }
 
     fn terms(&self, name: &str) -> Result<String> {
-        let is_fixed = self.text("Counter").is_some_and(|counter| counter.starts_with("Fixed"));
+        // A table need not say which counters an event can use.
+        let is_fixed = self.text("Counter").is_none_or(|counter| counter.starts_with("Fixed"));
         if let Some((_, terms)) = FIXED.iter().find(|(fixed, _)| is_fixed && *fixed == name) {
             return Ok((*terms).into());
         }

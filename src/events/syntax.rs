@@ -60,6 +60,7 @@ pub(super) struct Modifiers {
     /// perf's `P`: as precise as the hardware can be.
     pub most_precise: bool,
     pub period: Option<u64>,
+    pub frequency: Option<u64>,
     /// Terms of the PMU, and their values.
     pub fields: Vec<(&'static str, u64)>,
 }
@@ -77,7 +78,7 @@ impl Modifiers {
     }
 
     pub fn unknown(word: &str) -> Error {
-        let known = "u, k, h, p, P, precise=, period=, c=, i, e, t, ldlat=, fe_thres=, intx and intxcp";
+        let known = "u, k, h, p, P, precise=, period=, freq=, c=, i, e, t, ldlat=, fe_thres=, intx and intxcp";
         Error::Usage(format!("`{word}` is not a modifier; there are {known}"))
     }
 
@@ -111,6 +112,7 @@ impl Modifiers {
             },
             ("precise", _) => self.precise = number()?,
             ("period", _) => self.period = Some(number()?),
+            ("freq", _) => self.frequency = Some(number()?),
             _ if value.is_some() => return Err(Self::unknown(&word)),
             _ => return Ok(false),
         }

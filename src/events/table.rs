@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::cpuid::CpuId;
 use super::pmu_events;
 use super::vendor::is_spelled;
 use crate::{Error, Result};
@@ -15,6 +14,8 @@ use crate::{Error, Result};
 /// Each line holds a CPU id pattern, a model's name, and where its frame starts and ends in [`FRAMES`].
 const MODELS: &str = include_str!("tables/models.tsv");
 static FRAMES: &[u8] = include_bytes!("tables/events.zst");
+/// Each line holds a model's name, and then a row.
+const LIBPFM4_AMD: &str = include_str!("tables/libpfm4-amd.tsv");
 /// The largest table has 0.5 MB.
 const MAX_TABLE_BYTES: usize = 4 << 20;
 
@@ -70,6 +71,11 @@ impl Table {
         self.text.lines().map(Row::parse)
     }
 
+    /// libpfm4 calls AMD's events by their titles in the manual, which Linux's tables do not have.
+    pub fn libpfm4_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        LIBPFM4_AMD.lines().filter_map(|line| line.strip_prefix(&self.model)?.strip_prefix('\t')).map(Row::parse)
+    }
+
     /// Whether it has an event of this name, in either spelling.
     pub fn defines(&self, name: &str) -> bool {
         let is_it =
@@ -112,10 +118,6 @@ impl Model {
             Some(Model { pattern: pattern.into(), name: name.into(), source })
         };
         MODELS.lines().filter_map(parse).collect()
-    }
-
-    pub fn is_for(&self, cpu: &CpuId) -> bool {
-        cpu.matches(&self.pattern)
     }
 
     pub fn table(&self) -> Result<Table> {

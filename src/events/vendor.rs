@@ -1,12 +1,14 @@
 //! Finds a vendor's event by perf's spelling or libpfm4's, and applies its modifiers.
 
+use super::code::AttrCode;
 use super::machine::{Core, Vendor};
 use super::offcore;
+use super::pmu::Pmu;
 use super::syntax::{Modifiers, parse_number};
 use super::table::{Row, pairs};
 use crate::{Error, Result};
 
-/// libpfm4's names for the events that every Intel or Zen core has, and the vendors' names for them.
+/// libpfm4's names for the events that every Intel or Zen core has, even one that it does not know, and the vendors' names for them.
 const ARCHITECTURAL: [(&[&str], &[&str]); 15] = [
     (&["CYCLES_NOT_IN_HALT"], &["ls_not_halted_cyc"]),
     (&["RETIRED_INSTRUCTIONS"], &["ex_ret_instr"]),
@@ -110,6 +112,19 @@ impl<'a> Draft<'a> {
         Ok(self)
     }
 
+    pub fn apply(&self, pmu: &Pmu, code: &mut AttrCode) -> Result<()> {
+        self.terms.iter().try_for_each(|&(term, value)| pmu.set(code, term, value))
+    }
+
+    pub fn check_precision(&self, core: &Core, wanted: u64) -> Result<()> {
+        let cause = match self.max_precision(core) {
+            most if wanted <= most || wanted > 3 => return Ok(()),
+            0 => "has no precise sampling (PEBS on Intel, IBS on AMD)".into(),
+            most => format!("allows a precision of {most} at most"),
+        };
+        Err(Error::Usage(format!("{} {cause} on {}", self.row.name, core.table.model)))
+    }
+
     /// The highest precision that the event can be sampled with.
     pub fn max_precision(&self, core: &Core) -> u64 {
         match core.vendor {
@@ -127,8 +142,14 @@ impl<'a> Draft<'a> {
 
 /// The events of one PMU.
 pub(super) struct Events<'a> {
-    pub rows: Vec<Row<'a>>,
-    pub model: &'a str,
+    rows: Vec<Row<'a>>,
+    model: &'a str,
+}
+
+impl Core {
+    pub fn events<'a>(&'a self, rows: impl Iterator<Item = Row<'a>>) -> Events<'a> {
+        Events { rows: rows.collect(), model: &self.table.model }
+    }
 }
 
 impl<'a> Events<'a> {
@@ -202,7 +223,7 @@ impl<'a> Events<'a> {
                 })
             }
             masks => match masks.iter().map(|mask| self.named(event, mask)).collect::<Result<Option<Vec<_>>>>()? {
-                Some(drafts) => Some(combined(drafts)?),
+                Some(drafts) => Some(combined(drafts, self.model)?),
                 None => None,
             },
         })
@@ -244,16 +265,22 @@ pub(super) fn is_spelled(name: &str, other: &str) -> bool {
 }
 
 /// Several unit masks at once. They add up only if each is its own bits of one and the same event.
-fn combined(drafts: Vec<Draft<'_>>) -> Result<Draft<'_>> {
+fn combined<'a>(drafts: Vec<Draft<'a>>, model: &str) -> Result<Draft<'a>> {
     let mut all = drafts[0].clone();
     for draft in &drafts[1..] {
         let (mask, more) = (all.term("umask").unwrap_or(0), draft.term("umask").unwrap_or(0));
         let same_event = all.clone().with("umask", 0).terms == draft.clone().with("umask", 0).terms;
-        if !same_event || mask & more != 0 || mask == 0 || more == 0 {
+        let is_numbered = model.starts_with("amdzen") && amd_numbers_masks(all.term("event"), mask | more);
+        if !same_event || is_numbered || mask & more != 0 || mask == 0 || more == 0 {
             let cause = format!("{} and {} cannot be counted as one event", all.row.name, draft.row.name);
             return Err(Error::Usage(cause));
         }
         all = all.with("umask", mask | more);
     }
     Ok(all)
+}
+
+/// Whether a Zen event's unit masks are numbers and not bits: scalar adds (1) with subtractions (2) would count multiplies (3).
+fn amd_numbers_masks(event: Option<u64>, mask: u64) -> bool {
+    matches!((event, mask), (Some(0x0a..=0x0d | 0xab | 0xd6 | 0x1a0), _) | (Some(0x03), 0x20..))
 }

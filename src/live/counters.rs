@@ -73,7 +73,7 @@ impl Counters {
             .try_for_each(|group| group.members[0].1.set_enabled(true))
             .map_err(failed("start counting"))?;
         let name = |(request, name): (usize, &String)| {
-            let mut events = plan.events.iter().filter(|event| event.request == request);
+            let mut events = plan.events.iter().filter(|event| event.requests.contains(&request));
             if events.any(|event| event.lost_kernel) { with_modifiers(name, "u") } else { name.clone() }
         };
         let names = plan.requests.iter().enumerate().map(name).collect();
@@ -144,6 +144,6 @@ impl<'a> Measurement<'a> {
     fn estimates(&self, request: usize) -> impl Iterator<Item = (usize, Option<u64>, Timing)> {
         let Counters { bank, plan, .. } = self.0.counters;
         let all = bank.cells.iter().flat_map(|cell| cell.estimates(|slot| self.0.readings[slot]));
-        all.filter(move |(event, ..)| plan.events[*event].request == request)
+        all.filter(move |(event, ..)| plan.events[*event].requests.contains(&request))
     }
 }

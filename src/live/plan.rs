@@ -32,8 +32,8 @@ pub(super) trait Kernel {
 #[derive(Debug, Clone)]
 pub(super) struct Wanted {
     pub encoding: Encoding,
-    /// Which of [`Plan::requests`] it comes from.
-    pub request: usize,
+    /// Which of [`Plan::requests`] it comes from. Patterns can overlap.
+    pub requests: Vec<usize>,
     /// Events with the same number share a group if they can.
     bundle: usize,
     /// Why it cannot be measured.
@@ -83,14 +83,17 @@ impl Plan {
             Err(error) => return Err(error),
         };
         // A report has one figure for each name.
-        encodings.retain(|encoding| self.events.iter().all(|earlier| earlier.encoding != *encoding));
+        let request = self.requests.len();
+        encodings.retain(|encoding| {
+            let earlier = self.events.iter_mut().find(|earlier| earlier.encoding == *encoding);
+            earlier.map(|earlier| earlier.requests.push(request)).is_none()
+        });
         if let Some(twin) = encodings.iter().find(|new| self.events.iter().any(|old| old.encoding.name == new.name)) {
             return Err(Error::Usage(format!("two different events are both called {}", twin.name)));
         }
-        let request = self.requests.len();
         let wanted = |encoding| Wanted {
             encoding,
-            request,
+            requests: vec![request],
             bundle,
             refusal: refusal.clone(),
             lost_kernel: false,
@@ -349,6 +352,12 @@ mod tests {
         ] {
             assert_eq!(opened(kernel, list).unwrap().1, want, "{list}");
         }
+    }
+
+    #[test]
+    fn an_event_serves_every_request_that_names_it() {
+        let (plan, _) = opened(Simulated::default(), "r1,r2,r1").unwrap();
+        assert_eq!(plan.events[0].requests, [0, 2]);
     }
 
     #[test]

@@ -121,7 +121,7 @@ impl<'a> Recorder<'a> {
             ids[*index].push(counter.id().map_err(failed("identify a counter"))?);
         }
         for (event, ids) in plan.events.iter().zip(ids).filter(|(_, ids)| !ids.is_empty()) {
-            let attr = self.sampling.attr(&event.encoding, self.sampling.tracker.get() == Some(&event.encoding.code));
+            let attr = self.sampling.attr(&event.encoding, self.sampling.tracker.get() == Some(&event.encoding.name));
             let attr = perf_event_attr { clockid: libc::CLOCK_BOOTTIME, ..attr };
             self.events.push(Described { name: event.encoding.name.clone(), attr, ids });
         }

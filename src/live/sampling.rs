@@ -53,8 +53,8 @@ pub(super) struct Sampling<'a> {
     pub highest_frequency: u64,
     /// Whether the kernel is Linux 6.0 or later, which counts lost records and reads build ids.
     pub is_recent: bool,
-    /// The event that also reports names, forks and mappings.
-    pub tracker: OnceCell<AttrCode>,
+    /// The name of the event that also reports names, forks and mappings.
+    pub tracker: OnceCell<String>,
 }
 
 impl<'a> Sampling<'a> {
@@ -68,7 +68,8 @@ impl<'a> Sampling<'a> {
     fn rate(&self, encoding: &Encoding) -> Rate {
         let default =
             if encoding.code.kind == kind::TRACEPOINT { Rate::Period(1) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
-        match encoding.period.map(Rate::Period).or(self.options.rate).unwrap_or(default) {
+        let own = encoding.period.map(Rate::Period).or(encoding.frequency.map(Rate::Frequency));
+        match own.or(self.options.rate).unwrap_or(default) {
             Rate::Frequency(wanted) => Rate::Frequency(wanted.min(self.highest_frequency)),
             period => period,
         }
@@ -134,10 +135,10 @@ impl Kernel for Sampling<'_> {
             return Err(io::Error::other("uncore events can be counted, but not sampled"));
         }
         // The first event that opens and runs on every CPU does the tracking.
-        let tracks = encoding.scope == Scope::Anywhere && self.tracker.get().is_none_or(|code| *code == encoding.code);
+        let tracks = encoding.scope == Scope::Anywhere && self.tracker.get().is_none_or(|name| *name == encoding.name);
         let counter = Counter::open(self.attr(encoding, tracks), site, leader)?;
         if tracks {
-            self.tracker.get_or_init(|| encoding.code);
+            self.tracker.get_or_init(|| encoding.name.clone());
         }
         Ok(counter)
     }

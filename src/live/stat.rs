@@ -5,11 +5,11 @@ use super::host::{self, now};
 use super::interrupt::Interrupt;
 use super::plan::{Plan, Wanted};
 use super::readings::{Counting, Reading};
-use super::reporter::{Reporter, event_of};
+use super::reporter::{DURATION, Reporter, duration_event, event_of};
 use super::target::{Ending, Subject, Target};
-use crate::Result;
-use crate::events::{Machine, Scope, kind};
+use crate::events::{Machine, Scope, kind, split_list};
 use crate::record::{Event, Nanos, Note, Record, Run, Sink};
+use crate::{Error, Result};
 
 const DEFAULT_SOFTWARE: &str = "task-clock,context-switches,cpu-migrations,page-faults";
 const DEFAULT_HARDWARE: &str = "cycles,instructions,branches,branch-misses";
@@ -18,6 +18,7 @@ const DEFAULT_HARDWARE: &str = "cycles,instructions,branches,branch-misses";
 #[derive(Debug, Clone, Default)]
 pub struct StatOptions {
     /// Lists of events, such as `{cycles,instructions},page-faults`. With none, a default set.
+    /// As in perf, `duration_time` is the wall time.
     pub events: Vec<String>,
     /// Reads the counters this often, and not only at the end.
     pub interval: Option<Nanos>,
@@ -37,6 +38,7 @@ pub struct Stat<'a> {
     options: StatOptions,
     plan: Plan,
     bank: Bank,
+    with_duration: bool,
     notes: Vec<Note>,
 }
 
@@ -44,8 +46,11 @@ impl<'a> Stat<'a> {
     /// Opens the counters. It fails if a name is wrong or if no event can be counted, and nothing has run then.
     pub fn open(machine: &'a Machine, target: &'a Target, options: StatOptions) -> Result<Self> {
         let defaults = [DEFAULT_SOFTWARE, DEFAULT_HARDWARE].map(String::from);
-        let plan = Plan::new(machine, if options.events.is_empty() { &defaults } else { &options.events }, true)?;
-        let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), notes: Vec::new() };
+        let lists = if options.events.is_empty() { &defaults } else { &options.events[..] };
+        let (durations, counted): (Vec<_>, Vec<_>) =
+            lists.iter().flat_map(|list| split_list(list)).partition(|name| name.eq_ignore_ascii_case(DURATION));
+        let (plan, with_duration) = (Plan::new(machine, &counted, true)?, !durations.is_empty());
+        let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), with_duration, notes: Vec::new() };
         stat.open_groups()?;
         let events = &mut stat.plan.events;
         // The hardware events come last, so dropping them renumbers nothing.
@@ -70,7 +75,8 @@ impl<'a> Stat<'a> {
 
     /// The events, as a sink will get them.
     pub fn events(&self) -> Vec<Event> {
-        self.plan.events.iter().map(|wanted| event_of(wanted).0).collect()
+        let counted = self.plan.events.iter().map(|wanted| event_of(wanted).0);
+        counted.chain(self.with_duration.then(duration_event)).collect()
     }
 
     /// Makes the runs. The exit status is that of the first run to fail.
@@ -79,13 +85,13 @@ impl<'a> Stat<'a> {
             let mut running = self.target.start(&[], interrupt)?;
             while running.wait(None, &[])?.is_none() {}
             if interrupt.and_then(Interrupt::signal).is_some() {
-                return Err(crate::Error::Unusable("interrupted while warming up, so nothing was counted".into()));
+                return Err(Error::Unusable("interrupted while warming up, so nothing was counted".into()));
             }
         }
         let mut about = host::about(self.machine);
         let begin = *about.begin.insert(now());
         sink.record(Record::About(&about))?;
-        let mut reporter = Reporter::declare(&self.plan, sink)?;
+        let mut reporter = Reporter::declare(&self.plan, self.with_duration, sink)?;
         let mut overall = Ending::default();
         let repeats = self.options.repeats.max(1);
         for run in 0..repeats {
@@ -113,7 +119,10 @@ impl<'a> Stat<'a> {
         let kernel = Counting { machine: self.machine, inherit: true, start_at_exec };
         // The old counters must give their files back first.
         self.bank = Bank::default();
-        self.bank = Bank::open(self.machine, &mut self.plan, &kernel, &self.target.sites(false)?)?;
+        let sites = self.target.sites(false)?;
+        if !self.plan.events.is_empty() {
+            self.bank = Bank::open(self.machine, &mut self.plan, &kernel, &sites)?;
+        }
         Ok(())
     }
 

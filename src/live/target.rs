@@ -83,14 +83,15 @@ impl Target {
         Ok(tids.into_iter().flat_map(|tid| cpus.iter().map(move |&cpu| Site { tid, cpu })).collect())
     }
 
-    /// The command as one line, with the arguments that need it in quotes.
+    /// The command as one line, with the arguments that need it in quotes. Beside other processes it only sets the time.
     pub(super) fn command_line(&self) -> Option<String> {
         let quoted = |word: &OsString| {
             let word = word.to_string_lossy();
             let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c));
             if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
         };
-        (!self.command.is_empty()).then(|| self.command.iter().map(quoted).collect::<Vec<_>>().join(" "))
+        let is_measured = !self.command.is_empty() && !matches!(self.subject, Subject::Processes(_));
+        is_measured.then(|| self.command.iter().map(quoted).collect::<Vec<_>>().join(" "))
     }
 
     /// Starts the counters that do not wait for `exec`, and then the command.

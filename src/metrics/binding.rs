@@ -60,11 +60,7 @@ impl<'a> Catalog<'a> {
         let (mut by_meaning, mut by_spelling) = (FxHashMap::default(), FxHashMap::default());
         let mut settings = IndexSet::new();
         for (index, signal) in signals.iter().enumerate() {
-            let mut name = EventName::parse(signal.name);
-            if let Some(alias) = signal.alias {
-                name.base = EventName::parse(alias).base;
-            }
-            let cgroup = signal.cgroup;
+            let (name, cgroup) = (EventName::with_alias(signal.name, signal.alias), signal.cgroup);
             settings.insert(Setting { core_type: name.core_type.clone(), scope: name.scope.clone(), cgroup });
             by_meaning.entry((name, cgroup)).or_insert(index);
             by_spelling.entry((signal.name, cgroup)).or_insert(index);

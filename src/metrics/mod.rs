@@ -10,8 +10,7 @@ mod name;
 
 pub(crate) use binding::bind;
 pub use formula::Formula;
-pub(crate) use name::is_common_event;
-pub(crate) use name::{EventName, Scope};
+pub(crate) use name::{EventName, Scope, is_common_event};
 
 use crate::record::Event;
 use builtin::{Arithmetic, Builtin, MAX_INPUTS};

@@ -157,6 +157,12 @@ impl EventName {
         EventName { core_type, base, scope: Scope::of(&letters) }
     }
 
+    /// Reads an event's name, where `alias` says what it really counts.
+    pub fn with_alias(name: &str, alias: Option<&str>) -> Self {
+        let name = EventName::parse(name);
+        EventName { base: alias.map_or(name.base, |alias| EventName::parse(alias).base), ..name }
+    }
+
     /// Whether each type of core has its own counter for this event.
     pub(super) fn is_counted_by_cores(&self) -> bool {
         self.base.starts_with("topdown-") || HARDWARE.iter().any(|names| names[0] == self.base)
@@ -178,15 +184,27 @@ fn is_core_type(pmu: &str) -> bool {
 /// Moves perf's `:upp` and libpfm's `:u=1:k=0` from the end of `name` into `letters`.
 fn without_modifiers<'a>(mut name: &'a str, letters: &mut String) -> &'a str {
     while let Some((stem, last)) = name.rsplit_once(':') {
-        let (key, value) = last.split_once('=').unwrap_or((last, "1"));
-        if key.chars().all(|letter| MODIFIERS.contains(letter)) {
-            letters.push_str(if value == "0" { "" } else { key });
-        } else if !(last.contains('=') && RECORDING_TERMS.contains(&key)) {
-            break;
-        }
+        letters.push_str(match last.split_once('=') {
+            None if last == "U" => "u",
+            None if last == "K" => "k",
+            None if last.chars().all(|letter| MODIFIERS.contains(letter)) && !is_unit_mask(stem, last) => last,
+            // Declining one level leaves the other.
+            Some(("u" | "U", "1") | ("k" | "K", "0")) => "u",
+            Some(("k" | "K", "1") | ("u" | "U", "0")) => "k",
+            Some(("h", "1")) => "h",
+            Some(("h" | "e", "0")) => "",
+            Some((key, _)) if RECORDING_TERMS.contains(&key) => "",
+            _ => break,
+        });
         name = stem;
     }
     name
+}
+
+/// Whether `word` is the unit mask of libpfm's `UNC_M_CAS_COUNT:RD`, although perf has such modifiers.
+fn is_unit_mask(stem: &str, word: &str) -> bool {
+    let is_capitals = |text: &str| !text.contains(char::is_lowercase);
+    is_capitals(stem) && !stem.contains(['.', ':']) && is_capitals(word) && word != "P"
 }
 
 fn canonical(name: &str) -> String {
@@ -247,6 +265,13 @@ mod tests {
             ("arm_dsu_0/cycles/", None, "arm_dsu_0/cycles/", ""),
             ("msr/tsc/u", None, "msr/tsc/", ":u"),
             ("sched:sched_switch", None, "sched:sched_switch", ""),
+            ("instructions:k=0", None, "instructions", ":u"),
+            ("CYCLES:u=0", None, "cycles", ":k"),
+            ("CYCLES:U", None, "cycles", ":u"),
+            ("INST_RETIRED.ANY:SD", None, "instructions", ""),
+            ("UNC_M_CAS_COUNT:RD", None, "unc_m_cas_count:rd", ""),
+            ("L2_LINES_IN:I:u", None, "l2_lines_in:i", ":u"),
+            ("UOPS_ISSUED:ANY:c=1:e=1", None, "uops_issued:any:c=1:e=1", ""),
             ("faults", None, "page-faults", ""),
         ] {
             let parsed = EventName::parse(name);

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
+use crate::display::grouped;
+use crate::document::number;
 use crate::{Error, Result};
 
 /// The most that leaves room for a 64-bit count in 128 bits.
@@ -69,6 +71,14 @@ impl Amount {
     pub(crate) fn divided(self, parts: usize) -> Self {
         let share = Amount(self.0 / parts.max(1) as i128);
         if share.whole().is_some() { share } else { Amount::from_f64(share.to_f64()).unwrap_or(share) }
+    }
+}
+
+/// An amount with commas between thousands. Whole ones keep every digit.
+pub(super) fn amount(amount: Amount) -> String {
+    match amount.whole().and_then(|whole| u64::try_from(whole).ok()) {
+        Some(count) => grouped(count),
+        None => number(amount.to_f64()),
     }
 }
 

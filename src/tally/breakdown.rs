@@ -2,12 +2,13 @@
 
 use indexmap::IndexSet;
 
-use super::document::{Document, Sheet, amount, cell, number};
+use super::amount::amount;
 use super::merge::natural_order;
 use super::ranking::{Column, DEFAULT_TOP};
 use super::{By, EventTotal, Ranking, Tally};
 use crate::Result;
 use crate::display::{duration, exact_time, grouped};
+use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
 
 /// Further columns of a split go into another table, below.

@@ -4,10 +4,10 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::document::number;
 use super::saved::pretty_json;
 use super::{Amount, Tally};
 use crate::display::counted;
+use crate::document::number;
 
 /// Bencher's limits on the length of a name.
 const BENCHMARK_BYTES: usize = 1024;

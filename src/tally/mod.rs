@@ -7,7 +7,6 @@ mod amount;
 mod breakdown;
 mod collect;
 mod derived;
-pub(crate) mod document;
 mod event;
 mod export;
 pub mod gate;

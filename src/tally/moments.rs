@@ -22,7 +22,7 @@ pub struct RankedMoment {
     pub from_ns: Nanos,
     /// Its end.
     pub to_ns: Nanos,
-    /// The flags that select it.
+    /// The flags that select it in the recording.
     pub zoom: String,
     /// Each event's count in it.
     pub events: IndexMap<String, Amount>,

@@ -1,10 +1,11 @@
 //! A tally laid out for people.
 
-use super::document::{Document, Sheet, amount, cell, number};
+use super::amount::amount;
 use super::spellings::core_type_sums;
 use super::{EventTotal, MetricValue, Ranking, Tally};
 use crate::Result;
 use crate::display::{counted, duration, grouped};
+use crate::document::{Document, Sheet, cell, number};
 use crate::record::Status;
 
 /// A headline shows this many characters of the command.

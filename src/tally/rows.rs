@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::document::cell;
 use super::report::status_name;
 use super::{EventTotal, MetricValue, RankedMoment, Tally};
 use crate::display::inert_cell;
+use crate::document::cell;
 use crate::record::EventKind;
 
 #[derive(Default, Clone, Serialize)]

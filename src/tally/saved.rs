@@ -84,6 +84,9 @@ impl EventTotal {
             (self.running_weight, self.enabled_weight) = (Some((share * 1e9) as u64), Some(1_000_000_000));
         }
         let refuse = |cause: &str| Err(Error::Unusable(format!("it is not a valid tally: {}: {cause}", self.label())));
+        if self.total.is_none() && self.splits().next().is_some() {
+            return refuse("it is split among places, but has no `total`");
+        }
         if self.runs.is_empty() {
             return Ok(());
         }

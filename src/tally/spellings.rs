@@ -18,10 +18,7 @@ pub(super) type Meaning = (EventName, Option<String>);
 
 impl EventTotal {
     pub(super) fn meaning(&self) -> Meaning {
-        let mut name = EventName::parse(&self.name);
-        if let Some(alias) = &self.alias {
-            name.base = EventName::parse(alias).base;
-        }
+        let mut name = EventName::with_alias(&self.name, self.alias.as_deref());
         if SIMULATED.contains(&self.name.as_str()) {
             name.scope = Scope::User;
         }

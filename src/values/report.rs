@@ -6,8 +6,8 @@ use serde::{Serialize, Serializer};
 
 use super::{Field, SizeRange};
 use crate::display::{counted, grouped};
+use crate::document::{Document, Sheet};
 use crate::symbols::{Address, Code, code_cell, percent};
-use crate::tally::document::{Document, Sheet};
 
 /// The name and version of the JSON format.
 pub const SCHEMA: &str = "cpuperf-values/1";

@@ -94,6 +94,26 @@ fn the_time_between_two_runs_of_a_loop_is_no_iteration() {
 }
 
 #[test]
+fn a_loop_that_is_left_by_a_break_ends_when_it_is_entered_anew() {
+    let (again, leave) = ((0x1030, 0x1020, 3, HIT), (0x1028, 0x1038, 2, HIT));
+    for entry in [&[(0x1040, 0x1010, 50, HIT)][..], &[(0x1040, 0x1010, 50, HIT), (0x1018, 0x1020, 1, HIT)]] {
+        let mut recording = Recording::new(ANY);
+        recording.branches(&[&[again, again, leave], entry, &[again, again]].concat());
+        let report = recording.report("branches", &["--range", "1000-1100"]);
+        let loops = columns(&report["loops"], &["end", "cycles_per_iteration/timed", "cycles_per_iteration/max"]);
+        assert_eq!(loops, json!([["0x1030", 2, 3]]), "{entry:?}");
+    }
+}
+
+#[test]
+fn a_return_is_no_loop() {
+    let symfs = common::testdata("code/symfs");
+    let flags = ["--symbol", "*", "--symfs", symfs.to_str().unwrap()];
+    let report = report_of("branches", &common::testdata("code/interpreter.data"), &flags);
+    assert_eq!(columns(&report["loops"], &["start", "end"]), json!([["0x401010", "0x401038"]]));
+}
+
+#[test]
 fn impossible_ranges_and_empty_slots_are_left_out_and_counted() {
     let mut recording = Recording::new(ANY);
     recording.map(0x1000, 0x1000, 0, "/absent/a");

@@ -51,6 +51,11 @@ fn a_pmu_events_folder_brings_new_cpus_and_descriptions() {
     assert_eq!(json_of(run(["events", "encode", "widgets:made"]), 0)[0]["config"], "0x3412");
     assert_eq!(json_of(run(["events", "list", "GADGET"]), 0)[0]["name"], "WIDGETS.MADE");
 
+    // Not every table says `Counter`. perf's jevents.py gives this event 0x3c by its name.
+    let fixed = r#"[{"EventName": "CPU_CLK_UNHALTED.THREAD", "UMask": "0x2"}]"#;
+    write_tree(folder.path(), &[("arch/x86/future/fixed.json", fixed)]);
+    assert_eq!(json_of(run(["events", "encode", "cpu_clk_unhalted.thread"]), 0)[0]["config"], "0x3c");
+
     write_tree(folder.path(), &[("arch/x86/future/pipeline.json", &events.replace("0x34", "3x"))]);
     assert!(error_of(&run(["events", "list", "x"])).contains("pipeline.json: WIDGETS.MADE: UMask"));
 }

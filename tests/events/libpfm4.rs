@@ -110,7 +110,7 @@ fn modifiers_offcore_parts_and_thresholds_match() {
     }
 }
 
-/// libpfm4 names AMD's events by their titles and Linux by their mnemonics, so most can be compared only by code.
+/// libpfm4 names AMD's events by their titles and Linux by their mnemonics, so the two lists vouch for each other by code.
 #[test]
 #[ignore = "needs libpfm4-dev"]
 fn amd_names_match_and_most_codes_are_shared() {
@@ -126,7 +126,7 @@ fn amd_names_match_and_most_codes_are_shared() {
         let named: Vec<_> =
             theirs.iter().filter_map(|(name, want)| Some((name, want, machine.encode(name).ok()?))).collect();
         eprintln!("{pmu}: libpfm4 has {}, we know {} by name and {shared} by code", theirs.len(), named.len());
-        assert!(shared * 100 >= theirs.len() * 80 && named.len() >= 8, "{pmu}");
+        assert!(shared * 100 >= theirs.len() * 80 && named.len() == theirs.len(), "{pmu}");
         for (name, want, encodings) in named {
             assert_eq!(&fields_of(encodings[0].code), want, "{pmu} {name}");
         }

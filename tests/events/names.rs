@@ -32,6 +32,10 @@ fn every_spelling_gives_the_manuals_numbers() {
         ("silvermont", "CPU_CLK_UNHALTED.REF", (4, 0x13c, 0)),
         ("AuthenticAMD-25-1", "ic_tag_hit_miss.instruction_cache_miss", (4, 0x1_0000_188e, 0)),
         ("AuthenticAMD,26,2,1", "RETIRED_INSTRUCTIONS", (4, 0xc0, 0)),
+        ("amdzen4", "RETIRED_SSE_AVX_FLOPS:ADD_SUB_FLOPS:MULT_FLOPS", (4, 0x303, 0)),
+        ("amdzen3", "IC_TAG_HIT_MISS:IC_MISS", (4, 0x1_0000_188e, 0)),
+        ("skylake", "br_inst_retired.near_taken/cmask=2,period=9/u", (4, 0x200_20c4, 0)),
+        ("skylake", "r20c4/inv/", (4, 0x80_20c4, 0)),
         ("0x00000000413fd0c1", "l1d_cache_refill", (4, 3, 0)),
     ] {
         let code = code(&model(cpu), name);
@@ -57,6 +61,18 @@ fn modifiers_choose_levels_and_precision() {
 }
 
 #[test]
+fn any_event_takes_perfs_terms() {
+    for (name, want) in [
+        ("cycles/period=1000/u", ("cycles/period=1000/u", true, Some(1000), None)),
+        ("cpu-clock/freq=99,name=tick/", ("tick", false, None, Some(99))),
+        ("cpu/event=0x3c,freq=99/", ("cpu/event=0x3c,freq=99/", false, None, Some(99))),
+    ] {
+        let got = model("skylake").encode(name).unwrap().remove(0);
+        assert_eq!((got.name.as_str(), got.code.exclude_kernel, got.period, got.frequency), want);
+    }
+}
+
+#[test]
 fn what_cannot_be_encoded_is_refused_with_its_cause() {
     for (cpu, name, cause) in [
         ("skylake", "UOPS_ISSUED.ANY:c=256", "cmask=256 is out of range"),
@@ -74,6 +90,11 @@ fn what_cannot_be_encoded_is_refused_with_its_cause() {
         ("skylake", "OFFCORE_RESPONSE_0:DMND_RFO:SNP_HITM", "add a supplier"),
         ("skylake", "cycles:pppp", "0 to 3"),
         ("skylake", "cycles:c=1", "only to a PMU's own events"),
+        ("skylake", "cpu/L1-dcache-loads,umask=1/", "only to a PMU's own events"),
+        ("skylake", "cycles/cmask=1/", "only to a PMU's own events"),
+        ("amdzen4", "fp_ops_retired_by_type:scalar_add:scalar_sub", "cannot be counted as one"),
+        ("amdzen5", "fp_ret_sse_avx_ops:bfloat16_flops:scalar_single_flops", "cannot be counted as one"),
+        ("alderlake", "adl_grt::INST_RETIRED", "adl_grt is absent"),
         ("skylake", "cycles:H", "not a modifier"),
         ("skylake", "cpu/event=0x1c4/", "event=452 is out of range"),
         ("skylake", "cpu/evnt=1/", "no term `evnt`"),

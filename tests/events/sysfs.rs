@@ -93,6 +93,7 @@ fn a_hybrid_cpu_resolves_each_kind_of_core() {
         ("TOPDOWN.SLOTS", vec![core("TOPDOWN.SLOTS/", 4, 0x400)]),
         ("instructions:u", vec![core("instructions/u", 0, 4 << 32 | 1), atom("instructions/u", 0, 10 << 32 | 1)]),
         ("cpu_atom/cycles/", vec![atom("cycles/", 0, 10 << 32)]),
+        ("cycles/period=9/u", vec![core("cycles,period=9/u", 0, 4 << 32), atom("cycles,period=9/u", 0, 10 << 32)]),
         ("r3c", vec![core("r3c/", 4, 0x3c), atom("r3c/", 10, 0x3c)]),
         ("page-faults", vec![("page-faults".into(), 1, 2)]),
     ] {

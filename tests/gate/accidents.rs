@@ -77,6 +77,7 @@ fn a_limit_that_matches_nothing_suggests_the_near_name() {
     for (limit, near) in [("instrucions=+2%", "instructions"), ("ICP=-5%", "IPC"), ("cycles:u=1%", "cycles")] {
         assert_says(&folder.run(&format!("{CHECK} --limit {limit}"), 3).out, &format!("the nearest is `{near}`"));
     }
+    assert_says(&folder.run(&format!("{CHECK} --limit faults=1%"), 3).out, "there are instructions, cycles, IPC");
     assert_says(&folder.run(&format!("{CHECK} --case parse"), 3).out, "matches no case `parse`");
 }
 
@@ -205,4 +206,38 @@ fn a_formula_over_different_units_is_no_pass() {
 fn noise_around_the_floor_is_named_as_that() {
     let folder = Folder::with(counts("n", &[99, 100, 101]), counts("n", &[199, 200, 201]));
     assert_says(&folder.run("check base head --limit n=+2% --floor 100", 3).out, "spans the floor");
+}
+
+#[test]
+fn a_floor_for_counts_does_not_switch_a_metrics_limit_off() {
+    let side = |cycles| tally([event("instructions", &[1000]), event("cycles", &[cycles])]);
+    let folder = Folder::with(side(500), side(550));
+    assert_says(
+        &folder.run("check base head --limit cycles=+2% --limit IPC=-5% --floor 100", 1).out,
+        "1 failed, 1 passed",
+    );
+    folder.run("check base head --limit IPC=-5% --floor 0.5", 0);
+}
+
+#[test]
+fn libpfm4s_spellings_are_not_taken_for_other_events() {
+    for (base, head, cause) in [
+        ("instructions", "instructions:k=0", "HEAD counts only user code"),
+        ("UNC_M_CAS_COUNT:RD", "UNC_M_CAS_COUNT:WR", "missing from HEAD"),
+    ] {
+        let folder = Folder::with(tally([event(base, &[9])]), tally([event(head, &[9])]));
+        assert_says(&folder.run(&format!("check base head --limit {base}=1%"), 3).out, cause);
+    }
+}
+
+#[test]
+fn a_closed_pipe_leaves_the_exit_status_alone() {
+    let cut = and(tally([event("n", &[2])]), json!({"complete": false}));
+    let folder = Folder::with(cut, tally([event("n", &[2])]));
+    for (line, status) in [("tally base", 3), ("check head --max n=1", 1)] {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_cpuperf-import"));
+        let (_, closed) = std::io::pipe().unwrap();
+        let ended = command.args(line.split(' ')).current_dir(folder.path()).stdout(closed).output().unwrap();
+        assert_eq!(ended.status.code(), Some(status), "{line}");
+    }
 }

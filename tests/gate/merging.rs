@@ -109,6 +109,7 @@ fn a_tally_that_cannot_be_trusted_is_refused() {
         (json!({"schema": "cpuperf-tally/2", "events": 7}).to_string(), "install a newer cpuperf-import"),
         (but(json!({"total": 4})), "its `total` is 4, but its `runs` make 3"),
         (but(json!({"status": "not counted"})), "the status `counted`"),
+        (but(json!({"total": null, "runs": [], "per_thread": {"1": 5}})), "has no `total`"),
         (but(json!({"missing_runs": [9]})), "do not match"),
         (but(json!({"unscaled_runs": [1]})), "do not match"),
         (tally((0..3200).map(|n| event("n", &vec![1; if n == 0 { 3200 } else { 1 }]))).to_string(), "the limit"),

@@ -148,3 +148,23 @@ fn the_recording_of_a_failed_command_passes_no_gate() {
         assert!(perf("report --stdio", &path).contains("page-faults"), "{script}");
     }
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn each_event_may_have_its_own_period() {
+    let (_folder, path, _) =
+        record("-e faults/period=1,name=all/,faults/period=100,name=few/", &[touch(), "1000", "0"], 0);
+    let tally = tally_of(&path, &[]);
+    assert_faults(&event(&tally, "all")["samples"], 3000);
+    // Each thread on each CPU leaves up to 99 faults unsampled.
+    assert!((20..34).contains(&event(&tally, "few")["samples"].as_u64().unwrap()), "{tally}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_command_that_only_sets_the_time_is_not_named_as_measured() {
+    let (_folder, path, _) = record(&format!("-e cpu-clock -p {}", std::process::id()), &["true"], 0);
+    assert!(tally_of(&path, &[])["command"].is_null());
+    let (_folder, path, _) = record("-e cpu-clock", &["true", "-p"], 0);
+    assert_eq!(tally_of(&path, &[])["command"], "true -p");
+}

@@ -101,7 +101,19 @@ fn a_running_process_is_counted_with_what_it_starts() {
     let pid = subject.id();
     let (tally, _) = stat(&format!("-e faults -p {pid}"), &["sh", "-c", &super::release(pid)], 0);
     assert_faults(&event(&tally, "faults")["per_thread"][pid.to_string()], 3000);
+    assert_eq!(tally["command"], Value::Null, "the script was not measured");
     subject.wait().unwrap();
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn duration_time_is_the_wall_time_of_each_run() {
+    for flags in ["-e duration_time", "-e duration_time,faults -I 5ms", "-a -e duration_time"] {
+        let (tally, _) = stat(&format!("-r 2 {flags}"), &["sleep", "0.02"], 0);
+        let duration = event(&tally, "duration_time");
+        assert_eq!((&duration["total"], &duration["unit"]), (&tally["duration_ns"], &json!("ns")), "{flags}");
+        assert!(duration["runs"][1].as_u64().unwrap() >= 20_000_000, "{flags}");
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The flags that choose a tally's form and destination, which `stat` shares.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -103,11 +103,16 @@ pub fn format_of<F: ValueEnum>(path: &Path) -> Option<F> {
 
 /// The file's name without `.gz` or `.zst`.
 pub fn uncompressed(path: &Path) -> &Path {
-    let is_compressed = path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
+    let is_compressed =
+        ["gz", "zst"].iter().any(|own| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(own)));
     path.file_stem().filter(|_| is_compressed).map_or(path, Path::new)
 }
 
+/// Writes a whole report. A reader that has seen enough, as `head` does, must not change the exit status.
 pub fn deliver(text: &str, mut output: Output) -> Result<(), Error> {
-    output.write_all(text.as_bytes()).map_err(|cause| Error::Write { what: "the report".into(), cause })?;
-    output.commit()
+    let written = output.write_all(text.as_bytes()).map_err(|cause| Error::Write { what: "the report".into(), cause });
+    match written.and_then(|()| output.commit()) {
+        Err(Error::Write { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }

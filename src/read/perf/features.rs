@@ -46,10 +46,7 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         CPUID => about.cpuid = text()?,
         EXIT_STATUS => catalog.exit_status = Some(section.i32()?),
         CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
-        COMMAND_LINE => {
-            let words = section.strings()?;
-            catalog.command = words.iter().position(|word| word == "--").map(|dashes| words[dashes + 1..].join(" "));
-        }
+        COMMAND_LINE => catalog.command = measured_command(&section.strings()?),
         // Its layout has changed over the years, and the events usually have names without it.
         TRACING_DATA => drop(tracepoint_names(section, catalog)),
         BUILD_IDS => {
@@ -82,6 +79,16 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         _ => {}
     }
     Some(())
+}
+
+/// What follows `--`, unless other tasks were measured and it only set the time.
+fn measured_command(words: &[String]) -> Option<String> {
+    let (flags, command) = words.split_at(words.iter().position(|word| word == "--")?);
+    let names_tasks = |flag: &String| {
+        let name = flag.trim_end_matches(|c: char| c.is_ascii_digit() || matches!(c, ',' | '='));
+        matches!(name, "-p" | "--pid" | "-t" | "--tid")
+    };
+    (!flags.iter().any(names_tasks)).then(|| command[1..].join(" "))
 }
 
 pub fn build_id(misc: u16, mut body: Fields<'_>, catalog: &mut Catalog) -> Option<()> {

@@ -9,9 +9,10 @@ use super::measure::{Measure, flaw_of};
 use super::noise::margin_of_change;
 use super::pairs::{Case, Pair};
 use super::{Figure, Finding, Gate, Limit, Rule, Verdict};
+use crate::document::number;
 use crate::metrics::Scope;
 use crate::record::EventKind;
-use crate::tally::document::{amount, number};
+use crate::tally::amount::amount;
 use crate::tally::{Amount, EventTotal, Tally, units};
 
 const ESTIMATE_ADVICE: &str = "--allow-estimates judges it anyway";
@@ -98,7 +99,8 @@ impl Gate {
         if is_relative && head.event.as_ref().is_some_and(|(event, _)| event.kind == EventKind::Value) {
             return Err(format!("{} is a reading, not a count; --max and --min can judge it", head.label));
         }
-        self.decide(finding, limit, origin, difference)
+        let unfloored = (limit.floor_for_events_only && head.event.is_none()).then(|| limit.without_floor());
+        self.decide(finding, unfloored.as_ref().unwrap_or(limit), origin, difference)
     }
 
     /// Gives the verdict on a `difference` from `origin`, which is the base or the bound.
@@ -121,7 +123,7 @@ impl Gate {
                 }
                 _ => String::new(),
             };
-            let unfloored = |offset: f64| side_of(&Limit { floor: 0.0, ..limit.clone() }, origin, size + offset);
+            let unfloored = |offset: f64| side_of(&limit.without_floor(), origin, size + offset);
             let bound = if unfloored(-margin) == unfloored(margin) { "floor" } else { "limit" };
             return Err(format!("too noisy to tell: the 95% interval{interval} spans the {bound}; add runs"));
         }
@@ -132,7 +134,7 @@ impl Gate {
         }
         if side(0.0).is_eq() {
             finding.verdict = Verdict::Pass;
-            if side_of(&Limit { floor: 0.0, ..limit.clone() }, origin, size).is_ne() {
+            if side_of(&limit.without_floor(), origin, size).is_ne() {
                 finding.reason = Some(format!("the change is below the floor of {}", limit.floor));
             }
             return Ok(());

@@ -23,6 +23,8 @@ pub struct Limit {
     pub except: Vec<Pattern>,
     /// A change of less than this, in the event's unit, is ignored.
     pub floor: f64,
+    /// Whether metrics go without the floor, because it was given for counts too and cannot be in both units.
+    pub floor_for_events_only: bool,
 }
 
 /// What a [`Limit`] allows.
@@ -95,7 +97,15 @@ impl Limit {
         // Raw events such as `cpu/event=0x3c/` hold the sign too.
         let parts = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
         let (name, value) = parts.ok_or_else(|| usage(format!("expected a name and a bound, such as {example}")))?;
-        Ok(Limit { name: name.trim().parse()?, rule: rule(value)?, cases: Vec::new(), except: Vec::new(), floor: 0.0 })
+        Ok(Limit::new(name.trim().parse()?, rule(value)?))
+    }
+
+    fn new(name: Pattern, rule: Rule) -> Limit {
+        Limit { name, rule, cases: Vec::new(), except: Vec::new(), floor: 0.0, floor_for_events_only: false }
+    }
+
+    pub(super) fn without_floor(&self) -> Limit {
+        Limit { floor: 0.0, ..self.clone() }
     }
 
     pub(super) fn covers(&self, case: &str) -> bool {
@@ -178,7 +188,8 @@ impl Entry {
         let (cases, except, floor) = (patterns(&self.case)?, patterns(&self.except)?, self.floor.unwrap_or(0.0));
         let mut limits = Vec::new();
         for name in self.event.patterns()? {
-            let limit = |&rule| Limit { name: name.clone(), rule, cases: cases.clone(), except: except.clone(), floor };
+            let limit =
+                |&rule| Limit { cases: cases.clone(), except: except.clone(), floor, ..Limit::new(name.clone(), rule) };
             limits.extend(rules.iter().map(limit));
         }
         Ok(limits)

@@ -22,6 +22,9 @@ use crate::metrics::Formula;
 use crate::{Error, Result};
 use pairs::Case;
 
+/// The most names that a problem lists.
+const NAMES_SHOWN: usize = 8;
+
 /// The limits to judge by.
 #[derive(Debug, Clone, Default)]
 pub struct Gate {
@@ -202,12 +205,18 @@ fn warnings(sides: &[(&str, &Tally)]) -> Vec<String> {
     warnings
 }
 
-/// The end of a sentence that offers the name nearest to `wanted`.
+/// The end of a sentence that offers the name nearest to `wanted` or, if none is near, the first few.
 fn suggestion<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
     let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &wanted.to_lowercase());
     let names: IndexSet<&str> = names.filter(|name| !name.is_empty()).collect();
-    let nearest = names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    nearest.map_or(String::new(), |name| format!("; the nearest is `{name}`"))
+    match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => String::new(),
+        Some(name) if likeness(name) >= 0.5 => format!("; the nearest is `{name}`"),
+        Some(_) => {
+            let shown: Vec<&str> = names.iter().copied().take(NAMES_SHOWN).collect();
+            format!("; there are {}{}", shown.join(", "), if names.len() > NAMES_SHOWN { " and more" } else { "" })
+        }
+    }
 }
 
 fn geometric_means(results: &[Finding]) -> Vec<GeometricMean> {

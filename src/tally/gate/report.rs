@@ -7,7 +7,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Figure, Finding, Judgement, Verdict};
 use crate::display::{counted, grouped, printable};
-use crate::tally::document::{Document, Sheet, amount, cell};
+use crate::document::{Document, Sheet, cell};
+use crate::tally::amount::amount;
 use crate::tally::report::about_case;
 use crate::tally::saved::versioned_json;
 
@@ -96,7 +97,7 @@ impl Judgement {
             let mean = |figure: Option<Figure>| cell(figure, |figure| amount(figure.mean));
             let runs: Vec<usize> = [finding.base, finding.head].iter().flatten().map(|figure| figure.runs).collect();
             let repeated = runs.iter().any(|&runs| runs > 1);
-            let of_head = || finding.head?.interval.map(|ends| ends.map(crate::tally::document::number));
+            let of_head = || finding.head?.interval.map(|ends| ends.map(crate::document::number));
             let interval = finding.interval_percent.map(|ends| ends.map(signed)).or_else(of_head);
             sheet.row([
                 finding.verdict.word().into(),

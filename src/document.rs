@@ -2,7 +2,6 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::Amount;
 use crate::display::{grouped, printable};
 
 /// GitHub drops a step summary of more than 1 MiB, and refuses a comment of more than 65,536 characters.
@@ -158,14 +157,6 @@ fn escaped(text: &str) -> String {
         }
     }
     escaped
-}
-
-/// An amount with commas between thousands. Whole ones keep every digit.
-pub(crate) fn amount(amount: Amount) -> String {
-    match amount.whole().and_then(|whole| u64::try_from(whole).ok()) {
-        Some(count) => grouped(count),
-        None => number(amount.to_f64()),
-    }
 }
 
 /// A number with commas between thousands, and at least three digits that matter.
