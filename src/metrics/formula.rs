@@ -1,7 +1,8 @@
 //! Metrics that users define: `name=formula`.
 //!
 //! Event names hold characters that are also operators, so each is found here
-//! and handed to `exmex` as a numbered variable.
+//! and handed to `exmex` as a numbered variable. So is each number, because `exmex` 0.22
+//! adds neighbouring numbers up too early, and takes `-(a + 7 + 2)` for `a - 9`.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub struct Formula {
     /// The events that it names, in the order of their variables.
     pub(super) events: Vec<String>,
     pub(super) uses_wall_time: bool,
+    numbers: Vec<f64>,
     expression: Arc<FlatEx<f64>>,
 }
 
@@ -36,11 +38,8 @@ impl Formula {
     }
 
     pub(super) fn apply(&self, inputs: &[f64], wall_ns: Option<f64>) -> Option<f64> {
-        if self.uses_wall_time {
-            self.expression.eval_iter(inputs.iter().copied().chain([wall_ns?])).ok()
-        } else {
-            self.expression.eval(inputs).ok()
-        }
+        let wall_ns = if self.uses_wall_time { Some(wall_ns?) } else { None };
+        self.expression.eval_iter(inputs.iter().chain(&self.numbers).copied().chain(wall_ns)).ok()
     }
 }
 
@@ -59,8 +58,15 @@ impl FromStr for Formula {
         rewriter.rewrite(text).map_err(Error::Usage)?;
         let expression = exmex::parse(&rewriter.out)
             .map_err(|_| Error::Usage(format!("the formula '{text}' lacks an operator or an operand")))?;
-        let Rewriter { events, uses_wall_time, .. } = rewriter;
-        Ok(Formula { name: name.into(), text: text.into(), events, uses_wall_time, expression: Arc::new(expression) })
+        let Rewriter { events, numbers, uses_wall_time, .. } = rewriter;
+        Ok(Formula {
+            name: name.into(),
+            text: text.into(),
+            events,
+            uses_wall_time,
+            numbers,
+            expression: Arc::new(expression),
+        })
     }
 }
 
@@ -68,6 +74,7 @@ impl FromStr for Formula {
 struct Rewriter<'a> {
     out: String,
     events: Vec<String>,
+    numbers: Vec<f64>,
     uses_wall_time: bool,
     open: Vec<Bracket<'a>>,
 }
@@ -140,7 +147,8 @@ impl<'a> Rewriter<'a> {
         };
         let (digits, rest) = text.split_at(text.char_indices().take_while(in_number).count());
         let number = digits.parse::<f64>().ok().filter(|number| number.is_finite());
-        self.out.push_str(&number.ok_or_else(|| format!("'{digits}' is no number"))?.to_string());
+        self.out.push_str(&format!("{{number{:04}}}", self.numbers.len()));
+        self.numbers.push(number.ok_or_else(|| format!("'{digits}' is no number"))?);
         Ok(rest)
     }
 
@@ -167,7 +175,7 @@ impl<'a> Rewriter<'a> {
         Ok(rest)
     }
 
-    /// `exmex` orders variables by name: the events by number, then the wall time.
+    /// `exmex` orders variables by name: the events, then the numbers, then the wall time.
     fn event(&mut self, name: &str) {
         let index = self.events.iter().position(|known| known == name).unwrap_or(self.events.len());
         if index == self.events.len() {
@@ -215,6 +223,9 @@ mod tests {
             ("cpu_core/cycles/u / msr/tsc/", &["cpu_core/cycles/u", "msr/tsc/"], 4.0),
             ("1e3*inst_retired.any:u/{odd (name)}", &["inst_retired.any:u", "odd (name)"], 4000.0),
             ("minor-faults / wall_ms", &["minor-faults"], 6.0),
+            ("-(2 * a + 7 + 2)", &["a"], -33.0),
+            ("abs(1 - a + 1 + 3)", &["a"], 7.0),
+            ("sqrt(a * 3 * 4) / wall_ms", &["a"], 6.0),
             ("max(min(a, b), min(c, 1)) * a", &["a", "b", "c"], 36.0),
         ] {
             let formula: Formula = format!("x={text}").parse().unwrap();
