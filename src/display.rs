@@ -42,6 +42,9 @@ pub fn counted(number: u64, noun: &str) -> String {
 
 /// A duration to about four digits: `1.250 s`, `17.50 ms`.
 pub fn duration(nanos: Nanos) -> String {
+    // Rounding comes first, since it can reach the next unit or digit.
+    let step = 10u64.pow(nanos.max(1).ilog10().saturating_sub(3).min(9));
+    let nanos = nanos.saturating_add(step / 2) / step * step;
     let (unit, size) = TIME_UNITS[2..].iter().find(|(_, size)| nanos >= *size).unwrap_or(&("ns", 1));
     let value = nanos as f64 / *size as f64;
     let decimals = if *size == 1 { 0 } else { 3 - (value.log10() as usize).min(3) };
@@ -90,6 +93,20 @@ mod tests {
         }
         assert_eq!(exact_time(5_250_000_000), "5.25s");
         assert_eq!(exact_time(10_000_000_000), "10s");
+    }
+
+    #[test]
+    fn a_duration_has_four_digits() {
+        for (nanos, want) in [
+            (0, "0 ns"),
+            (999, "999 ns"),
+            (17_504_000, "17.50 ms"),
+            (9_999_600, "10.00 ms"),
+            (999_999_001, "1.000 s"),
+            (123_456_400_000_000, "123456 s"),
+        ] {
+            assert_eq!(duration(nanos), want);
+        }
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! From an encoding back to names.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use super::code::{AttrCode, kind};
 use super::cpuid::CpuId;
 use super::generic::generic_name;
-use super::machine::{Machine, Vendor};
+use super::machine::{Core, Machine, Vendor};
 use super::pmu::{Alias, Pmu, file_names};
 use super::syntax::parse_number;
 use super::table::{CORE, Row, pairs};
@@ -16,6 +19,9 @@ const X86_CONTROL_BITS: u64 = 0x53_0000;
 /// The x86 fields that modifiers set: each one's modifier, position and width.
 const X86_MODIFIERS: [(&str, u32, u32); 4] = [("c", 24, 8), ("i", 23, 1), ("e", 18, 1), ("t", 21, 1)];
 
+/// How many kinds of core [`vendor_name`] remembers.
+const TABLES_KEPT: usize = 8;
+
 /// The vendor's name for a raw core event, on the CPU that a recording names.
 ///
 /// `cpuid` is `GenuineIntel,6,85,4`, `GenuineIntel-6-55-4` or an Arm MIDR. `pmu` is the name of the PMU
@@ -25,11 +31,21 @@ pub fn vendor_name(cpuid: &str, pmu: Option<&str>, code: &AttrCode) -> Option<St
     if !pmu.map_or(code.kind == kind::RAW, is_core) || code.kind < kind::RAW {
         return None;
     }
-    let machine = Machine::with_cpu(CpuId::parse(cpuid)?);
-    let core = machine.cores().ok()?.first()?;
-    let unit = pmu.filter(|name| name.starts_with("cpu_")).unwrap_or(&core.pmu.name);
-    let rows = core.table.rows().filter(|row| row.pmu == CORE || row.pmu == unit);
-    core_names(rows.collect(), &core.pmu, core.vendor, code).into_iter().next()
+    // A recording may have thousands of raw events, and reading a table takes a millisecond.
+    type Key = (String, Option<String>);
+    static READ: Mutex<BTreeMap<Key, Option<CoreEvents>>> = Mutex::new(BTreeMap::new());
+    let mut read = READ.lock().ok()?;
+    if read.len() > TABLES_KEPT {
+        read.clear();
+    }
+    let unit = pmu.filter(|name| name.starts_with("cpu_"));
+    let events = read.entry((cpuid.into(), unit.map(String::from))).or_insert_with(|| {
+        let machine = Machine::with_cpu(CpuId::parse(cpuid)?);
+        let core = machine.cores().ok()?.first()?;
+        let unit = unit.unwrap_or(&core.pmu.name);
+        Some(CoreEvents::new(core, core.table.rows().filter(|row| row.pmu == CORE || row.pmu == unit).collect()))
+    });
+    events.as_ref()?.names(code).into_iter().next()
 }
 
 impl Machine {
@@ -51,12 +67,12 @@ impl Machine {
         let cores = self.cores()?;
         let by_default = pmu.is_none() && code.kind == kind::RAW;
         let (pmu, mut names) = match cores.iter().find(|core| is_meant(&core.pmu)).or(by_default.then(|| &cores[0])) {
-            Some(core) => (&core.pmu, core_names(core.rows().collect(), &core.pmu, core.vendor, code)),
+            Some(core) => (&core.pmu, CoreEvents::new(core, core.rows().collect()).names(code)),
             None => {
                 let absent = || self.absent(pmu.unwrap_or(&format!("of type {}", code.kind)));
                 let pmu = self.pmus().iter().find(|candidate| is_meant(candidate)).ok_or_else(absent)?;
                 let rows = encoded(cores[0].table.rows().filter(|row| pmu.belongs_to(row.pmu)).collect(), pmu);
-                (pmu, rows.filter(|(_, own)| *own == registers(code)).map(|(name, _)| name.into()).collect())
+                (pmu, rows.filter(|(_, own)| *own == registers(code)).map(|(row, _)| row.name.into()).collect())
             }
         };
         let is_alias = |name: &String| {
@@ -95,56 +111,84 @@ fn registers(code: &AttrCode) -> [u64; 3] {
     [code.config, code.config1, code.config2]
 }
 
-/// The rows' names and registers: current names before deprecated ones, and short ones before long ones.
-fn encoded<'a>(mut rows: Vec<Row<'a>>, pmu: &Pmu) -> impl Iterator<Item = (&'a str, [u64; 3])> {
+/// The rows with their registers: current names before deprecated ones, and short ones before long ones.
+fn encoded<'a>(mut rows: Vec<Row<'a>>, pmu: &Pmu) -> impl Iterator<Item = (Row<'a>, [u64; 3])> {
     rows.sort_by_key(|row| (row.note("deprecated").is_some(), row.name.len()));
     rows.into_iter().filter_map(|row| {
         let mut code = AttrCode::default();
         Draft::of(row).and_then(|draft| draft.apply(pmu, &mut code)).ok()?;
-        Some((row.name, registers(&code)))
+        Some((row, registers(&code)))
     })
 }
 
-/// The names for exactly this code or, failing those, the names that modifiers turn into it.
-fn core_names(rows: Vec<Row<'_>>, pmu: &Pmu, vendor: Vendor, code: &AttrCode) -> Vec<String> {
-    let [mut config, mut config1, config2] = registers(code);
-    let is_x86 = matches!(vendor, Vendor::Intel | Vendor::Amd);
-    if is_x86 {
-        config &= !X86_CONTROL_BITS;
-    } else {
-        // Arm's config1 holds the counter's width and whether user code may read it.
-        config1 &= !3;
+/// One kind of core's events, encoded, best name first.
+struct CoreEvents {
+    events: Vec<CoreEvent>,
+    is_x86: bool,
+    /// The code of the second offcore counter, and that of the first, whose events it shares.
+    offcore_codes: Option<(u64, u64)>,
+}
+
+struct CoreEvent {
+    name: String,
+    registers: [u64; 3],
+    has_latency: bool,
+}
+
+impl CoreEvents {
+    fn new(core: &Core, rows: Vec<Row<'_>>) -> Self {
+        let codes =
+            |row: &Row<'_>| Some((parse_number(row.note("second")?).ok()?, Draft::of(*row).ok()?.term("event")?));
+        let offcore_codes = rows.iter().find_map(codes);
+        let events = encoded(rows, &core.pmu).map(|(row, registers)| CoreEvent {
+            name: row.name.into(),
+            registers,
+            has_latency: row.terms.contains("ldlat="),
+        });
+        CoreEvents {
+            events: events.collect(),
+            is_x86: matches!(core.vendor, Vendor::Intel | Vendor::Amd),
+            offcore_codes,
+        }
     }
-    // The second offcore counter has a code of its own for the same events.
-    let second = |row: &Row<'_>| Some((parse_number(row.note("second")?).ok()?, Draft::of(*row).ok()?.term("event")?));
-    if let Some((_, first)) =
-        rows.iter().find_map(second).filter(|(second, _)| config1 != 0 && config & 0xff == *second)
-    {
-        config = config & !0xff | first;
+
+    /// The names for exactly this code or, failing those, the names that the fewest modifiers turn into it.
+    fn names(&self, code: &AttrCode) -> Vec<String> {
+        let [mut config, mut config1, config2] = registers(code);
+        if self.is_x86 {
+            config &= !X86_CONTROL_BITS;
+        } else {
+            // Arm's config1 holds the counter's width and whether user code may read it.
+            config1 &= !3;
+        }
+        if let Some((_, first)) = self.offcore_codes.filter(|(second, _)| config1 != 0 && config & 0xff == *second) {
+            config = config & !0xff | first;
+        }
+        // No modifier changes the event's number or its unit mask.
+        let alike = self.events.iter().filter(|event| event.registers[0] as u16 == config as u16);
+        let found: Vec<_> = alike.filter_map(|event| self.words(event, [config, config1, config2])).collect();
+        let fewest = found.iter().map(Vec::len).min();
+        let mut names: Vec<_> =
+            found.iter().filter(|words| Some(words.len()) == fewest).map(|words| words.join(":")).collect();
+        names.dedup();
+        names
     }
-    let has_threshold = |row: &&Row<'_>| row.terms.contains("ldlat=");
-    let latency_events: Vec<_> = rows.iter().filter(has_threshold).map(|row| row.name).collect();
-    let with_modifiers = |(name, [mut own, own1, own2]): (&str, [u64; 3])| {
-        let mut words = Vec::new();
-        for (letter, shift, width) in X86_MODIFIERS.into_iter().filter(|_| is_x86) {
+
+    /// The event's name, and the modifiers that give it these registers, if any do.
+    fn words(&self, event: &CoreEvent, [config, config1, config2]: [u64; 3]) -> Option<Vec<String>> {
+        let ([mut own, own1, own2], mut words) = (event.registers, vec![event.name.clone()]);
+        for (letter, shift, width) in X86_MODIFIERS.into_iter().filter(|_| self.is_x86) {
             let field = ((1 << width) - 1) << shift;
             if own & field == 0 && config & field != 0 {
                 own |= config & field;
                 words.push(format!("{letter}={}", (config & field) >> shift));
             }
         }
-        let mut name = name;
         if own1 != config1 {
-            let is_latency = latency_events.contains(&name) && (3..=0xffff).contains(&config1);
-            name = name.rsplit_once('_').filter(|_| is_latency)?.0.trim_end_matches("_GT");
+            let is_latency = event.has_latency && (3..=0xffff).contains(&config1);
+            words[0] = event.name.rsplit_once('_').filter(|_| is_latency)?.0.trim_end_matches("_GT").into();
             words.push(format!("ldlat={config1}"));
         }
-        (own == config && own2 == config2).then(|| (words.len(), [vec![name.into()], words].concat().join(":")))
-    };
-    let found: Vec<(usize, String)> = encoded(rows.clone(), pmu).filter_map(with_modifiers).collect();
-    let fewest = found.iter().map(|(modifiers, _)| *modifiers).min();
-    let mut names: Vec<_> =
-        found.into_iter().filter(|(count, _)| Some(*count) == fewest).map(|(_, name)| name).collect();
-    names.dedup();
-    names
+        (own == config && own2 == config2).then_some(words)
+    }
 }

@@ -105,9 +105,10 @@ impl Machine {
         Ok(Error::Usage(cause))
     }
 
-    /// The names that [`Machine::list`] gives, at a fraction of its cost.
+    /// The names that could have been meant, at a fraction of the cost of [`Machine::list`].
     fn names(&self, with_tracepoints: bool) -> Result<Vec<String>> {
-        let vendors = self.cores()?.iter().flat_map(|core| core.table.rows()).map(|row| row.name.into());
+        let vendors = self.cores()?.iter().flat_map(|core| core.table.rows().chain(core.table.libpfm4_rows()));
+        let vendors = vendors.map(|row| row.name.into());
         let aliases = self.pmus().iter().flat_map(|pmu| pmu.alias_names());
         let tracepoints = with_tracepoints.then(|| self.all_tracepoints()).into_iter().flatten();
         Ok(generic_names().map(|(name, _)| name).chain(vendors).chain(aliases).chain(tracepoints).collect())

@@ -6,11 +6,11 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, perf_event_attr};
 
 use super::host::{self, now, value_in};
-use crate::events::{CpuId, Machine, kind};
+use crate::events::{AttrCode, CpuId, Machine, kind};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const HEADER_BYTES: u64 = 104;
@@ -196,7 +196,7 @@ fn features(events: &[Described], machine: &Machine) -> io::Result<BTreeMap<Feat
         features.insert(Feature::BranchStack, new());
     }
     if events.iter().any(|event| event.attr.type_ == kind::TRACEPOINT) {
-        features.insert(Feature::TracingData, tracing_data(events, &machine.tracepoints().map_err(io::Error::other)?)?);
+        features.insert(Feature::TracingData, tracing_data(events, machine)?);
     }
     Ok(features)
 }
@@ -212,12 +212,18 @@ fn topology(highest_cpu: u32) -> Bytes {
 }
 
 /// The tracepoints' formats, without which perf refuses the file.
-fn tracing_data(events: &[Described], folder: &Path) -> io::Result<Bytes> {
-    let mut systems: IndexMap<&str, Vec<&str>> = IndexMap::new();
+fn tracing_data(events: &[Described], machine: &Machine) -> io::Result<Bytes> {
+    let folder = machine.tracepoints().map_err(io::Error::other)?;
+    let mut systems: IndexMap<String, IndexSet<String>> = IndexMap::new();
     for event in events.iter().filter(|event| event.attr.type_ == kind::TRACEPOINT) {
-        let mut words = event.name.split(':');
-        if let Some((system, tracepoint)) = words.next().zip(words.next()) {
-            systems.entry(system).or_default().push(tracepoint);
+        let listed = |name: &str| {
+            let mut words = name.split(':').map(String::from);
+            words.next().zip(words.next()).filter(|(system, tracepoint)| folder.join(system).join(tracepoint).is_dir())
+        };
+        // Finding a renamed one by its id reads every tracepoint's.
+        let by_id = || listed(machine.decode(None, &AttrCode::new(kind::TRACEPOINT, event.attr.config)).ok()?.first()?);
+        if let Some((system, tracepoint)) = listed(&event.name).or_else(by_id) {
+            systems.entry(system).or_default().insert(tracepoint);
         }
     }
     let word_order_and_size = [cfg!(target_endian = "big").into(), size_of::<libc::c_long>() as u8];
@@ -231,7 +237,7 @@ fn tracing_data(events: &[Described], folder: &Path) -> io::Result<Bytes> {
     for (system, tracepoints) in systems {
         bytes = bytes.raw(system.as_bytes()).raw(&[0]).u32(tracepoints.len() as u32);
         for tracepoint in tracepoints {
-            bytes = bytes.file(&folder.join(system).join(tracepoint).join("format"))?;
+            bytes = bytes.file(&folder.join(&system).join(tracepoint).join("format"))?;
         }
     }
     // No kernel symbols, printk formats or saved command lines follow.

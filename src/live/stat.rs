@@ -49,7 +49,8 @@ impl<'a> Stat<'a> {
         let lists = if options.events.is_empty() { &defaults } else { &options.events[..] };
         let (durations, counted): (Vec<_>, Vec<_>) =
             lists.iter().flat_map(|list| split_list(list)).partition(|name| name.eq_ignore_ascii_case(DURATION));
-        let (plan, with_duration) = (Plan::new(machine, &counted, true)?, !durations.is_empty());
+        let with_duration = !durations.is_empty();
+        let plan = if with_duration { Plan::new(machine, &counted, true) } else { Plan::new(machine, lists, true) }?;
         let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), with_duration, notes: Vec::new() };
         stat.open_groups()?;
         let events = &mut stat.plan.events;

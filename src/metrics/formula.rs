@@ -7,7 +7,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use exmex::{Express, FlatEx};
+use exmex::FlatEx;
 
 use crate::{Error, Result};
 

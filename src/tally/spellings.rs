@@ -1,6 +1,7 @@
 //! Finds the events that count one thing: under several names, or on several types of core.
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use super::{Amount, EventTotal, Tally};
 use crate::Result;
@@ -37,12 +38,11 @@ impl EventTotal {
         Some(self.unscaled()[self.position_of(run)?])
     }
 
-    /// Whether this is `other` under the name that other runs gave it.
+    /// Whether this is `other`, which has the same meaning, under the name that other runs gave it.
     fn continues(&self, other: &EventTotal, runs: usize) -> bool {
         !(self.missing_runs.is_empty() || other.missing_runs.is_empty())
             && (0..runs).all(|run| self.in_run(run).and(other.in_run(run)).is_none())
             && (&self.unit, self.per_iteration) == (&other.unit, other.per_iteration)
-            && self.meaning() == other.meaning()
     }
 
     fn absorb(&mut self, other: &EventTotal, runs: usize) -> Result<()> {
@@ -67,11 +67,14 @@ impl Tally {
     pub(super) fn distinct_events(&self) -> Result<Vec<EventTotal>> {
         let runs = self.run_info.len();
         let mut distinct: IndexMap<String, EventTotal> = IndexMap::new();
+        let mut namesakes: FxHashMap<Meaning, Vec<usize>> = FxHashMap::default();
         for event in &self.events {
-            if let Some(earlier) = distinct.values_mut().find(|earlier| event.continues(earlier, runs)) {
-                earlier.absorb(event, runs)?;
+            let namesakes = namesakes.entry(event.meaning()).or_default();
+            if let Some(&earlier) = namesakes.iter().find(|&&earlier| event.continues(&distinct[earlier], runs)) {
+                distinct[earlier].absorb(event, runs)?;
             } else if distinct.get(&event.label()).is_none_or(|earlier| earlier.total.is_none()) {
-                distinct.insert(event.label(), event.clone());
+                let (position, _) = distinct.insert_full(event.label(), event.clone());
+                namesakes.extend((!event.missing_runs.is_empty()).then_some(position));
             }
         }
         Ok(distinct.into_values().collect())

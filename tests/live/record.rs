@@ -168,3 +168,10 @@ fn a_command_that_only_sets_the_time_is_not_named_as_measured() {
     let (_folder, path, _) = record("-e cpu-clock", &["true", "-p"], 0);
     assert_eq!(tally_of(&path, &[])["command"], "true -p");
 }
+
+#[test]
+#[ignore = "needs perf_event_open as root, and perf"]
+fn perf_finds_the_format_of_a_renamed_tracepoint() {
+    let (_folder, path, _) = record("-e sched:sched_process_exit/name=gone/", &["true"], 0);
+    assert!(perf("script", &path).contains("comm=true"));
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use statrs::statistics::Statistics;
 
 use super::Figure;
@@ -52,11 +53,15 @@ pub(super) fn measures_of(scope: &Tally, formulas: &[Formula]) -> Result<Vec<Mea
     let events = scope.events.iter().map(|event| Measure::of_event(event, &scope));
     let mut measures: Vec<Measure> =
         events.chain(scope.derived(formulas)?.iter().map(|metric| Measure::of_metric(metric, &scope))).collect();
+    let mut summed: FxHashMap<Meaning, Vec<String>> = FxHashMap::default();
     for mut sum in scope.events.iter().map(EventTotal::meaning) {
-        let Some(core_type) = sum.0.core_type.take() else { continue };
-        for measure in measures.iter_mut().filter(|measure| measure.sources.contains(&sum)) {
-            measure.core_types.insert(core_type.clone());
+        if let Some(core_type) = sum.0.core_type.take() {
+            summed.entry(sum).or_default().push(core_type);
         }
+    }
+    for measure in &mut measures {
+        measure.core_types =
+            measure.sources.iter().filter_map(|source| summed.get(source)).flatten().cloned().collect();
     }
     Ok(measures)
 }

@@ -1,6 +1,7 @@
 //! Lines up the cases and figures of base and head, and finds those that a limit names.
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 
 use super::measure::{Measure, measures_of};
 use crate::Result;
@@ -8,6 +9,7 @@ use crate::metrics::{EventName, Formula, Scope};
 use crate::select::Pattern;
 use crate::tally::Tally;
 use crate::tally::ranking::metric_stem;
+use crate::tally::spellings::Meaning;
 
 /// A case, or the runs that belong to none.
 pub(super) struct Case<'a> {
@@ -39,26 +41,32 @@ pub(super) fn pair_cases<'a>(base: Option<&'a Tally>, head: &'a Tally, formulas:
 }
 
 /// Pairs by spelling, then by meaning, and last across privilege levels, which the judge then refuses by name.
-fn pair_measures(mut base: Vec<Measure>, head: Vec<Measure>) -> Vec<Pair> {
+fn pair_measures(base: Vec<Measure>, head: Vec<Measure>) -> Vec<Pair> {
+    type Likeness = (bool, String, Vec<Meaning>);
+    let by_meaning = |measure: &Measure| {
+        let stem = if measure.event.is_some() { "" } else { metric_stem(&measure.label) };
+        (measure.event.is_some(), stem.into(), measure.sources.clone())
+    };
+    let likenesses: [&dyn Fn(&Measure) -> Likeness; 3] =
+        [&|measure| (measure.event.is_some(), measure.label.clone(), Vec::new()), &by_meaning, &|measure| {
+            let (is_event, stem, mut sources): Likeness = by_meaning(measure);
+            sources.iter_mut().filter(|_| is_event).for_each(|(name, _)| name.scope = Scope::All);
+            (is_event, stem, sources)
+        }];
     let mut pairs: Vec<Pair> = head.into_iter().map(|head| Pair { base: None, head: Some(head) }).collect();
-    let likenesses: [fn(&Measure, &Measure) -> bool; 3] = [
-        |a, b| a.label == b.label,
-        |a, b| a.sources == b.sources && (a.event.is_some() || metric_stem(&a.label) == metric_stem(&b.label)),
-        |a, b| match (&a.event, &b.event) {
-            (Some((_, (a, a_cgroup))), Some((_, (b, b_cgroup)))) => {
-                (&a.base, &a.core_type, a_cgroup) == (&b.base, &b.core_type, b_cgroup)
+    let mut base: Vec<Option<Measure>> = base.into_iter().map(Some).collect();
+    for likeness in likenesses {
+        let mut unpaired: FxHashMap<Likeness, Vec<&mut Option<Measure>>> = FxHashMap::default();
+        for slot in base.iter_mut().rev() {
+            if let Some(measure) = slot {
+                unpaired.entry(likeness(measure)).or_default().push(slot);
             }
-            _ => false,
-        },
-    ];
-    for are_alike in likenesses {
+        }
         for pair in pairs.iter_mut().filter(|pair| pair.base.is_none()) {
-            let Some(head) = &pair.head else { continue };
-            let fits = |base: &Measure| base.event.is_some() == head.event.is_some() && are_alike(base, head);
-            pair.base = base.iter().position(fits).map(|position| base.remove(position));
+            pair.base = pair.head.as_ref().and_then(|head| unpaired.get_mut(&likeness(head))?.pop()?.take());
         }
     }
-    pairs.extend(base.into_iter().map(|base| Pair { base: Some(base), head: None }));
+    pairs.extend(base.into_iter().flatten().map(|base| Pair { base: Some(base), head: None }));
     pairs
 }
 
