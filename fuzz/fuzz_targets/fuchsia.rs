@@ -1,13 +1,16 @@
-//! Fuchsia's buffers.
+//! Fuchsia's buffers and the files beside them.
 #![no_main]
 
-use cpuperf_import_fuzz::{exercise, is_fuchsia};
-use libfuzzer_sys::{Corpus, fuzz_target};
+use cpuperf_import::read::Input;
+use cpuperf_import_fuzz::{Choices, exercise, folder_of};
+use libfuzzer_sys::fuzz_target;
 
-fuzz_target!(|bytes: &[u8]| -> Corpus {
-    if !is_fuchsia(bytes) {
-        return Corpus::Reject;
+const FILES: [&str; 5] = ["a.0.0.cpuperf", "a.cpspec", "a.cpsession", "a.0.1.cpuperf", "a.1.0.cpuperf"];
+
+fuzz_target!(|input: &[u8]| {
+    let Some((choices, files)) = Choices::split(input) else { return };
+    let folder = folder_of(files, FILES);
+    if let Some(first) = Input::open_folder(folder.path()).into_iter().flatten().next() {
+        exercise(choices, first);
     }
-    exercise(bytes);
-    Corpus::Keep
 });

@@ -1,13 +1,17 @@
 //! perf.data files and streams.
 #![no_main]
 
-use cpuperf_import_fuzz::{exercise, is_perf_data};
+use std::io::Cursor;
+
+use cpuperf_import::read::Input;
+use cpuperf_import_fuzz::{Choices, exercise};
 use libfuzzer_sys::{Corpus, fuzz_target};
 
-fuzz_target!(|bytes: &[u8]| -> Corpus {
-    if !is_perf_data(bytes) {
+fuzz_target!(|input: &[u8]| -> Corpus {
+    let is_perf_data = |bytes: &[u8]| bytes.starts_with(b"PERFILE2") || bytes.starts_with(b"2ELIFREP");
+    let Some((choices, bytes)) = Choices::split(input).filter(|(_, bytes)| is_perf_data(bytes)) else {
         return Corpus::Reject;
-    }
-    exercise(bytes);
+    };
+    exercise(choices, Input::from_reader("input", Cursor::new(bytes.to_vec())));
     Corpus::Keep
 });

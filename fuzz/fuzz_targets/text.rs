@@ -1,13 +1,14 @@
-//! `perf stat`, Google Benchmark and Valgrind reports, and saved tallies.
+//! `perf stat`, Google Benchmark and Valgrind reports, saved tallies, and whatever is in no format.
 #![no_main]
 
-use cpuperf_import_fuzz::{exercise, is_fuchsia, is_perf_data};
-use libfuzzer_sys::{Corpus, fuzz_target};
+use std::io::Cursor;
 
-fuzz_target!(|bytes: &[u8]| -> Corpus {
-    if is_fuchsia(bytes) || is_perf_data(bytes) {
-        return Corpus::Reject;
+use cpuperf_import::read::Input;
+use cpuperf_import_fuzz::{Choices, exercise};
+use libfuzzer_sys::fuzz_target;
+
+fuzz_target!(|input: &[u8]| {
+    if let Some((choices, bytes)) = Choices::split(input) {
+        exercise(choices, Input::from_reader("input", Cursor::new(bytes.to_vec())));
     }
-    exercise(bytes);
-    Corpus::Keep
 });
