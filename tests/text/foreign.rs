@@ -36,6 +36,30 @@ fn the_message_says_what_the_input_is() {
     }
 }
 
+/// The first are from perf 6.1 without a PMU. The rest follow `stat-display.c` of Linux 6.12.
+#[test]
+fn metric_only_is_named_in_every_form() {
+    for text in [
+        "\n\n",
+        "# started on Sat Jan  2 07:12:51 2027\n\n\n\n",
+        " time,\n     0.100164900,\n     0.200449871,,,\n",
+        "cpu,\nCPU0;\nCPU1;\n",
+        " time,socket,cpus\n     0.100147295,S0,2,\n",
+        "#           time \n     0.100243989 \n",
+        "{}\n{\"interval\" : 0.100218732}\n",
+        "GHz,insn per cycle,branch-misses of all branches,\n3.100,1.25,0.50,\n",
+        "%  tma_retiring;%  tma_bad_speculation;\n30.1;5.2;\n",
+        "time,cpu,Frontend_Bound,\n1.000100000,CPU0,3.1,\n1.000100000,CPU1,3.2,\n",
+        "socket,cpus,Frontend_Bound,\nS0,8,3.1,\n",
+        "{\"GHz\" : \"3.100\", \"insn per cycle\" : \"1.25\"}\n",
+    ] {
+        assert!(try_read(text).unwrap_err().contains("--metric-only"), "{text}");
+    }
+    for text in ["model name\t: Xeon @ 2.20GHz\n", "time,size\n1.5,3\n", "cpu,load\n0,3\n"] {
+        assert!(try_read(text).unwrap_err().contains("no recording that"), "{text}");
+    }
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn a_program_is_refused_with_the_command_that_measures_it() {

@@ -73,6 +73,13 @@ fn a_failed_benchmark_and_a_nan_are_never_zero() {
 }
 
 #[test]
+fn a_new_counter_in_every_repetition_meets_the_limit() {
+    let row = |number| format!(r#"{{"name": "a", "real_time": 1, "cpu_time": 1, "counter{number}": 1}}"#);
+    let report = format!(r#"{{"benchmarks": [{}]}}"#, (0..4000).map(row).collect::<Vec<_>>().join(","));
+    assert!(try_read(report).unwrap_err().contains("which is the limit"));
+}
+
+#[test]
 fn a_saved_tally_reads_back_with_its_figures() {
     for name in ["per-cpu-intervals.csv", "repeated.txt", "benchmark.json", "cachegrind.out"] {
         let tally = |input: Vec<u8>| {

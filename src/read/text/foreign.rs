@@ -10,6 +10,13 @@ const ARCHIVE: &str = "it is an archive; unpack it, and give the recordings that
 const UNKNOWN: &str = "it is no recording that this program knows; it reads perf.data, the text of `perf stat`, \
                        Fuchsia cpuperf buffers, Google Benchmark JSON, Cachegrind and Callgrind files, and its own tallies";
 
+/// The titles of `perf stat --metric-only`, and its rows of `-j`.
+const METRICS_ONLY: &str = concat!(
+    r#""metric-value"|^#\s+time\s|^\{"interval" : |^ ?time[,;\t].*\s+\d+\.\d{9}[,;\t]"#,
+    r"|^(cpu|comm-pid|node|(core|cache|cluster|die|socket)[,;\t]cpus)[,;\t].*\s+(CPU\d|[SN]\d|.+-\d+[,;\t])",
+    r#"|(^|[,;\t"])[% ]*(GHz|CPUs utilized|insn per cycle|[\w -]*of all [\w -]+|tma_\w+)([,;\t]|" : ")"#,
+);
+
 /// An offset, the bytes that stand there, and the advice.
 const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"\x7fELF", PROGRAM),
@@ -57,7 +64,8 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
 const CONTENTS: &[(&str, &str)] = &[
     (
         r"\A\s*\z",
-        "it holds only blank space; `perf stat` writes to standard error, so save it with `-o FILE` or `2> FILE`",
+        "it holds only blank space; `perf stat` writes to standard error, so save it with `-o FILE` or `2> FILE`, \
+         and without --metric-only",
     ),
     (
         r#""cpuperf-[a-z]+/[0-9]"#,
@@ -106,12 +114,15 @@ const CONTENTS: &[(&str, &str)] = &[
         "it holds an error message of perf, and no counts; read the file to see what stopped `perf stat`",
     ),
     (r"^\[ perf record: ", "it holds the messages of `perf record`; give the perf.data that it wrote"),
-    (r#""metric-value"|^#\s+time\s"#, "it is `perf stat` text with no counts; record without --metric-only"),
+    (METRICS_ONLY, "it is `perf stat` text with metrics and no counts; record without --metric-only"),
     (
         r"^\s*[\d,.]+ +(msec )?(task-clock|cycles|instructions)\b",
         "it holds rows of `perf stat` without their heading; keep the report whole, from `Performance counter stats` to `seconds time elapsed`",
     ),
-    (r"^# started on ", "`perf stat` began it and wrote no counts; it may have been killed, or be running still"),
+    (
+        r"^# started on ",
+        "`perf stat` began it and wrote no counts; it may have been killed, be running still, or have had --metric-only",
+    ),
     (
         r"\A([^\n;]+(;[^\n;]+)+ \d+\r?\n){2}",
         "it holds folded stacks, which are for flame graph tools; give the perf.data that they were made from",

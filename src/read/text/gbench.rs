@@ -27,6 +27,8 @@ const DESCRIPTIVE: [&str; 7] = [
 ];
 const TIMES: [&str; 2] = ["real_time", "cpu_time"];
 const AGGREGATES: [&str; 6] = ["mean", "median", "stddev", "cv", "BigO", "RMS"];
+/// Every counter has an entry for every repetition, even for those that lack it.
+const MAX_FIGURES: usize = 10_000_000;
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
@@ -49,10 +51,13 @@ pub(super) fn read(document: &[u8], feed: &mut Feed<'_>) -> Result<()> {
     let document = without_non_numbers(document);
     let mut suite = Suite::default();
     let outcome = suite.read(&document);
-    let mut cases = Vec::new();
-    for (name, benchmark) in suite.benchmarks {
-        cases.push(benchmark.into_case(name)?);
+    let figures = |benchmark: &Benchmark| benchmark.counters.len().saturating_mul(benchmark.repetitions);
+    if suite.benchmarks.values().map(figures).fold(0, usize::saturating_add) > MAX_FIGURES {
+        let cause = format!("its counters times their repetitions are more than {MAX_FIGURES}, which is the limit");
+        return Err(Error::Unusable(cause));
     }
+    let cases = suite.benchmarks.into_iter().map(|(name, benchmark)| benchmark.into_case(name));
+    let cases: Vec<Tally> = cases.collect::<Result<_>>()?;
     if cases.is_empty() {
         let cause = suite.notes.first().map_or("no benchmark ran; check --benchmark_filter", |note| &note.message);
         return outcome.and(Err(Error::Unusable(format!("its report has no results: {cause}"))));
@@ -188,12 +193,11 @@ impl Suite {
 
 /// The offset of the `{` that opens the next row, or of the `]` that closes the list.
 fn next_row_or_end(text: &[u8]) -> Option<usize> {
-    memchr::memchr2_iter(b'{', b']', text).find(|&at| {
-        matches!((text[at], text[at + 1..].trim_ascii_start()), (b'{', [b'"', ..]) | (b']', [b'}', ..]))
-            || text[at + 1..]
-                .trim_ascii_start()
-                .strip_prefix(b",")
-                .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
+    memchr::memchr2_iter(b'{', b']', text).find(|&at| match (text[at], text[at + 1..].trim_ascii_start()) {
+        (b'{', [b'"', ..]) | (b']', [b'}', ..]) => true,
+        // A formatter that sorts keys puts `context` after the list.
+        (b']', [b',', rest @ ..]) => rest.trim_ascii_start().starts_with(b"\""),
+        _ => false,
     })
 }
 

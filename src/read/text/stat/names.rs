@@ -6,10 +6,9 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::row::{Place, Reading, Row};
-use crate::Error;
-use crate::Result;
 use crate::read::feed::Feed;
 use crate::record::{Event, EventId, GroupId, Method, Origin, Record, Status, Task};
+use crate::{Error, Result};
 
 /// As many as the rest of the program takes.
 const MAX_NAMES: usize = 65_536;

@@ -184,7 +184,6 @@ impl Runs {
         }
         let unfinished = self.waiting.split_off(MAX_ROWS - MAX_ROWS % length);
         self.flush(feed)?;
-
         self.waiting.extend(unfinished);
         Ok(())
     }

@@ -132,7 +132,6 @@ impl Separator<'_> {
             rest = self.skip(after);
             Some(field.trim_ascii())
         });
-
         let mut latest: [&[u8]; 4] = [b"-"; 4];
         fields.any(|field| {
             latest = [latest[1], latest[2], latest[3], field];
