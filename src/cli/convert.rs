@@ -11,7 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cpuperf_import::convert::{Contents, ConvertOptions, Trace, TraceFormat};
 use cpuperf_import::display::{counted, duration, parse_time};
 use cpuperf_import::metrics::Formula;
-use cpuperf_import::output::Output;
+use cpuperf_import::output::{self, Output};
 use cpuperf_import::read::{Input, ReadOptions};
 use cpuperf_import::record::{Nanos, Note, Split};
 use cpuperf_import::track::Tracked;
@@ -25,7 +25,7 @@ use super::{Outcome, interrupt, messages, progress};
 pub struct Args {
     /// The recordings, which go on one timeline; - is standard input
     #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    pub(super) inputs: Vec<PathBuf>,
     /// The trace: .pftrace, .json or .csv, each also with .gz; - is standard output [default: INPUT.pftrace]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -109,7 +109,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         symbols: args.symbols.options(),
     };
     let read = args.read.options();
-    let files: Vec<PathBuf> = inputs.iter().flat_map(Input::files).chain(read.spec.clone()).collect();
+    let files: Vec<PathBuf> =
+        inputs.iter().flat_map(Input::files).chain(read.spec.clone()).chain(args.symbols.files()).collect();
     let output = Output::create(&path, &files)?;
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
 
@@ -149,6 +150,9 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 impl Args {
     fn destination(&self) -> anyhow::Result<(PathBuf, TraceFormat)> {
         let is_standard = |path: &Path| path == Path::new("-");
+        let is_stream = |path: &Path| {
+            output::is_descriptor(path) || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        };
         let chosen = self.format.map(|format| match format {
             Format::Pftrace => TraceFormat::Perfetto,
             Format::Json => TraceFormat::Chrome,
@@ -157,17 +161,10 @@ impl Args {
         let fallback = if self.fuchsia_json { TraceFormat::Chrome } else { TraceFormat::Perfetto };
         let (path, format) = match &self.output {
             Some(path) => {
-                let is_stream = is_standard(path) || path.starts_with("/dev") || path.exists() && !path.is_file();
-                let format = chosen.or(TraceFormat::of_path(path)).or(is_stream.then_some(fallback));
-                (
-                    path.clone(),
-                    format.with_context(|| {
-                        format!(
-                            "{}: its name tells no format; end it in .pftrace, .json or .csv, or give --format",
-                            path.display()
-                        )
-                    })?,
-                )
+                ensure!(!path.is_dir(), "{}: it is a folder; -o takes the trace's own name", path.display());
+                let format = chosen.or(TraceFormat::of_path(path)).or(is_stream(path).then_some(fallback));
+                let advice = "its name tells no format; end it in .pftrace, .json or .csv, or give --format";
+                (path.clone(), format.with_context(|| format!("{}: {advice}", path.display()))?)
             }
             None => {
                 let format = chosen.unwrap_or(fallback);
@@ -176,13 +173,13 @@ impl Args {
                     TraceFormat::Csv => "csv",
                     _ => "json",
                 };
-                let is_pipe = is_standard(&self.inputs[0]) || self.inputs[0].starts_with("/dev");
-                let input = if is_pipe { "stdin".into() } else { self.inputs[0].components().as_path().to_path_buf() };
+                let first = self.inputs[0].components().as_path();
+                let input = PathBuf::from(if output::is_descriptor(first) { Path::new("stdin") } else { first });
                 let input = if input.file_name().is_some() { input } else { input.canonicalize()? };
                 (input.with_added_extension(extension), format)
             }
         };
-        if self.open && (is_standard(&path) || format == TraceFormat::Csv) {
+        if self.open && (is_stream(&path) || format == TraceFormat::Csv) {
             bail!("--open needs a .pftrace or .json file to show");
         }
         ensure!(
@@ -248,7 +245,7 @@ pub fn summary<'a>(
         length = length.max(tracked.span.as_ref().map_or(0, |span| span.end.saturating_sub(span.start)));
         complete &= tracked.complete;
     }
-    let name = if path == Path::new("-") { "standard output".into() } else { path.display().to_string() };
+    let name = output::name_of(path);
     let mut line = format!("wrote {name}: {} over {}", counted(events, "event"), duration(length));
     if format != TraceFormat::Csv {
         let parts =

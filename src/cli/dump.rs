@@ -1,8 +1,9 @@
 //! The `dump` command.
 
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
 
+use cpuperf_import::output::Output;
 use cpuperf_import::read::Input;
 
 use super::flags::ReadFlags;
@@ -11,7 +12,7 @@ use super::{Outcome, messages};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cpuperf-import dump perf.data | head\n  cpuperf-import dump run.cpsession")]
 pub struct Args {
-    /// The recording; - is standard input
+    /// The recordings; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -19,9 +20,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
-    let mut out = BufWriter::with_capacity(128 * 1024, io::stdout().lock());
+    let inputs = Input::open_all(&args.inputs)?;
+    let output = Output::create(Path::new("-"), &Vec::from_iter(inputs.iter().flat_map(Input::files)))?;
+    let mut out = BufWriter::with_capacity(128 * 1024, output);
     let mut complete = true;
-    for mut input in Input::open_all(&args.inputs)? {
+    for mut input in inputs {
         let notes = input.dump(&args.read.options(), &mut out)?;
         out.flush()?;
         complete &= messages::notes(input.name(), &notes);

@@ -4,7 +4,7 @@ use std::io;
 
 use cpuperf_import::output::Output;
 
-/// Removes the half-written output if a signal ends the process.
+/// Removes the half-written output if a signal ends the process, where the system would not.
 ///
 /// Ctrl-C also reaches a recorder that feeds us through a pipe. With `reads_pipe`,
 /// the first one is left to it, so that we convert all that it recorded.
@@ -13,15 +13,19 @@ pub fn guard(output: &Output, reads_pipe: bool) -> io::Result<()> {
     use std::io::IsTerminal;
     use std::path::Path;
 
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
     let staged = output.staging_path().map(Path::to_path_buf);
     let mut waits_for_recorder = reads_pipe && !io::stdin().is_terminal();
     // A job under `nohup` must go on when its terminal closes, and it has redirected its messages.
     let hangup = io::stderr().is_terminal().then_some(SIGHUP);
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup))?;
     std::thread::spawn(move || {
         for signal in &mut signals {
+            // A write past `ulimit -f` then fails like any other.
+            if signal == SIGXFSZ {
+                continue;
+            }
             if signal == SIGINT && std::mem::take(&mut waits_for_recorder) {
                 super::messages::say("note: finishing once the input ends; press Ctrl-C again to give up");
                 continue;

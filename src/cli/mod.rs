@@ -19,9 +19,11 @@ mod tally;
 mod values;
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::bail;
+use clap::{CommandFactory, Parser, Subcommand};
 use cpuperf_import::Error;
 
 const EXAMPLES: &str = "\
@@ -98,7 +100,7 @@ impl Outcome {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
-        None => convert::run(cli.convert),
+        None => refuse_wrong_command(&cli.convert.inputs[0]).and_then(|()| convert::run(cli.convert)),
         Some(Command::Tally(args)) => tally::run(args),
         Some(Command::Check(args)) => check::run(args),
         Some(Command::Branches(args)) => branches::run(args),
@@ -121,6 +123,19 @@ pub fn main() -> ExitCode {
             2
         }
     })
+}
+
+/// A first word that is no command is taken for an input, so a slip would only be a missing file.
+fn refuse_wrong_command(first: &Path) -> anyhow::Result<()> {
+    let Some(word) = first.to_str().filter(|_| !first.exists()) else { return Ok(()) };
+    if ["convert", "import"].contains(&word) {
+        bail!("`{word}` is no command and no file; to convert, give only the recording: `cpuperf-import perf.data`");
+    }
+    let is_near = |name: &str| strsim::damerau_levenshtein(name, word) <= 1 + name.len() / 8;
+    match Cli::command().get_subcommands().find(|command| is_near(command.get_name())) {
+        Some(command) => bail!("`{word}` is no command and no file; did you mean `{}`?", command.get_name()),
+        None => Ok(()),
+    }
 }
 
 /// Whether whoever read our output has seen enough, as `head` does.

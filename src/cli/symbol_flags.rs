@@ -24,6 +24,11 @@ impl SymbolFlags {
         let (symfs, kallsyms) = (self.symfs.clone(), self.kallsyms.clone());
         SymbolOptions { enabled: !self.no_symbols, symfs, kallsyms, ..SymbolOptions::default() }
     }
+
+    /// The files that the flags name, which no output may replace.
+    pub fn files(&self) -> Option<PathBuf> {
+        self.kallsyms.clone()
+    }
 }
 
 fn parse_folder(text: &str) -> anyhow::Result<PathBuf> {

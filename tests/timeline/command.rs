@@ -9,8 +9,8 @@ use crate::common::testdata;
 use crate::folder::Folder;
 use crate::fuchsia::{INSTRUCTIONS, MS, buffer, three_samples};
 use crate::perf::cycles_at;
-use crate::perf_file::{Attr, BRANCH_STACK, PLAIN, PerfFile, words};
-use crate::viewer::{View, count_in, rows};
+use crate::perf_file::{PLAIN, PerfFile, words};
+use crate::viewer::View;
 
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Compression::fast());
@@ -135,6 +135,11 @@ fn a_failure_names_its_cause_and_touches_no_file() {
             assert!(folder.run(&format!("{arguments} -o {output}"), 2).says(cause).stdout.is_empty());
         }
     }
+    folder.run("taly in", 2).says("did you mean `tally`?");
+    folder.run("convert in", 2).says("give only the recording");
+    folder.run("in -o .", 2).says("it is a folder");
+    folder.run("in --format json -o new/", 2).says("new/");
+    folder.run("tally in -o out.json.zst", 2).says("only gzip");
     folder.run("in -o out.txt", 2).says("--format");
     folder.run("in -o no/folder.json", 2).says("no/folder.json");
     assert_eq!((folder.list(), folder.read("out.json")), (before, b"precious".into()));
@@ -142,11 +147,12 @@ fn a_failure_names_its_cause_and_touches_no_file() {
 
 #[test]
 fn an_input_is_never_the_output() {
-    let folder = Folder::with(three_samples(0).bytes()).and("in.cpspec", r#"{"events": []}"#);
+    let folder =
+        Folder::with(three_samples(0).bytes()).and("in.cpspec", r#"{"events": []}"#).and("kallsyms", "1 T a\n");
     fs::hard_link(folder.join("in"), folder.join("link")).unwrap();
-    for output in ["in", "./in", "link", "in.cpspec"] {
+    for output in ["in", "./in", "link", "in.cpspec", "kallsyms"] {
         let before = folder.read(output);
-        folder.run(&format!("in --format json -o {output}"), 2).says("is the input");
+        folder.run(&format!("in --kallsyms kallsyms --format json -o {output}"), 2).says("is the input");
         assert_eq!(folder.read(output), before);
     }
 }
@@ -178,27 +184,26 @@ fn absurd_numbers_of_cpus_cost_nothing() {
 }
 
 #[test]
-fn names_from_a_recording_stay_text() {
-    let name = "=1+1,\"}]\\\n\u{1b}[2J<b>";
-    let invalid = [name.as_bytes(), b"\xff"].concat();
-    let mut perf = PerfFile::new(&[Attr { fields: BRANCH_STACK, ..PLAIN }]);
-    perf.name_event(1, name.as_bytes()).name_thread(&invalid).map(&invalid);
-    for time in [1, 2, 2] {
-        perf.sample(1, time * MS, 10, &[1, 0x10, 0x20, 0]);
+fn each_of_a_crowd_of_threads_keeps_its_count() {
+    let mut perf = PerfFile::new(&[PLAIN]);
+    for tid in 1..=20_000 {
+        perf.tid = tid;
+        perf.sample(1, tid * MS, tid, &[]);
     }
-    let folder = Folder::with(perf.stream());
-    for view in folder.views("in --by thread") {
-        view.assert_area(name, 10.0, "an odd name");
-        assert!(view.samples[0].stack[0].contains("\"}]\\"), "{:?}", view.samples[0]);
-    }
-    let rows = rows(&folder.run("in --by thread -o - --format csv", 0).stdout);
-    assert!(rows[0].name.starts_with("'=1+1,\"}]"), "{rows:?}");
-    assert_eq!(count_in(&rows, &rows[0].name), 30.0);
-    for (arguments, status) in [("dump in", 0), ("tally in --by thread", 0), ("in", 0), ("in -e other", 2)] {
-        let ran = folder.run(arguments, status);
-        let shown = ran.text().to_string() + &ran.stderr;
-        assert!(shown.contains("=1+1") && !shown.contains('\u{1b}') && !shown.contains("\\\n"), "{shown}");
-    }
+    let tally = Folder::with(perf.file()).tally("in --by thread");
+    let shares = tally["events"][0]["per_thread"].as_object().unwrap();
+    assert!(shares.len() == 20_000 && shares.iter().all(|(tid, share)| *share == tid.parse::<u64>().unwrap()));
+}
+
+#[test]
+fn every_command_has_examples() {
+    let folder = Folder::new();
+    let help = folder.run("--help", 0);
+    let listed = help.text().lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+    let has_examples =
+        |name: &&str| assert!(folder.run(&format!("{name} --help"), 0).text().contains("Examples:"), "{name}");
+    assert!(commands.inspect(has_examples).count() >= 10);
 }
 
 #[test]

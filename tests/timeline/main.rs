@@ -15,6 +15,7 @@ mod fit;
 mod folder;
 mod fuchsia;
 mod fuchsia_defects;
+mod names;
 #[cfg(unix)]
 mod outside;
 mod perf;

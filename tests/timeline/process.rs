@@ -12,10 +12,18 @@ use crate::folder::Folder;
 use crate::perf::cycles_at;
 use crate::viewer::View;
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_cpuperf-import");
+
 fn start(folder: &Folder, arguments: &str) -> Child {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cpuperf-import"));
+    let mut command = Command::new(PROGRAM);
     command.args(arguments.split(' ')).current_dir(folder.path()).env("BROWSER", "true");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// Runs a line of shell, in which `$0` is the program, and returns its exit status and its messages.
+fn shell(folder: &Folder, line: &str) -> (Option<i32>, String) {
+    let output = Command::new("sh").args(["-c", line, PROGRAM]).current_dir(folder.path()).output().unwrap();
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
 }
 
 /// A conversion that has read most of a long stream, and waits for more.
@@ -44,8 +52,47 @@ fn a_closed_pipe_is_quiet() {
 #[cfg(target_os = "linux")]
 fn a_full_disk_is_an_error() {
     for recording in [small(), cycles_at(1..=20_000).file()] {
-        Folder::with(recording).run("in --format json -o /dev/full", 2).says("No space left");
+        Folder::with(recording).run("in --format json -o /dev/full", 2).says("/dev/full: No space left");
     }
+}
+
+#[test]
+fn a_write_that_fails_midway_keeps_the_old_file() {
+    let folder = Folder::with(cycles_at(1..=20_000).file()).and("out.json", "precious");
+    let (status, said) = shell(&folder, r#"ulimit -f 20; "$0" in -o out.json"#);
+    assert!(status == Some(2) && said.contains("out.json: File too large"), "{status:?}: {said}");
+    assert_eq!((folder.list(), folder.read("out.json")), (vec!["in".into(), "out.json".into()], b"precious".into()));
+}
+
+#[test]
+fn what_is_read_only_stays_as_it_is() {
+    let folder = Folder::with(small()).and("out.json", "precious");
+    std::fs::set_permissions(folder.join("out.json"), PermissionsExt::from_mode(0o444)).unwrap();
+    folder.run("in -o out.json", 2).says("out.json: it is read-only");
+    assert_eq!(folder.read("out.json"), b"precious");
+    // Modes do not stop root, but nobody can add a file to this folder.
+    #[cfg(target_os = "linux")]
+    folder.run("in -o /proc/out.json", 2).says("cannot write /proc/out.json");
+}
+
+#[test]
+fn a_redirection_does_not_add_to_the_input() {
+    let folder = Folder::with(small());
+    for command in ["dump in", "tally in", "in -o -"] {
+        let (status, said) = shell(&folder, &format!(r#""$0" {command} >>in"#));
+        assert!(status == Some(2) && said.contains("standard output is the input in"), "{command}: {said}");
+    }
+    assert_eq!(folder.read("in"), small());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_under_dev_is_a_file() {
+    let memory = tempfile::tempdir_in("/dev/shm").unwrap();
+    let (folder, input) = (Folder::new(), memory.path().join("in"));
+    std::fs::write(&input, small()).unwrap();
+    folder.run(&input.display().to_string(), 0);
+    assert!(input.with_extension("pftrace").is_file() && folder.list().is_empty());
 }
 
 #[test]
@@ -56,6 +103,21 @@ fn a_signal_leaves_no_half_written_file() {
     signal(&child, "TERM");
     assert_eq!(child.wait().unwrap().signal(), Some(15));
     assert_eq!((folder.list(), folder.read("out.json")), (vec!["out.json".into()], b"precious".into()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn not_even_a_kill_leaves_a_file() {
+    use std::os::unix::fs::OpenOptionsExt;
+
+    let folder = Folder::new().and("out.json", "precious");
+    let mut child = in_mid_write(&folder);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(folder.read("out.json"), b"precious");
+    let has_unnamed_files =
+        std::fs::File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder.path()).is_ok();
+    assert_eq!(folder.list().len(), if has_unnamed_files { 1 } else { 2 });
 }
 
 #[test]
@@ -78,6 +140,10 @@ fn a_replaced_output_keeps_its_mode_and_its_link() {
     assert!(folder.join("link.json").is_symlink());
     assert_eq!(folder.join("real.json").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(View::of_json(&folder.read("real.json")).samples.len(), 3);
+
+    std::fs::remove_file(folder.join("real.json")).unwrap();
+    folder.run("in -o link.json", 0);
+    assert!(folder.join("link.json").is_symlink() && folder.join("real.json").is_file());
 }
 
 /// The response's head and body.

@@ -1,21 +1,25 @@
 //! Output files that appear whole or not at all, and never replace an input.
 
+mod staged;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use tempfile::TempPath;
 
 use crate::{Error, Result};
+use staged::Staged;
+
+/// As many links as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// A destination for bytes. A regular file is replaced only by [`Output::commit`].
 pub struct Output {
     stream: Stream,
     path: PathBuf,
-    /// The temporary file that is being written, and the path that it will get.
-    staged: Option<(TempPath, PathBuf)>,
+    staged: Option<Staged>,
 }
 
 enum Stream {
@@ -28,8 +32,12 @@ impl Output {
     /// Refuses a path that is one of `inputs` under any name.
     pub fn create(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
         refuse_inputs(path, inputs)?;
+        let ends_in = |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
+        if ["zst", "xz", "bz2", "zip"].into_iter().any(ends_in) {
+            return Err(Error::Usage(format!("{}: only gzip is written; end the name in .gz", path.display())));
+        }
         let (file, staged) = open(path).map_err(|cause| failure(path, cause))?;
-        let stream = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+        let stream = if ends_in("gz") {
             // Level 2 is several times as fast as the default, for a file about a tenth larger.
             Stream::Gzip(Box::new(GzEncoder::new(file, Compression::new(2))))
         } else {
@@ -38,14 +46,14 @@ impl Output {
         Ok(Output { stream, path: path.into(), staged })
     }
 
-    /// The temporary file that holds the bytes so far, for removal if the process is interrupted.
+    /// The temporary file that holds the bytes so far. Remove it if the process is interrupted.
     pub fn staging_path(&self) -> Option<&Path> {
-        self.staged.as_ref().map(|(temporary, _)| &**temporary)
+        self.staged.as_ref().map(Staged::path)
     }
 
     /// Whether committing both would leave only one of them.
     pub fn replaces_the_same_file_as(&self, other: &Output) -> bool {
-        self.staged.as_ref().zip(other.staged.as_ref()).is_some_and(|((_, ours), (_, theirs))| ours == theirs)
+        self.staged.as_ref().zip(other.staged.as_ref()).is_some_and(|(ours, theirs)| ours.target == theirs.target)
     }
 
     /// Ends the output and gives it its name. Dropping it instead leaves nothing behind.
@@ -55,31 +63,44 @@ impl Output {
                 Stream::Plain(mut file) => file.flush()?,
                 Stream::Gzip(encoder) => encoder.finish()?.flush()?,
             }
-            self.staged.map_or(Ok(()), |(temporary, target)| temporary.persist(target).map_err(|error| error.error))
+            self.staged.map_or(Ok(()), Staged::commit)
         };
         finish().map_err(|cause| failure(&self.path, cause))
     }
 
-    fn stream(&mut self) -> &mut dyn Write {
-        match &mut self.stream {
-            Stream::Plain(file) => file,
-            Stream::Gzip(encoder) => encoder,
-        }
+    /// Writers know no names, so a failure gets ours here.
+    fn with_stream<T>(&mut self, action: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> io::Result<T> {
+        let outcome = match &mut self.stream {
+            Stream::Plain(file) => action(file),
+            Stream::Gzip(encoder) => action(encoder),
+        };
+        outcome.map_err(|cause| io::Error::new(cause.kind(), format!("{}: {cause}", name_of(&self.path))))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stream().write(bytes)
+        self.with_stream(|stream| stream.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.stream().flush()
+        self.with_stream(|stream| stream.flush())
     }
 }
 
+/// What messages call the output at `path`.
+pub fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard output".into() } else { path.display().to_string() }
+}
+
+/// Whether `path` stands for one of this process's open files, as `-` and `/dev/stdout` do.
+pub fn is_descriptor(path: &Path) -> bool {
+    ["-", "/dev/stdin", "/dev/stdout", "/dev/stderr"].iter().any(|name| path == Path::new(name))
+        || ["/dev/fd", "/proc/self/fd"].iter().any(|folder| path.starts_with(folder))
+}
+
 fn failure(path: &Path, cause: io::Error) -> Error {
-    Error::Write { what: path.display().to_string(), cause }
+    Error::Write { what: name_of(path), cause }
 }
 
 fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
@@ -96,6 +117,9 @@ fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     };
     let Some(output) = handle(path, same_file::Handle::stdout) else { return Ok(()) };
     match inputs.iter().find(|input| handle(input, same_file::Handle::stdin).is_some_and(|input| input == output)) {
+        Some(input) if path == Path::new("-") => {
+            Err(Error::Usage(format!("standard output is the input {}; redirect it elsewhere", input.display())))
+        }
         Some(input) => Err(Error::Usage(format!(
             "the output {} is the input {}; choose another with -o",
             path.display(),
@@ -105,32 +129,32 @@ fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     }
 }
 
-type Opened = (Box<dyn Write + Send>, Option<(TempPath, PathBuf)>);
-
-fn open(path: &Path) -> io::Result<Opened> {
+fn open(path: &Path) -> io::Result<(Box<dyn Write + Send>, Option<Staged>)> {
     if path == Path::new("-") {
         return Ok((Box::new(io::stdout()), None));
     }
     let existing = fs::metadata(path).ok();
     // Devices and named pipes must be written in place, and so must a redirected /dev/stdout.
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file())
-        || path == Path::new("/dev/stdout")
-        || path.starts_with("/dev/fd")
-    {
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) || is_descriptor(path) {
         return Ok((Box::new(File::options().append(true).open(path)?), None));
     }
     if existing.as_ref().is_some_and(|metadata| metadata.permissions().readonly()) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
-    // Following a link keeps it a link.
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().unwrap_or(&target);
-    // Created like any new file, so that the user's umask applies.
-    let staged =
-        tempfile::Builder::new().prefix(".cpuperf-").suffix(".part").make_in(folder, |path| File::create_new(path))?;
+    let (file, staged) = Staged::create(target_of(path)?)?;
     if let Some(metadata) = existing {
-        staged.as_file().set_permissions(metadata.permissions())?;
+        file.set_permissions(metadata.permissions())?;
     }
-    let (file, temporary) = staged.into_parts();
-    Ok((Box::new(file), Some((temporary, target))))
+    Ok((Box::new(file), Some(staged)))
+}
+
+/// Where `path` leads, whether or not a file is there yet. Following a link keeps it a link.
+fn target_of(path: &Path) -> io::Result<PathBuf> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let target = std::iter::successors(Some(std::path::absolute(path)?), follow).take(MAX_LINKS).last();
+    let parts = target.as_deref().and_then(|target| target.parent().zip(target.file_name()));
+    match parts.filter(|_| !path.to_string_lossy().ends_with(std::path::is_separator)) {
+        Some((folder, name)) => Ok(folder.canonicalize()?.join(name)),
+        None => Err(io::ErrorKind::IsADirectory.into()),
+    }
 }
