@@ -58,6 +58,6 @@ impl LoopTimer {
     /// Notes that a block ran. A loop has ended if the block ran past its backward branch, or into its start.
     pub(super) fn run(&mut self, start: Location, end: Location, cycles: u16) {
         self.clock += u64::from(cycles);
-        self.open.retain(|&((head, branch), _)| !(start..end).contains(&branch) && !(start < head && head <= end));
+        self.open.retain(|&((head, branch), _)| !((start..end).contains(&branch) || start < head && head <= end));
     }
 }

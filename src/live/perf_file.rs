@@ -1,8 +1,8 @@
 //! Writes the perf.data container around the kernel's records, in this machine's byte order.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -86,7 +86,10 @@ impl Bytes {
 
     /// A file's size and its content.
     fn file(self, path: &Path) -> io::Result<Self> {
-        let content = fs::read(path).map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
+        // tracefs's headers answer only the first read, and `fs::read` begins with a small one.
+        let mut content = Vec::with_capacity(8192);
+        let read = File::open(path).and_then(|mut file| file.read_to_end(&mut content));
+        read.map_err(|cause| io::Error::other(format!("{}: {cause}", path.display())))?;
         Ok(self.u64s(&[content.len() as u64]).raw(&content))
     }
 }

@@ -173,5 +173,6 @@ fn a_command_that_only_sets_the_time_is_not_named_as_measured() {
 #[ignore = "needs perf_event_open as root, and perf"]
 fn perf_finds_the_format_of_a_renamed_tracepoint() {
     let (_folder, path, _) = record("-e sched:sched_process_exit/name=gone/", &["true"], 0);
-    assert!(perf("script", &path).contains("comm=true"));
+    let (script, complaints) = run(Command::new("perf").args(["script", "-i"]).arg(&path), 0);
+    assert!(script.contains("comm=true") && !complaints.contains("Error"), "{script}{complaints}");
 }
