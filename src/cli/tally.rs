@@ -62,7 +62,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let recordings = Recordings::open(&args.inputs)?;
     ensure!(!recordings.inputs.is_empty(), "{}: the folder holds no recordings", args.inputs[0].display());
     let read = args.read.options();
-    let output = args.report.open(&Vec::from_iter(recordings.files().into_iter().chain(read.spec.clone())))?;
+    let files = recordings.files().into_iter().chain(read.spec.clone()).chain(args.symbols.files());
+    let output = args.report.open(&Vec::from_iter(files))?;
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
     let (split, code) = match args.by {
         Some(By::Place(split)) => (Some(split), None),

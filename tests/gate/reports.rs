@@ -197,3 +197,10 @@ fn ctrl_c_lets_a_piped_recording_end() {
         assert_says(&folder.read("out.json"), "\"cs\"");
     }
 }
+
+#[test]
+fn the_report_does_not_replace_the_kernels_symbols() {
+    let folder = Folder::with(counts("n", &[1]), "symbols");
+    assert_says(&folder.run("tally base --kallsyms head -o head", 2).err, "is the input head");
+    assert_eq!(folder.read("head"), "symbols");
+}
