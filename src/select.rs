@@ -147,6 +147,7 @@ impl Selector {
     }
 
     /// The recording's beginning, once a record has shown it.
+    #[inline]
     pub(crate) fn begin(&self) -> Option<Nanos> {
         self.begin
     }

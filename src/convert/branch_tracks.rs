@@ -3,8 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::canvas::{Canvas, Curve, Family};
-use super::counters::new_overview;
+use super::canvas::{Canvas, Family};
 use super::fit::Thinner;
 use super::profile::{Profile, Step};
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Nanos, Origin};
@@ -31,7 +30,7 @@ pub(super) struct BranchTracks {
 #[derive(Default)]
 struct BranchLane {
     track: Option<TrackId>,
-    curves: [Option<Curve>; 2],
+    curves: [Option<TrackId>; 2],
     /// The open window, its records, and each figure's numerator and denominator in it.
     start: Option<Nanos>,
     end: Nanos,
@@ -117,12 +116,12 @@ impl BranchTracks {
             let [sum, weight] = state.sums[figure].map(|sum| sum as f64);
             if weight > 0.0 {
                 let sum = if figure == 0 { 100.0 * sum } else { sum };
-                overview.get_or_insert_with(|| new_overview(self.bucket, false, lanes)).add(Step {
+                overview.get_or_insert_with(|| Profile::overview(lanes.begin(), self.bucket, false)).add(Step {
                     span: span.clone(),
                     sum,
                     weight,
                 });
-                let curve = state.curves[figure].get_or_insert_with(|| canvas.lane_curve(family, lane, lanes));
+                let curve = *state.curves[figure].get_or_insert_with(|| canvas.lane_track(family, lane, lanes));
                 canvas.draw(curve, span.clone(), sum / weight, None);
             }
         }
@@ -134,7 +133,7 @@ impl BranchTracks {
             if self.lanes[index].records >= RECORDS_PER_VALUE / 2 {
                 self.draw_window(index, canvas, lanes);
             }
-            self.lanes[index].curves.iter_mut().flatten().for_each(|curve| canvas.close(curve));
+            self.lanes[index].curves.into_iter().flatten().for_each(|curve| canvas.close(curve));
         }
         for (mut family, overview) in self.figures {
             if let Some(mut overview) = overview {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Contents;
 use crate::record::Nanos;
-use crate::track::{Lane, LaneId, Lanes};
+use crate::track::{Lane, LaneId, Lanes, Strip};
 use crate::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::{Error, Result};
 
@@ -14,6 +14,8 @@ const LANES_PER_PAGE: u32 = 256;
 pub(super) struct Canvas<W> {
     pub queue: Queue<W>,
     pub contents: Contents,
+    /// One for each track.
+    pub curves: Vec<Curve>,
     /// The current recording's name, where a trace holds several.
     pub input: Option<String>,
     pub cpu_digits: usize,
@@ -78,28 +80,25 @@ impl LaneIndex {
     }
 }
 
-/// A counter track that is drawn in order of time.
+/// How far a counter track has been drawn, which is done in order of time.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Curve {
-    pub track: TrackId,
-    /// Where the latest stretch ends. Viewers hold its value until the next point.
-    end: Option<Nanos>,
+    /// Where the latest stretch ends, or `UNDRAWN`. Viewers hold its value until the next point.
+    end: Nanos,
     value: f64,
+    /// Where its first stretch starts, or `UNDRAWN`.
+    start: Nanos,
 }
 
-impl Curve {
-    pub fn on(track: TrackId) -> Self {
-        Curve { track, end: None, value: f64::NAN }
-    }
+/// No stretch starts after this.
+const UNDRAWN: Nanos = Nanos::MAX;
 
-    /// Moves its end if it is at 0, and returns whether it is.
-    #[inline]
-    pub fn extend_zero(&mut self, end: Nanos) -> bool {
-        if self.value == 0.0 {
-            self.end = Some(end);
-        }
-        self.value == 0.0
-    }
+/// Values of several tracks for the rows of a [`Strip`]. Where one has none, it is NaN.
+#[derive(Debug, Default)]
+pub(super) struct Columns {
+    pub tracks: Vec<TrackId>,
+    /// Column after column.
+    pub values: Vec<f64>,
 }
 
 /// A track of slices, which must not overlap. Neighbours with one name are merged.
@@ -119,6 +118,7 @@ impl<W> Canvas<W> {
     pub fn track(&mut self, parent: Option<TrackId>, place: TrackPlace, family: &Family) -> TrackId {
         let id = TrackId(self.contents.tracks as u32);
         self.contents.tracks += 1;
+        self.curves.push(Curve { end: UNDRAWN, value: f64::NAN, start: UNDRAWN });
         let Family { subject, kind, unit, mut description, .. } = family.clone();
         if let TrackPlace::Lane(Lane { name: Some(name), .. }, _) = &place {
             description = format!("{name}. {description}");
@@ -155,22 +155,54 @@ impl<W> Canvas<W> {
     }
 
     #[cold]
-    pub fn lane_curve(&mut self, family: &mut Family, lane: LaneId, lanes: &Lanes) -> Curve {
-        Curve::on(self.adopt(family, &lanes.get(lane), None))
+    pub fn lane_track(&mut self, family: &mut Family, lane: LaneId, lanes: &Lanes) -> TrackId {
+        self.adopt(family, &lanes.get(lane), None)
     }
 
     /// Shows `value` for `span`, and 0 before it if the curve had ended.
     #[inline(always)]
-    pub fn draw(&mut self, curve: &mut Curve, span: Range<Nanos>, value: f64, count: Option<(u64, u8)>) {
-        if curve.end.is_some_and(|end| end < span.start) {
-            self.close(curve);
+    pub fn draw(&mut self, track: TrackId, span: Range<Nanos>, value: f64, count: Option<(u64, u8)>) {
+        self.row(Row { track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
+        self.extend(track, span, value);
+    }
+
+    /// Draws row by row, so that the points of one instant follow each other. It is not for formats with rows.
+    #[inline(never)]
+    pub fn draw_strip(&mut self, strip: &Strip, Columns { tracks, values }: &Columns) {
+        for (index, row) in strip.rows.iter().enumerate() {
+            for (&track, &value) in tracks.iter().zip(values[index..].iter().step_by(strip.rows.len())) {
+                if !value.is_nan() {
+                    self.extend(track, row.start..row.end, value);
+                }
+            }
         }
-        if !(value == 0.0 && curve.value == 0.0) {
-            self.point(curve.track, span.start, value);
+    }
+
+    #[inline(always)]
+    fn extend(&mut self, track: TrackId, span: Range<Nanos>, value: f64) {
+        let curve = &mut self.curves[track.0 as usize];
+        let (end, mut before) =
+            (std::mem::replace(&mut curve.end, span.end), std::mem::replace(&mut curve.value, value));
+        if end != span.start {
+            curve.start = curve.start.min(span.start);
+            if end < span.start {
+                self.point(track, end, 0.0);
+                before = 0.0;
+            }
         }
-        self.contents.curve_time += u128::from(span.end.saturating_sub(curve.end.unwrap_or(span.start)));
-        (curve.end, curve.value) = (Some(span.end), value);
-        self.row(Row { track: curve.track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
+        if value != 0.0 || before != 0.0 {
+            self.point(track, span.start, value);
+        }
+    }
+
+    /// If a curve is at 0, lets it stay there until `end`.
+    #[inline(always)]
+    pub fn stays_at_zero(&mut self, track: TrackId, end: Nanos) -> bool {
+        let curve = &mut self.curves[track.0 as usize];
+        if curve.value == 0.0 {
+            curve.end = end;
+        }
+        curve.value == 0.0
     }
 
     /// Draws an overview, joining neighbours that are equal but for rounding.
@@ -181,16 +213,16 @@ impl<W> Canvas<W> {
             kept_span.end = if is_same { span.end } else { kept_span.end };
             is_same
         });
-        let mut curve = Curve::on(track);
-        stretches.into_iter().for_each(|(span, value)| self.draw(&mut curve, span, value, None));
-        self.close(&mut curve);
+        stretches.into_iter().for_each(|(span, value)| self.draw(track, span, value, None));
+        self.close(track);
     }
 
-    /// Lets the curve rest at 0 from its end.
-    pub fn close(&mut self, curve: &mut Curve) {
-        if let Some(end) = curve.end {
-            self.point(curve.track, end, 0.0);
-            curve.value = 0.0;
+    /// Ends a curve, which then rests at 0.
+    pub fn close(&mut self, track: TrackId) {
+        let Curve { end, start, .. } = self.curves[track.0 as usize];
+        if end != UNDRAWN {
+            self.point(track, end, 0.0);
+            self.contents.curve_time += u128::from(end.saturating_sub(start));
         }
     }
 
@@ -200,14 +232,14 @@ impl<W> Canvas<W> {
         self.row(Row { track, start: None, end: Some(time), count, value: Some(value) });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&mut self, row: Row) {
         if self.has_rows {
             self.queue.batch.rows.push(row);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
         self.contents.points += 1;
         self.queue.batch.points.push((track, time, value));
@@ -238,7 +270,14 @@ impl<W> Canvas<W> {
         self.queue.flush_if_full().map_err(Error::output)
     }
 
+    /// The same, where only curves have been drawn since.
+    #[inline(always)]
+    pub fn send_curves(&mut self) -> Result<()> {
+        if self.queue.batch.is_full_of_curves() { self.flush() } else { Ok(()) }
+    }
+
     /// Sends what has been drawn on its way, ahead of anything that follows.
+    #[inline(never)]
     pub fn flush(&mut self) -> Result<()> {
         self.queue.flush().map_err(Error::output)
     }

@@ -1,15 +1,14 @@
 //! Draws all that the tracker makes of a recording: rates, values, metrics and gaps.
 
-use super::canvas::Canvas;
+use super::canvas::{Canvas, Columns};
 use super::event_tracks::EventTracks;
 use super::gap_tracks::GapTracks;
 use super::metric_tracks::MetricTracks;
 use super::profile::{Profile, Step};
-use super::shape::FINEST_CELL;
 use crate::Result;
 use crate::metrics::Formula;
-use crate::record::{Event, EventId, Method, Nanos};
-use crate::track::{Flaw, Interval, LaneId, Lanes, Timeline, Undrawn};
+use crate::record::{Event, EventId, Nanos};
+use crate::track::{Flaw, Interval, LaneId, Lanes, Strip, Timeline, Undrawn};
 
 pub(super) struct Counters<'a, W> {
     pub canvas: &'a mut Canvas<W>,
@@ -18,14 +17,9 @@ pub(super) struct Counters<'a, W> {
     /// Found once the first interval shows that the events are declared.
     metrics: Option<MetricTracks>,
     gaps: GapTracks,
+    columns: Columns,
     formulas: &'a [Formula],
     bucket: Option<Nanos>,
-}
-
-/// An overview whose cells line up with the buckets.
-pub(super) fn new_overview(bucket: Option<Nanos>, keeps_edges: bool, lanes: &Lanes) -> Profile {
-    let bucket = bucket.filter(|&width| width > 0);
-    Profile::new(lanes.begin(), bucket.unwrap_or(FINEST_CELL), keeps_edges && bucket.is_none())
 }
 
 #[inline(always)]
@@ -47,9 +41,46 @@ fn bind(events: &[Option<EventTracks>], formulas: &[Formula]) -> Result<MetricTr
     MetricTracks::new(&events, formulas)
 }
 
+/// Draws one of a lane's final intervals, and the metrics that it completes.
+#[inline(always)]
+fn draw<W>(
+    interval: &Interval,
+    (tracks, index): (&mut EventTracks, usize),
+    metrics: &mut MetricTracks,
+    canvas: &mut Canvas<W>,
+    lanes: &Lanes,
+) -> Result<()> {
+    tracks.draw(index, interval, canvas, lanes);
+    metrics.add(interval, true, canvas, lanes);
+    canvas.send_curves()
+}
+
+/// Gives an interval to its lane's shape, and draws those that come out of it.
+#[inline(never)]
+fn reshape<W>(
+    interval: Interval,
+    (tracks, index): (&mut EventTracks, usize),
+    metrics: &mut MetricTracks,
+    canvas: &mut Canvas<W>,
+    lanes: &Lanes,
+) -> Result<()> {
+    let Some(mut shape) = tracks.lanes[index].shape.take() else { return Ok(()) };
+    let outcome = shape.add(&interval, |interval| draw(interval, (tracks, index), metrics, canvas, lanes));
+    tracks.lanes[index].shape = Some(shape);
+    outcome
+}
+
 impl<'a, W> Counters<'a, W> {
     pub fn new(canvas: &'a mut Canvas<W>, formulas: &'a [Formula], bucket: Option<Nanos>) -> Self {
-        Counters { canvas, events: Vec::new(), metrics: None, gaps: GapTracks::new(), formulas, bucket }
+        Counters {
+            canvas,
+            events: Vec::new(),
+            metrics: None,
+            gaps: GapTracks::new(),
+            columns: Columns::default(),
+            formulas,
+            bucket,
+        }
     }
 
     pub fn finish(mut self, lanes: &Lanes) -> Result<&'a mut Canvas<W>> {
@@ -86,7 +117,7 @@ impl<W> Timeline for Counters<'_, W> {
         self.events.push(Some(EventTracks::new(event)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
         let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
         let Some(tracks) = &mut self.events[interval.event.index()] else { return Ok(()) };
@@ -96,26 +127,37 @@ impl<W> Timeline for Counters<'_, W> {
             && interval.timing.is_none()
             && !self.canvas.has_rows
             && !metrics.uses(interval.event)
-            && tracks.stays_at_zero(index, interval.end)
+            && tracks.stays_at_zero(index, interval.end, self.canvas)
         {
             return Ok(());
         }
-        // Reports that say when each interval began share their edges among all lanes.
-        let keeps_edges = tracks.event.method == Method::Counted;
-        let overview = || new_overview(self.bucket, keeps_edges, lanes);
-        tracks.overview.get_or_insert_with(overview).add(interval.into());
-        if let Some(timing) = interval.timing {
-            tracks.add_timing(index, interval, timing, overview);
+        tracks.add_to_overviews(index, interval, self.bucket, lanes);
+        if tracks.lanes[index].shape.is_some() {
+            return reshape(Interval { ..*interval }, (tracks, index), metrics, self.canvas, lanes);
         }
-        let mut draw = |tracks: &mut EventTracks, interval: &Interval| {
-            tracks.draw(index, interval, self.canvas, lanes);
-            metrics.add(interval, true, self.canvas, lanes);
-            self.canvas.send()
-        };
-        let Some(mut shape) = tracks.lanes[index].shape.take() else { return draw(tracks, interval) };
-        let outcome = shape.add(interval, |interval| draw(tracks, interval));
-        tracks.lanes[index].shape = Some(shape);
-        outcome
+        draw(interval, (tracks, index), metrics, self.canvas, lanes)
+    }
+
+    fn strip(&mut self, strip: &Strip, lanes: &Lanes) -> Result<()> {
+        if self.canvas.has_rows || self.bucket.is_some_and(|width| width > 0) || lanes.is_sum(strip.lane) {
+            return strip.unroll(self, lanes);
+        }
+        let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
+        let end = strip.rows.last().map_or(0, |row| row.end);
+        self.columns.tracks.clear();
+        self.columns.values.clear();
+        for (column, event) in strip.events.iter().enumerate() {
+            if let Some(tracks) = &mut self.events[event.index()] {
+                let index = tracks.lane(strip.lane, self.bucket, lanes);
+                let is_idle = strip.totals[column] == 0 && !strip.has_timing() && !metrics.uses(*event);
+                if !(is_idle && tracks.stays_at_zero(index, end, self.canvas)) {
+                    tracks.add_column(index, (strip, column), &mut self.columns, self.canvas, lanes);
+                }
+            }
+        }
+        metrics.add_strip(strip, &mut self.columns, self.canvas, lanes);
+        self.canvas.draw_strip(strip, &self.columns);
+        self.canvas.send_curves()
     }
 
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
@@ -135,7 +177,7 @@ impl<W> Timeline for Counters<'_, W> {
     }
 
     fn flaw(&mut self, flaw: &Flaw, lanes: &Lanes) -> Result<()> {
-        let overview = || new_overview(None, true, lanes);
+        let overview = || Profile::overview(lanes.begin(), None, true);
         // A report may not have declared all its events yet, and its ratios skip what was not counted anyway.
         if self.metrics.is_some() || flaw.kind != crate::track::FlawKind::NotCounted {
             bound(&mut self.metrics, &self.events, self.formulas)?

@@ -1,11 +1,11 @@
 //! The tracks of one event: one for each lane, under one for all.
 
-use super::canvas::{Canvas, Curve, Family, LaneIndex};
+use super::canvas::{Canvas, Columns, Family, LaneIndex};
 use super::profile::{Profile, Step};
 use super::shape::Shape;
 use crate::record::{Event, EventKind, Method, Nanos, Timing};
-use crate::track::{Interval, LaneId, Lanes, Undrawn};
-use crate::write::{Row, TrackKind, TrackPlace};
+use crate::track::{Interval, LaneId, Lanes, Strip, Undrawn};
+use crate::write::{Row, TrackId, TrackKind, TrackPlace};
 
 const MAX_OVERVIEW_READINGS: usize = 1000;
 /// A task's counters on different CPUs are read at different times, which alone can cost this much.
@@ -35,8 +35,8 @@ pub(super) struct LaneTrack {
     lane: LaneId,
     /// `None` where intervals are drawn as they come.
     pub shape: Option<Box<Shape>>,
-    curve: Option<Curve>,
-    value_curve: Option<Curve>,
+    curve: Option<TrackId>,
+    value_curve: Option<TrackId>,
     /// Times that have not been added to the running share yet: since when, their sum, and how many.
     timing: Option<(Nanos, Timing, u32)>,
 }
@@ -73,7 +73,7 @@ impl EventTracks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lane(&mut self, lane: LaneId, bucket: Option<Nanos>, lanes: &Lanes) -> usize {
         self.lane_index.get_or_insert_with(lane, || {
             let shape = Shape::new(bucket, lanes.begin(), lanes.is_sum(lane)).map(Box::new);
@@ -83,35 +83,70 @@ impl EventTracks {
     }
 
     /// If the lane's curve is at 0, lets it stay there until `end`.
-    #[inline]
-    pub fn stays_at_zero(&mut self, index: usize, end: Nanos) -> bool {
-        let LaneTrack { shape, curve, .. } = &mut self.lanes[index];
-        shape.is_none() && curve.as_mut().is_some_and(|curve| curve.extend_zero(end))
+    #[inline(always)]
+    pub fn stays_at_zero<W>(&self, index: usize, end: Nanos, canvas: &mut Canvas<W>) -> bool {
+        let LaneTrack { shape, curve, .. } = &self.lanes[index];
+        shape.is_none() && curve.is_some_and(|track| canvas.stays_at_zero(track, end))
     }
 
     /// Draws one of a lane's final intervals.
     #[inline(always)]
     pub fn draw<W>(&mut self, index: usize, interval: &Interval, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
-        let curve = curve.get_or_insert_with(|| canvas.lane_curve(&mut self.rates, *lane, lanes));
-        let rate = interval.amount * self.rate_factor / (interval.end - interval.start) as f64;
-        canvas.draw(curve, interval.start..interval.end, rate, Some((interval.count, self.event.decimals)));
+        let (track, count) = (self.rate_track(index, canvas, lanes), (interval.count, self.event.decimals));
+        canvas.draw(track, interval.start..interval.end, self.rate(interval), Some(count));
     }
 
-    /// Adds an interval's times to the running share.
-    #[inline]
-    pub fn add_timing(
+    /// Adds one of a strip's columns to the overviews, and its rates to `columns`.
+    #[inline(never)]
+    pub fn add_column<W>(
         &mut self,
         index: usize,
-        interval: &Interval,
-        timing: Timing,
-        new_profile: impl FnOnce() -> Profile,
+        (strip, column): (&Strip, usize),
+        columns: &mut Columns,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
     ) {
+        let new_profile = || Profile::overview(lanes.begin(), None, false);
+        self.overview
+            .get_or_insert_with(new_profile)
+            .add_all(strip.column(column).map(|interval| Step::from(&interval)));
+        if strip.has_timing() {
+            strip.column(column).for_each(|interval| self.add_to_running_share(index, &interval, new_profile));
+        }
+        columns.tracks.push(self.rate_track(index, canvas, lanes));
+        columns.values.extend(strip.column(column).map(|interval| self.rate(&interval)));
+    }
+
+    #[inline(always)]
+    fn rate_track<W>(&mut self, index: usize, canvas: &mut Canvas<W>, lanes: &Lanes) -> TrackId {
+        let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
+        *curve.get_or_insert_with(|| canvas.lane_track(&mut self.rates, *lane, lanes))
+    }
+
+    #[inline(always)]
+    fn rate(&self, interval: &Interval) -> f64 {
+        interval.amount * self.rate_factor / interval.nanos()
+    }
+
+    /// Adds an interval to the `All` track, and its times to the running share.
+    #[inline(always)]
+    pub fn add_to_overviews(&mut self, index: usize, interval: &Interval, bucket: Option<Nanos>, lanes: &Lanes) {
+        // Reports that say when each interval began share their edges among all lanes.
+        let keeps_edges = self.event.method == Method::Counted;
+        let new_profile = move || Profile::overview(lanes.begin(), bucket, keeps_edges);
+        self.overview.get_or_insert_with(new_profile).add(interval.into());
+        self.add_to_running_share(index, interval, new_profile);
+    }
+
+    #[inline(always)]
+    fn add_to_running_share(&mut self, index: usize, interval: &Interval, new_profile: impl FnOnce() -> Profile) {
+        let Some(timing) = interval.timing else { return };
+        let is_counted = self.event.method == Method::Counted;
         let (since, sum, reads) = self.lanes[index].timing.get_or_insert((interval.start, Timing::default(), 0));
         sum.add(timing);
         *reads += 1;
-        if (self.event.method == Method::Counted || *reads >= READS_PER_SHARE) && *since < interval.end {
-            let start = if self.event.method == Method::Counted { interval.start } else { *since };
+        if (is_counted || *reads >= READS_PER_SHARE) && *since < interval.end {
+            let start = if is_counted { interval.start } else { *since };
             self.running.get_or_insert_with(new_profile).add(Step {
                 span: start..interval.end,
                 sum: sum.running as f64,
@@ -130,8 +165,7 @@ impl EventTracks {
                 self.run_total = Some((earliest.min(time), sum + undrawn.count));
             }
             _ if canvas.has_rows => {
-                let LaneTrack { lane, curve, .. } = &mut self.lanes[index];
-                let track = curve.get_or_insert_with(|| canvas.lane_curve(&mut self.rates, *lane, lanes)).track;
+                let track = self.rate_track(index, canvas, lanes);
                 canvas.row(Row { track, start: None, end: undrawn.time, count, value: None });
             }
             _ => {}
@@ -140,12 +174,12 @@ impl EventTracks {
 
     pub fn reading<W>(&mut self, index: usize, time: Nanos, value: u64, canvas: &mut Canvas<W>, lanes: &Lanes) {
         self.show(index, time, value, None, canvas, lanes);
-        self.add_to_overview(time, value);
+        self.add_to_readings(time, value);
     }
 
     pub fn end_run(&mut self) {
         if let Some((time, total)) = self.run_total.take() {
-            self.add_to_overview(time, total);
+            self.add_to_readings(time, total);
         }
     }
 
@@ -159,11 +193,11 @@ impl EventTracks {
         lanes: &Lanes,
     ) {
         let LaneTrack { lane, value_curve, .. } = &mut self.lanes[index];
-        let track = value_curve.get_or_insert_with(|| canvas.lane_curve(&mut self.values, *lane, lanes)).track;
+        let track = *value_curve.get_or_insert_with(|| canvas.lane_track(&mut self.values, *lane, lanes));
         canvas.show(track, time, self.event.in_units(value as f64), count);
     }
 
-    fn add_to_overview(&mut self, time: Nanos, value: u64) {
+    fn add_to_readings(&mut self, time: Nanos, value: u64) {
         // The latest reading is there only until the next one comes, unless its turn keeps it.
         if self.readings_seen > 0 && !(self.readings_seen - 1).is_multiple_of(self.reading_stride) {
             self.readings.pop();
@@ -178,7 +212,7 @@ impl EventTracks {
 
     /// Closes the lanes' curves, and draws the overviews.
     pub fn finish<W>(&mut self, canvas: &mut Canvas<W>) {
-        self.lanes.iter_mut().filter_map(|lane| lane.curve.as_mut()).for_each(|curve| canvas.close(curve));
+        self.lanes.iter().filter_map(|lane| lane.curve).for_each(|curve| canvas.close(curve));
         if let Some(overview) = &mut self.overview {
             let parent = canvas.parent(&mut self.rates);
             let rate = |step: Step| {

@@ -2,41 +2,51 @@
 
 use std::ops::Range;
 
-use super::canvas::{Canvas, Curve, Family, LaneIndex, Marks};
+use super::canvas::{Canvas, Columns, Family, LaneIndex, Marks};
 use super::profile::{Profile, Step};
 use super::ratio::Ratio;
 use crate::Result;
 use crate::metrics::{self, Formula, Metric, Signal};
 use crate::record::{Event, EventId, EventKind, Method, Nanos};
-use crate::track::{Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO};
-use crate::write::{TrackKind, TrackPlace};
+use crate::track::{Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, Strip, StripRow};
+use crate::write::{TrackId, TrackKind, TrackPlace};
 
 pub(super) struct MetricTracks {
     metrics: Vec<Drawn>,
     /// For each event, the metrics that it feeds and its position among their inputs.
     uses: Vec<Vec<(usize, usize)>>,
-    lanes: Vec<LaneMetric>,
-    sums: Vec<f64>,
+    /// Those of a metric's inputs that a strip has, each with its column.
+    found: Vec<(usize, usize)>,
 }
 
+/// One metric, with its lanes.
 struct Drawn {
-    metric: Metric,
-    /// Its inputs, each with the factor that brings an amount to the event's unit.
-    inputs: Vec<(EventId, f64)>,
+    look: Look,
     samples_needed: f64,
     /// Readings of a counter cover the gaps before them, but samples and scaled counts do not.
     minds_flaws: bool,
-    family: Family,
-    undefined: Family,
     flaws: Option<Profile>,
+    lanes: Vec<LaneMetric>,
     lane_index: LaneIndex,
 }
 
+/// What all of a metric's tracks share.
+struct Look {
+    metric: Metric,
+    /// Its inputs, each with the factor that brings an amount to the event's unit.
+    inputs: Vec<(EventId, f64)>,
+    family: Family,
+    undefined: Family,
+}
+
 struct LaneMetric {
-    metric: usize,
-    lane: LaneId,
     ratio: Ratio,
-    curve: Option<Curve>,
+    track: LaneTrack,
+}
+
+struct LaneTrack {
+    lane: LaneId,
+    curve: Option<TrackId>,
     undefined: Option<Marks>,
 }
 
@@ -57,52 +67,101 @@ impl MetricTracks {
             let is_exact = group.is_some() && inputs.iter().all(|(_, event)| event.read_with == group);
             let (kind, caveat) =
                 if is_exact { (TrackKind::Metric, "") } else { (TrackKind::Estimate, " An estimate from samples.") };
+            let description = format!("{}.{caveat}", metric.description.trim_end_matches('.'));
+            let why_undefined = "Too few samples, a gap in them, or nothing to divide by.";
             metrics.push(Drawn {
-                family: Family::new(
-                    &metric.name,
-                    kind,
-                    metric.unit.unwrap_or(""),
-                    format!("{}.{caveat}", metric.description.trim_end_matches('.')),
-                ),
-                inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
                 samples_needed: if is_exact || inputs.len() == 1 { 0.0 } else { SAMPLES_PER_RATIO },
                 minds_flaws: !(is_exact && matches!(inputs[0].1.method, Method::Read { .. })),
-                undefined: Family::new(
-                    format!("{} undefined", metric.name),
-                    TrackKind::Slices,
-                    "",
-                    "Too few samples, a gap in them, or nothing to divide by.",
-                ),
                 flaws: None,
+                lanes: Vec::new(),
                 lane_index: LaneIndex::default(),
-                metric,
+                look: Look {
+                    family: Family::new(&metric.name, kind, metric.unit.unwrap_or(""), description),
+                    undefined: Family::new(format!("{} undefined", metric.name), TrackKind::Slices, "", why_undefined),
+                    inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
+                    metric,
+                },
             });
         }
-        Ok(MetricTracks { metrics, uses, lanes: Vec::new(), sums: Vec::new() })
+        Ok(MetricTracks { metrics, uses, found: Vec::new() })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn uses(&self, event: EventId) -> bool {
         self.uses.get(event.index()).is_some_and(|uses| !uses.is_empty())
     }
 
     /// Takes one of a lane's intervals. Unless more are to come at once, draws what it completes.
-    #[inline]
+    #[inline(always)]
     pub fn add<W>(&mut self, interval: &Interval, draws: bool, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        for index in 0..self.uses.get(interval.event.index()).map_or(0, Vec::len) {
-            let (metric, input) = self.uses[interval.event.index()][index];
-            let index = self.lane_metric(metric, interval.lane);
-            if self.metrics[metric].inputs.len() == 1 {
+        for &(metric, input) in self.uses.get(interval.event.index()).map_or(&[][..], Vec::as_slice) {
+            let drawn = &mut self.metrics[metric];
+            let index = drawn.lane(interval.lane);
+            let Drawn { look, lanes: own, .. } = drawn;
+            let LaneMetric { ratio, track } = &mut own[index];
+            let span = interval.start..interval.end;
+            if let [(_, factor)] = look.inputs[..] {
                 // There is nothing to line up.
-                self.sums.clear();
-                self.sums.push(interval.amount);
-                self.draw_window(index, interval.start..interval.end, true, canvas, lanes);
+                let value = look.value_of_units(&[interval.amount * factor], &span);
+                track.draw(span, value, look, canvas, lanes);
+            } else if draws && ratio.joins_reading(input, &span) {
+                if let Some(sums) = ratio.add_to_reading(input, interval.into()) {
+                    let value = look.value(sums, &span);
+                    track.draw(span, value, look, canvas, lanes);
+                }
+            } else {
+                drawn.line_up((index, input), interval.into(), draws, canvas, lanes);
+            }
+        }
+    }
+
+    /// Takes a strip. Metrics that it has all the inputs of are added to `columns`, and others are drawn.
+    #[inline(never)]
+    pub fn add_strip<W>(&mut self, strip: &Strip, columns: &mut Columns, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        for drawn in &mut self.metrics {
+            let column_of = |(input, (id, _)): (usize, &(EventId, f64))| {
+                Some((input, strip.events.iter().position(|event| event == id)?))
+            };
+            self.found.clear();
+            self.found.extend(drawn.look.inputs.iter().enumerate().filter_map(column_of));
+            if self.found.is_empty() {
                 continue;
             }
-            self.lanes[index].ratio.add(input, interval.into());
-            if draws {
-                self.draw_lane(index, canvas, lanes);
-                self.lanes[index].ratio.bound(input);
+            let index = drawn.lane(strip.lane);
+            let (lane, look) = (&mut drawn.lanes[index], &mut drawn.look);
+            if self.found.len() < look.inputs.len() || !(look.inputs.len() == 1 || lane.ratio.is_idle()) {
+                for &(input, column) in &self.found {
+                    lane.ratio.bound(input);
+                    strip.column(column).for_each(|interval| lane.ratio.add(input, Step::from(&interval)));
+                }
+                lane.draw_windows(look, canvas, lanes);
+                continue;
+            }
+            let first = columns.values.len();
+            let in_units =
+                |(&(_, column), &(_, factor)): (&(usize, usize), &(EventId, f64))| (strip.counts(column), factor);
+            let inputs: Vec<(&[u64], f64)> = self.found.iter().zip(&look.inputs).map(in_units).collect();
+            let rows = strip.rows.iter().enumerate();
+            // Most metrics have one or two inputs, and a known number spares a loop over them.
+            match inputs[..] {
+                [one] => columns.values.extend(rows.map(|(index, row)| look.value_in_row([one], [0.0], index, row))),
+                [one, two] => {
+                    columns.values.extend(rows.map(|(index, row)| look.value_in_row([one, two], [0.0; 2], index, row)))
+                }
+                _ => {
+                    let mut sums = vec![0.0; inputs.len()];
+                    columns.values.extend(rows.map(|(index, row)| look.value_in_row(&inputs, &mut sums, index, row)))
+                }
+            }
+            let values = &columns.values[first..];
+            if lane.track.curve.is_none() || values.iter().any(|value| value.is_nan()) {
+                for (row, value) in strip.rows.iter().zip(values) {
+                    lane.track.admit(row.start..row.end, !value.is_nan(), look, canvas, lanes);
+                }
+            }
+            match lane.track.curve {
+                Some(track) => columns.tracks.push(track),
+                None => columns.values.truncate(first),
             }
         }
     }
@@ -114,104 +173,161 @@ impl MetricTracks {
         span: &Range<Nanos>,
         new_profile: impl Fn() -> Profile,
     ) {
-        for metric in 0..self.metrics.len() {
-            let drawn = &mut self.metrics[metric];
+        for drawn in &mut self.metrics {
+            let inputs = &drawn.look.inputs;
             // A single input's own track already rests at 0 where it is missing.
             if drawn.minds_flaws
-                && drawn.inputs.len() > 1
-                && event.is_none_or(|event| drawn.inputs.iter().any(|(id, _)| *id == event))
+                && inputs.len() > 1
+                && event.is_none_or(|event| inputs.iter().any(|(id, _)| *id == event))
             {
                 let span = span.start..span.end.max(span.start + 1);
                 drawn.flaws.get_or_insert_with(&new_profile).add(Step { span: span.clone(), sum: 1.0, weight: 1.0 });
-                let index = self.lane_metric(metric, lane);
-                self.lanes[index].ratio.add_flaw(span);
+                let index = drawn.lane(lane);
+                drawn.lanes[index].ratio.add_flaw(span);
             }
         }
     }
 
     /// Draws what the lanes still hold, and the `All` tracks from the steps that `overview` gives for some events.
     pub fn finish<W>(
-        mut self,
+        self,
         mut overview: impl FnMut(&[EventId]) -> Vec<Vec<Step>>,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,
     ) -> Result<()> {
-        for index in 0..self.lanes.len() {
-            self.draw_lane(index, canvas, lanes);
-            let LaneMetric { curve, undefined, .. } = &mut self.lanes[index];
-            curve.iter_mut().for_each(|curve| canvas.close(curve));
-            undefined.iter_mut().for_each(|marks| canvas.end_marks(marks));
-            canvas.send()?;
-        }
-        for drawn in &mut self.metrics {
-            let mut ratio = Ratio::new(drawn.inputs.len(), drawn.samples_needed);
-            let events: Vec<EventId> = drawn.inputs.iter().map(|(id, _)| *id).collect();
+        for Drawn { mut look, samples_needed, flaws, lanes: own, .. } in self.metrics {
+            for mut lane in own {
+                lane.draw_windows(&mut look, canvas, lanes);
+                lane.track.curve.into_iter().for_each(|curve| canvas.close(curve));
+                lane.track.undefined.iter_mut().for_each(|marks| canvas.end_marks(marks));
+                canvas.send()?;
+            }
+            let mut ratio = Ratio::new(look.inputs.len(), samples_needed);
+            let events: Vec<EventId> = look.inputs.iter().map(|(id, _)| *id).collect();
             for (input, steps) in overview(&events).into_iter().enumerate() {
                 steps.into_iter().for_each(|step| ratio.add(input, step));
             }
-            drawn.flaws.iter_mut().flat_map(Profile::steps).for_each(|flaw| ratio.add_flaw(flaw.span));
+            flaws.into_iter().flat_map(|mut flaws| flaws.steps()).for_each(|flaw| ratio.add_flaw(flaw.span));
             let mut windows = Vec::new();
-            while let Some((span, is_sound)) = ratio.next_window(&mut self.sums) {
-                windows.push((span.clone(), drawn.value(&mut self.sums, &span).filter(|_| is_sound)));
+            while let Some((span, sums)) = ratio.next_window() {
+                windows.push((span.clone(), sums.and_then(|sums| look.value(sums, &span))));
             }
             windows.extend(ratio.take_rest().map(|rest| (rest, None)));
-            drawn.draw_overview(&windows, canvas);
+            look.draw_overview(&windows, canvas);
             canvas.send()?;
         }
         Ok(())
     }
+}
 
-    #[inline]
-    fn lane_metric(&mut self, metric: usize, lane: LaneId) -> usize {
-        let Drawn { lane_index, inputs, samples_needed, .. } = &mut self.metrics[metric];
-        lane_index.get_or_insert_with(lane, || {
-            let ratio = Ratio::new(inputs.len(), *samples_needed);
-            self.lanes.push(LaneMetric { metric, lane, ratio, curve: None, undefined: None });
+impl Drawn {
+    #[inline(always)]
+    fn lane(&mut self, lane: LaneId) -> usize {
+        self.lane_index.get_or_insert_with(lane, || {
+            let ratio = Ratio::new(self.look.inputs.len(), self.samples_needed);
+            self.lanes.push(LaneMetric { ratio, track: LaneTrack { lane, curve: None, undefined: None } });
             self.lanes.len() - 1
         })
     }
 
-    #[inline]
-    fn draw_lane<W>(&mut self, index: usize, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        while let Some((span, is_sound)) = self.lanes[index].ratio.next_window(&mut self.sums) {
-            self.draw_window(index, span, is_sound, canvas, lanes);
-        }
-    }
-
-    /// Draws the value of `sums`.
-    #[inline]
-    fn draw_window<W>(
+    #[inline(never)]
+    fn line_up<W>(
         &mut self,
-        index: usize,
-        span: Range<Nanos>,
-        is_sound: bool,
+        (index, input): (usize, usize),
+        step: Step,
+        draws: bool,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,
     ) {
-        let LaneMetric { metric, lane, curve, undefined, .. } = &mut self.lanes[index];
-        let drawn = &mut self.metrics[*metric];
-        match drawn.value(&mut self.sums, &span).filter(|_| is_sound) {
-            Some(value) => {
-                let curve = curve.get_or_insert_with(|| canvas.lane_curve(&mut drawn.family, *lane, lanes));
-                canvas.draw(curve, span, value, None);
-            }
-            // Before its first value a curve shows nothing, so nothing misleads.
-            None if curve.is_none() => {}
-            None => {
-                let marks = undefined.get_or_insert_with(|| {
-                    Marks::on(canvas.adopt(&mut drawn.family, &lanes.get(*lane), Some(&drawn.undefined)))
-                });
-                canvas.mark(marks, span, &drawn.undefined.subject, true);
-            }
+        let lane = &mut self.lanes[index];
+        lane.ratio.add(input, step);
+        if draws {
+            lane.draw_windows(&mut self.look, canvas, lanes);
+            lane.ratio.bound(input);
         }
     }
 }
 
-impl Drawn {
+impl LaneMetric {
     #[inline]
+    fn draw_windows<W>(&mut self, look: &mut Look, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        while let Some((span, sums)) = self.ratio.next_window() {
+            let value = sums.and_then(|sums| look.value(sums, &span));
+            self.track.draw(span, value, look, canvas, lanes);
+        }
+    }
+}
+
+impl LaneTrack {
+    #[inline(always)]
+    fn draw<W>(
+        &mut self,
+        span: Range<Nanos>,
+        value: Option<f64>,
+        look: &mut Look,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) {
+        if let (Some(track), Some(value)) = (self.admit(span.clone(), value.is_some(), look, canvas, lanes), value) {
+            canvas.draw(track, span, value, None);
+        }
+    }
+
+    /// Gives the track for a span with a value, and marks one without.
+    #[inline(always)]
+    fn admit<W>(
+        &mut self,
+        span: Range<Nanos>,
+        has_value: bool,
+        look: &mut Look,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) -> Option<TrackId> {
+        if has_value {
+            return Some(*self.curve.get_or_insert_with(|| canvas.lane_track(&mut look.family, self.lane, lanes)));
+        }
+        // Before its first value a curve shows nothing, so nothing misleads.
+        if self.curve.is_some() {
+            self.mark_undefined(span, look, canvas, lanes);
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn mark_undefined<W>(&mut self, span: Range<Nanos>, look: &mut Look, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        let marks = self.undefined.get_or_insert_with(|| {
+            Marks::on(canvas.adopt(&mut look.family, &lanes.get(self.lane), Some(&look.undefined)))
+        });
+        canvas.mark(marks, span, &look.undefined.subject, true);
+    }
+}
+
+impl Look {
+    /// The value for the inputs' amounts, which are used up.
+    #[inline(always)]
     fn value(&self, sums: &mut [f64], span: &Range<Nanos>) -> Option<f64> {
         sums.iter_mut().zip(&self.inputs).for_each(|(sum, (_, factor))| *sum *= factor);
-        self.metric.value(sums, Some((span.end - span.start) as f64)).filter(|&value| self.metric.is_possible(value))
+        self.value_of_units(sums, span)
+    }
+
+    /// The value in one row of a strip, or NaN. Each input is a column with its factor, and `sums` is room for them.
+    #[inline(always)]
+    fn value_in_row<'a>(
+        &self,
+        inputs: impl AsRef<[(&'a [u64], f64)]>,
+        mut sums: impl AsMut<[f64]>,
+        index: usize,
+        row: &StripRow,
+    ) -> f64 {
+        let sums = sums.as_mut();
+        sums.iter_mut().zip(inputs.as_ref()).for_each(|(sum, (counts, factor))| *sum = counts[index] as f64 * factor);
+        self.value_of_units(sums, &(row.start..row.end)).unwrap_or(f64::NAN)
+    }
+
+    #[inline(always)]
+    fn value_of_units(&self, sums: &[f64], span: &Range<Nanos>) -> Option<f64> {
+        let nanos = (span.end - span.start) as i64 as f64;
+        self.metric.value(sums, Some(nanos)).filter(|&value| self.metric.is_possible(value))
     }
 
     fn draw_overview<W>(&mut self, windows: &[(Range<Nanos>, Option<f64>)], canvas: &mut Canvas<W>) {

@@ -36,8 +36,8 @@ use samples::Samples;
 pub use crate::write::TraceFormat;
 
 use crate::metrics::Formula;
-use crate::record::{Count, Nanos, Origin, Record, Sample, Sink, Wants};
-use crate::symbols::{SymbolOptions, Symbolizer};
+use crate::record::{Block, Count, Nanos, Origin, Record, Sample, Sink, Wants};
+use crate::symbols::{Lookahead, SymbolOptions, Symbolizer};
 use crate::track::{EventTracker, TrackOptions, Tracked};
 use crate::write::{Order, Queue, Sizes};
 use crate::{Error, Result};
@@ -111,6 +111,7 @@ impl<W: Write + Send + 'static> Trace<W> {
         let canvas = Canvas {
             queue: Queue::new(options.format, out).map_err(Error::output)?,
             contents: Contents::default(),
+            curves: Vec::new(),
             input: None,
             cpu_digits: 2,
             sampled_events: 0,
@@ -127,9 +128,14 @@ impl<W: Write + Send + 'static> Trace<W> {
         canvas.order(Order::StartRecording);
         canvas.order(Order::Forget { frames_too: true });
         let counters = Counters::new(canvas, &options.metrics, options.track.bucket);
+        let ahead = match (options.samples, options.branches) {
+            (Some(_), _) => Lookahead::SymbolsAndDwarf,
+            (None, Some(_)) => Lookahead::Symbols,
+            (None, None) => Lookahead::Nothing,
+        };
         Converter {
             tracker: EventTracker::new(options.track.clone(), counters),
-            symbolizer: Symbolizer::new(options.symbols.for_recording(path)),
+            symbolizer: Symbolizer::reading_ahead(options.symbols.for_recording(path), ahead),
             samples: options.samples.map(Samples::new),
             branches: BranchTracks::new(options.branches, options.track.bucket),
             wants: Wants {
@@ -192,6 +198,7 @@ impl<W> Converter<'_, W> {
         // A group's sample belongs to its leader, or to the first member that was selected.
         let count = counts.iter().find(|count| selector.keeps_event(count.event));
         if (count.is_some() || counts.is_empty()) && selector.keeps_time(origin.time) && selector.keeps_place(origin) {
+            let count = (count.map(|count| count.event), count.map_or(0, |count| count.amount));
             samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas)?;
         }
         counters.canvas.send()
@@ -207,12 +214,17 @@ impl<W> Converter<'_, W> {
         }
     }
 
-    /// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
     #[inline]
     fn time_of(&mut self, origin: &Origin) -> Option<Nanos> {
-        self.latest = origin.time.map(|time| if time < i64::MAX as Nanos { time } else { self.latest })?;
+        self.latest = shown_time(origin.time?, self.latest);
         Some(self.latest)
     }
+}
+
+/// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
+#[inline(always)]
+fn shown_time(time: Nanos, latest: Nanos) -> Nanos {
+    if time < i64::MAX as Nanos { time } else { latest }
 }
 
 impl<W> Sink for Converter<'_, W> {
@@ -245,6 +257,20 @@ impl<W> Sink for Converter<'_, W> {
         }
         self.symbolizer.observe(&record);
         Ok(())
+    }
+
+    fn block(&mut self, block: &Block) -> Result<()> {
+        if !self.tracker.takes_whole(block) {
+            return block.unroll(self);
+        }
+        self.tracker.block(block)?;
+        let Converter { tracker, symbolizer, samples: Some(samples), latest, .. } = self else {
+            self.latest = block.rows.iter().fold(self.latest, |latest, row| shown_time(row.time, latest));
+            return Ok(());
+        };
+        let canvas = &mut *tracker.parts().0.canvas;
+        *latest = samples.add_block(block, *latest, symbolizer, canvas)?;
+        canvas.send()
     }
 
     fn wants(&self) -> Wants {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use crate::record::Nanos;
 
 const MAX_STEPS: i64 = 1000;
+/// Cells start this wide, unless there are buckets.
+const FINEST_CELL: Nanos = 1000;
 
 /// Two quantities spread evenly over a stretch of time: a count and its samples, or the two sides of a ratio.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,43 +25,55 @@ pub(super) struct Profile {
     /// The number of the first cell, counted from `origin`.
     first: i64,
     cells: Vec<[f64; 2]>,
-    span: Option<Range<Nanos>>,
-    /// The cell that took the latest step, which usually takes the next: its index and its span from `origin`.
-    recent: (usize, Range<i64>),
+    /// From the first step's start to the last one's end. It is inside out until there is one.
+    span: Range<Nanos>,
+    /// The cell that took the latest step, which usually takes the next: its index, and its part from `span.start` on.
+    recent: (usize, Range<Nanos>),
 }
 
 impl Profile {
-    /// Cells start `width` wide, with one edge at `origin`, and double as needed.
-    pub fn new(origin: Nanos, width: Nanos, keeps_edges: bool) -> Self {
-        let (origin, width) = (origin.min(i64::MAX as Nanos), width.clamp(1, 1 << 60) as i64);
+    /// Cells line up with the buckets that start at `origin`, and double in width as needed.
+    #[cold]
+    pub fn overview(origin: Nanos, bucket: Option<Nanos>, keeps_edges: bool) -> Self {
+        let bucket = bucket.filter(|&width| width > 0);
         Profile {
-            exact: keeps_edges.then(Vec::new),
-            origin,
-            width,
+            exact: (keeps_edges && bucket.is_none()).then(Vec::new),
+            origin: origin.min(i64::MAX as Nanos),
+            width: bucket.unwrap_or(FINEST_CELL).min(1 << 60) as i64,
             first: 0,
             cells: Vec::new(),
-            span: None,
+            span: Range { start: Nanos::MAX, end: 0 },
             recent: (0, 0..0),
         }
     }
 
     #[inline(always)]
     pub fn add(&mut self, step: Step) {
-        let whole = self.span.get_or_insert(step.span.clone());
-        *whole = whole.start.min(step.span.start)..whole.end.max(step.span.end);
-        let (index, cell) = &self.recent;
-        if cell.start <= step.span.start as i64 - self.origin as i64
-            && step.span.end as i64 - self.origin as i64 <= cell.end
-            && let Some([sum, weight]) = self.cells.get_mut(*index)
-        {
-            (*sum, *weight) = (*sum + step.sum, *weight + step.weight);
-        } else {
+        self.add_all([step].into_iter());
+    }
+
+    #[inline(always)]
+    pub fn add_all(&mut self, mut steps: impl Iterator<Item = Step>) {
+        loop {
+            let ((index, part), mut sums, mut end) = (self.recent.clone(), [0.0; 2], self.span.end);
+            let outside = steps.find(|step| {
+                end = end.max(step.span.end);
+                let is_inside = part.start <= step.span.start && step.span.end <= part.end;
+                sums = if is_inside { [sums[0] + step.sum, sums[1] + step.weight] } else { sums };
+                !is_inside
+            });
+            self.span.end = end;
+            if let Some(cell) = self.cells.get_mut(index) {
+                *cell = [cell[0] + sums[0], cell[1] + sums[1]];
+            }
+            let Some(step) = outside else { return };
             self.add_elsewhere(step);
         }
     }
 
     #[inline(never)]
     fn add_elsewhere(&mut self, step: Step) {
+        self.span.start = self.span.start.min(step.span.start);
         let Some(steps) = &mut self.exact else { return self.spread(&step) };
         match steps.last_mut() {
             Some(last) if last.span == step.span => {
@@ -89,7 +103,7 @@ impl Profile {
     pub fn steps(&mut self) -> Vec<Step> {
         let mut steps = self.exact_steps().unwrap_or_else(|| {
             self.give_up_edges();
-            let whole = self.span.clone().unwrap_or_default();
+            let whole = self.span.start.min(self.span.end)..self.span.end;
             let edge = |cell: i64| {
                 (i128::from(self.origin) + i128::from(cell) * i128::from(self.width))
                     .clamp(whole.start.into(), whole.end.into()) as Nanos
@@ -136,8 +150,8 @@ impl Profile {
         if first < self.first || last >= self.first + self.cells.len() as i64 {
             (first, last) = self.cover(start, end);
         }
-        let last_start = last.saturating_mul(self.width);
-        self.recent = ((last - self.first) as usize, last_start..last_start.saturating_add(self.width));
+        let edge = |cell: i64| self.origin.saturating_add_signed(cell.saturating_mul(self.width));
+        self.recent = ((last - self.first) as usize, edge(last).max(self.span.start)..edge(last + 1));
         let cells = &mut self.cells[(first - self.first) as usize..=(last - self.first) as usize];
         let add = |cell: &mut [f64; 2], share: f64| *cell = [cell[0] + step.sum * share, cell[1] + step.weight * share];
         let [head, middle @ .., tail] = cells else { return add(&mut cells[0], 1.0) };

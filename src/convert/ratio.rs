@@ -60,25 +60,80 @@ pub(super) struct Ratio {
     flaws: VecDeque<Range<Nanos>>,
     /// How many samples of each input a window needs; 0 where they are read together.
     needed: f64,
+    /// Each input's sum in the latest window.
+    sums: Vec<f64>,
+    /// Inputs that are read together arrive with one span, and need no lining up. These are the bits
+    /// of those that are in `sums` and not in their queues, and of all inputs.
+    read: u64,
+    all: u64,
+    read_span: Range<Nanos>,
+    /// Whether steps need no queue: they are read together, and nothing is waiting.
+    is_idle: bool,
 }
 
 impl Ratio {
     pub fn new(inputs: usize, needed: f64) -> Self {
-        Ratio { inputs: (0..inputs).map(|_| Queue::default()).collect(), flaws: VecDeque::new(), needed }
+        Ratio {
+            inputs: (0..inputs).map(|_| Queue::default()).collect(),
+            flaws: VecDeque::new(),
+            needed,
+            sums: vec![0.0; inputs],
+            read: 0,
+            all: 1u64.checked_shl(inputs as u32).map_or(0, |bit| bit - 1),
+            read_span: 0..0,
+            is_idle: false,
+        }
+    }
+
+    /// Whether its inputs are read together, and it holds nothing of them.
+    pub fn is_idle(&self) -> bool {
+        self.is_idle && self.read == 0
+    }
+
+    /// Whether an input's step may go to [`Ratio::add_to_reading`].
+    #[inline(always)]
+    pub fn joins_reading(&self, input: usize, span: &Range<Nanos>) -> bool {
+        self.is_idle && (self.read == 0 || self.read_span == *span && self.read >> input & 1 == 0)
+    }
+
+    /// Gives all inputs' sums in the step's span, if it is the last of them.
+    #[inline(always)]
+    pub fn add_to_reading(&mut self, input: usize, step: Step) -> Option<&mut [f64]> {
+        (self.sums[input], self.read_span) = (step.sum, step.span);
+        self.read |= 1 << input;
+        (self.read == self.all).then(|| {
+            self.read = 0;
+            &mut self.sums[..]
+        })
     }
 
     #[inline]
     pub fn add(&mut self, input: usize, step: Step) {
+        self.give_up_reading();
         let queue = &mut self.inputs[input];
         queue.samples += step.weight;
         queue.steps.push_back(step);
+    }
+
+    #[inline]
+    fn give_up_reading(&mut self) {
+        self.is_idle = false;
+        while self.read != 0 {
+            let input = self.read.trailing_zeros() as usize;
+            self.inputs[input].steps.push_back(Step {
+                span: self.read_span.clone(),
+                sum: self.sums[input],
+                weight: 0.0,
+            });
+            self.read &= self.read - 1;
+        }
     }
 
     /// Keeps the memory of a ratio that is fed as the recording goes on from growing.
     #[inline]
     pub fn bound(&mut self, input: usize) {
         let steps = &mut self.inputs[input].steps;
-        if steps.len() > MAX_WAITING {
+        while steps.len() > MAX_WAITING {
             let merged = |pair: &[Step]| Step {
                 span: pair[0].span.start..pair[pair.len() - 1].span.end,
                 sum: pair.iter().map(|step| step.sum).sum(),
@@ -89,6 +144,7 @@ impl Ratio {
     }
 
     pub fn add_flaw(&mut self, span: Range<Nanos>) {
+        self.give_up_reading();
         let is_crowded = self.flaws.len() >= MAX_WAITING * MAX_WAITING;
         match self.flaws.back_mut() {
             Some(last) if is_crowded || span.start <= last.end => {
@@ -98,9 +154,9 @@ impl Ratio {
         }
     }
 
-    /// The next window, and whether it is free of flaws. If so, `sums` gets each input's sum in it.
+    /// The next window, with each input's sum in it if it is free of flaws.
     #[inline]
-    pub fn next_window(&mut self, sums: &mut Vec<f64>) -> Option<(Range<Nanos>, bool)> {
+    pub fn next_window(&mut self) -> Option<(Range<Nanos>, Option<&mut [f64]>)> {
         // Until all inputs have begun there is no ratio.
         let start = loop {
             let (mut earliest, mut latest) = (Nanos::MAX, 0);
@@ -122,9 +178,10 @@ impl Ratio {
             Some(flaw) if flaw.start < end.unwrap_or(covered) => (flaw.end.min(covered), false),
             _ => (end.filter(|&end| end <= covered)?, true),
         };
-        sums.clear();
-        sums.extend(self.inputs.iter_mut().map(|queue| queue.take_until(end)));
-        Some((start..end, is_sound))
+        self.sums.iter_mut().zip(&mut self.inputs).for_each(|(sum, queue)| *sum = queue.take_until(end));
+        let is_empty = || self.flaws.is_empty() && self.inputs.iter().all(|queue| queue.steps.is_empty());
+        self.is_idle = self.needed == 0.0 && self.all != 0 && is_empty();
+        Some((start..end, is_sound.then_some(&mut self.sums)))
     }
 
     /// Drops what is left, which is too little for a value, and gives the time that all inputs cover.

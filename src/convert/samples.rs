@@ -6,18 +6,18 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::canvas::Canvas;
 use super::fit::Thinner;
+use super::shown_time;
 use crate::Result;
-use crate::record::{Count, Event, Method, Nanos, Origin, Sample, Task};
+use crate::record::{Block, Event, EventId, Method, Mode, Nanos, Origin, Sample, Task};
 use crate::select::Selector;
-use crate::symbols::{Definition, Stacks, Symbolizer};
-use crate::write::{MADE_UP_PID, Order, PcSample};
+use crate::symbols::{Definition, Scope, Stacks, Symbolizer};
+use crate::write::{CONTEXT_SLOTS, MADE_UP_PID, Order, PcSample, SampleContext};
 
 /// Bytes of frames with their names, and of stacks, that the writer holds. The interner holds about as much again.
 const FRAME_BUDGET: usize = 6 << 20;
 const STACK_BUDGET: usize = 8 << 20;
 /// Writers keep a flag for each stack since frames were last forgotten.
 const MAX_STACKS: usize = 1 << 21;
-const RECENT_TASKS: usize = 256;
 
 /// How much the writer has been given to hold.
 #[derive(Default)]
@@ -47,12 +47,11 @@ impl Held {
 pub(super) struct Samples {
     stacks: Stacks,
     held: Held,
+    /// First that of the samples which count no event, then by event id.
     events: Vec<SampledEvent>,
-    /// Takes the samples that count no event.
-    nameless: SampledEvent,
     tasks: FxHashSet<Task>,
-    /// Some of `tasks`, by the low bits of their ids, which is quicker than hashing.
-    recent_tasks: [Task; RECENT_TASKS],
+    /// What the writer holds in each of its slots.
+    slots: Box<[Slot; CONTEXT_SLOTS]>,
     share: f64,
 }
 
@@ -64,6 +63,13 @@ struct SampledEvent {
     thinner: Thinner,
 }
 
+#[derive(Clone, Copy)]
+struct Slot {
+    /// All that the slot's [`SampleContext`] was made from, as words that compare quickly.
+    key: [u64; 4],
+    scope: Scope,
+}
+
 impl Samples {
     /// Keeps `share` of each event's samples.
     pub fn new(share: f64) -> Self {
@@ -72,10 +78,9 @@ impl Samples {
         Samples {
             held: Held::default(),
             stacks: Stacks::default(),
-            events: Vec::new(),
-            nameless,
+            events: vec![nameless],
             tasks: FxHashSet::default(),
-            recent_tasks: [Task { pid: Task::UNKNOWN, tid: Task::UNKNOWN }; RECENT_TASKS],
+            slots: Box::new([Slot { key: [u64::MAX; 4], scope: Scope::default() }; CONTEXT_SLOTS]),
             share,
         }
     }
@@ -90,71 +95,134 @@ impl Samples {
         });
     }
 
-    /// Writes a sample, weighted by `count`.
-    #[inline]
+    /// Writes the samples of a complete block, and gives the latest time that was shown.
+    #[inline(never)]
+    pub fn add_block<W>(
+        &mut self,
+        block: &Block,
+        mut latest: Nanos,
+        symbolizer: &mut Symbolizer,
+        canvas: &mut Canvas<W>,
+    ) -> Result<Nanos> {
+        // Without details, all that concerns stacks is folded out of the loop.
+        if block.fields.details {
+            for (index, row) in block.rows.iter().enumerate() {
+                latest = shown_time(row.time, latest);
+                self.add(latest, &row.origin(), (row.event, row.amount), &block.sample(index), symbolizer, canvas)?;
+            }
+        } else {
+            for row in &block.rows {
+                latest = shown_time(row.time, latest);
+                self.add(latest, &row.origin(), (row.event, row.amount), &row.sample(), symbolizer, canvas)?;
+            }
+        }
+        Ok(latest)
+    }
+
+    /// Writes a sample, weighted by its period.
+    #[inline(always)]
     pub fn add<W>(
         &mut self,
         time: Nanos,
         origin: &Origin,
-        count: Option<&Count>,
+        (event, mut period): (Option<EventId>, u64),
         sample: &Sample<'_>,
         symbolizer: &mut Symbolizer,
         canvas: &mut Canvas<W>,
     ) -> Result<()> {
-        let event = count.map_or(&mut self.nameless, |count| &mut self.events[count.event.index()]);
-        if !event.thinner.keeps() {
-            return Ok(());
+        let event = event.map_or(0, |event| event.index() + 1);
+        if self.share < 1.0 {
+            if !self.events[event].thinner.keeps() {
+                return Ok(());
+            }
+            // A kept sample also stands for those that were thinned out.
+            period = (period as f64 / self.share) as u64;
         }
-        let number = *event.number.get_or_insert_with(|| {
+        let Sample { mode, aspace, .. } = *sample;
+        let (task, cpu) = (origin.task.map_or(u64::MAX, Task::bits), origin.cpu.unwrap_or(u32::MAX));
+        let key = [
+            task,
+            u64::from(cpu) << 32 | event as u64,
+            mode as u64 | u64::from(aspace.is_some()) << 8,
+            aspace.unwrap_or(0),
+        ];
+        let slot = slot_of(key);
+        let has_new_context = (0..4).any(|word| self.slots[slot].key[word] != key[word]);
+        if has_new_context {
+            self.slots[slot] = Slot { key, scope: Scope::default() };
+            self.add_context(event, Origin { ..*origin }, (mode, aspace), canvas);
+        }
+        let scope = &mut self.slots[slot].scope;
+        scope.refresh(symbolizer, origin.task.map(|task| task.pid), mode);
+        let known = self.stacks.recall(scope, sample);
+        let stack = known.unwrap_or_else(|fingerprint| {
+            self.stacks.look_up(
+                symbolizer,
+                scope,
+                Sample { data_address: None, weight: None, aspace: None, ..*sample },
+                fingerprint,
+                &mut |definition| {
+                    self.held.add(definition);
+                    canvas.queue.batch.stacks.define(definition);
+                },
+            )
+        });
+        canvas.queue.batch.samples.push(PcSample {
+            time,
+            period,
+            stack: stack as u32,
+            slot: slot as u16,
+            has_new_context,
+        });
+        canvas.contents.samples += 1;
+        if known.is_ok() { Ok(()) } else { self.keep_to_budget(canvas) }
+    }
+
+    #[inline(never)]
+    fn add_context<W>(
+        &mut self,
+        event: usize,
+        origin: Origin,
+        (mode, aspace): (Mode, Option<u64>),
+        canvas: &mut Canvas<W>,
+    ) {
+        let SampledEvent { name, has_period, number, .. } = &mut self.events[event];
+        let event = *number.get_or_insert_with(|| {
             let input = canvas.input.as_ref().map(|input| format!(" [{input}]")).unwrap_or_default();
-            canvas.order(Order::SampledEvent(format!("{}{input}", event.name)));
+            canvas.order(Order::SampledEvent(format!("{name}{input}")));
             canvas.sampled_events += 1;
             canvas.sampled_events - 1
-        });
-        let mut is_new = false;
-        let stack = self.stacks.intern(symbolizer, origin.task.map(|task| task.pid), sample, &mut |definition| {
-            is_new = true;
-            self.held.add(definition);
-            canvas.queue.batch.stacks.define(definition);
         });
         // Samples that name no thread go to one that stands for their CPU.
         let on_cpu =
             || Task { pid: MADE_UP_PID, tid: MADE_UP_PID + 1 + origin.cpu.map_or(-1, |cpu| cpu.min(999_000) as i32) };
         let task = origin.task.filter(|task| task.pid >= 0 && task.tid >= 0).unwrap_or_else(on_cpu);
-        if std::mem::replace(&mut self.recent_tasks[task.tid as usize % RECENT_TASKS], task) != task {
-            self.tasks.insert(task);
-        }
-        // A kept sample also stands for those that were thinned out.
-        let period = count
-            .filter(|_| event.has_period)
-            .map(|count| if self.share < 1.0 { (count.amount as f64 / self.share) as u64 } else { count.amount });
-        let Sample { mode, aspace, .. } = *sample;
-        canvas.queue.batch.samples.push(PcSample {
-            time,
+        self.tasks.insert(task);
+        canvas.queue.batch.contexts.push(SampleContext {
             cpu: origin.cpu,
             task,
             mode,
-            event: number,
-            period,
-            stack,
+            event,
+            has_period: *has_period,
             aspace,
         });
-        canvas.contents.samples += 1;
-        if is_new { self.keep_to_budget(canvas) } else { Ok(()) }
     }
 
     /// Stacks outgrow their room long before frames do, and are far cheaper to define again.
-    #[inline(never)]
+    #[inline(always)]
     fn keep_to_budget<W>(&mut self, canvas: &mut Canvas<W>) -> Result<()> {
         let frames_too = self.held.frame_bytes > FRAME_BUDGET || self.held.stacks > MAX_STACKS;
+        if frames_too || self.held.stack_bytes > STACK_BUDGET { self.forget(frames_too, canvas) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn forget<W>(&mut self, frames_too: bool, canvas: &mut Canvas<W>) -> Result<()> {
         if frames_too {
             self.held = Held::default();
             self.stacks.restart_ids();
-        } else if self.held.stack_bytes > STACK_BUDGET {
+        } else {
             self.held.stack_bytes = 0;
             self.stacks.forget_stacks();
-        } else {
-            return Ok(());
         }
         canvas.flush()?;
         canvas.order(Order::Forget { frames_too });
@@ -181,4 +249,11 @@ impl Samples {
         }
         Ok(())
     }
+}
+
+/// Fibonacci hashing, of words that are first folded so that neighbouring threads and CPUs do not cancel out.
+#[inline(always)]
+fn slot_of([task, cpu_and_event, mode, aspace]: [u64; 4]) -> usize {
+    let folded = (task << 8 ^ mode << 4 ^ aspace).wrapping_add(cpu_and_event);
+    (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CONTEXT_SLOTS.ilog2())) as usize
 }

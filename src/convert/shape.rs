@@ -9,9 +9,6 @@ use crate::record::Nanos;
 use crate::track::Interval;
 use crate::track::share::Buckets;
 
-/// An overview's cells start this wide.
-pub(super) const FINEST_CELL: Nanos = 1000;
-
 #[derive(Debug)]
 pub(super) enum Shape {
     Bucketed(Bucketed),
@@ -43,9 +40,7 @@ impl Shape {
                 open: BTreeMap::new(),
                 covered: None,
             })),
-            _ => {
-                overlaps.then(|| Shape::Summed(Summed { profile: Profile::new(begin, FINEST_CELL, true), whole: None }))
-            }
+            _ => overlaps.then(|| Shape::Summed(Summed { profile: Profile::overview(begin, None, true), whole: None })),
         }
     }
 
@@ -124,7 +119,7 @@ impl Bucketed {
 }
 
 impl From<&Interval> for Step {
-    #[inline]
+    #[inline(always)]
     fn from(interval: &Interval) -> Self {
         Step { span: interval.start..interval.end, sum: interval.amount, weight: interval.samples }
     }

@@ -34,6 +34,7 @@ pub(super) enum Arithmetic {
 }
 
 impl Arithmetic {
+    #[inline(always)]
     pub(super) fn apply(&self, inputs: &[f64; MAX_INPUTS], wall_ns: Option<f64>) -> Option<f64> {
         Some(match self {
             Arithmetic::Ratio(factor) => factor * inputs[0] / inputs[1],

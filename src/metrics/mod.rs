@@ -60,6 +60,7 @@ enum Definition {
 
 impl Metric {
     /// The metric's value, if it has a finite one. `inputs` follows [`Metric::inputs`], each in its event's own unit.
+    #[inline(always)]
     pub fn value(&self, inputs: &[f64], wall_ns: Option<f64>) -> Option<f64> {
         if inputs.len() != self.inputs.len() {
             return None;
@@ -75,6 +76,7 @@ impl Metric {
     }
 
     /// Whether a machine could produce this value. One that it could not comes from inputs measured at different times.
+    #[inline]
     pub fn is_possible(&self, value: f64) -> bool {
         match &self.definition {
             Definition::Builtin(builtin, _) => (0.0..=builtin.max).contains(&value),

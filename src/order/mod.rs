@@ -7,6 +7,7 @@
 mod spill;
 
 use std::io;
+use std::ops::Range;
 
 use spill::Spill;
 
@@ -25,6 +26,13 @@ struct Key {
     length: u32,
 }
 
+impl Key {
+    #[inline(always)]
+    fn range(&self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.length as usize
+    }
+}
+
 /// Records, each a run of bytes with a time.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
@@ -33,17 +41,20 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// Those of its records that have these positions.
     #[inline]
-    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
-        self.keys.iter().map(|key| self.record(key))
+    pub fn records(&self, positions: Range<usize>) -> impl Iterator<Item = &[u8]> + Clone {
+        let Batch { bytes, keys } = self;
+        let bytes = &bytes[..];
+        keys[positions.start..positions.end.min(keys.len())].iter().map(move |key| &bytes[key.range()])
     }
 
     #[inline]
     fn record(&self, key: &Key) -> &[u8] {
-        &self.bytes[key.start as usize..][..key.length as usize]
+        &self.bytes[key.range()]
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.bytes.len();
         write(&mut self.bytes);
@@ -96,11 +107,34 @@ impl<C: Consumer> Sorter<C> {
     }
 
     /// Adds the record that `write` appends.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         self.open.push(time, write);
         self.newest = self.newest.max(time);
         if self.open.size() < BUDGET { Ok(()) } else { self.make_room() }
+    }
+
+    /// Adds the record that is `header` and the first `length` of `source`.
+    #[inline(always)]
+    pub fn push_start(&mut self, time: Nanos, header: [u8; 8], source: &[u8], length: usize) -> Result<()> {
+        self.push(
+            time,
+            #[inline(always)]
+            |bytes| match source.first_chunk::<56>() {
+                // Copying a constant length and cutting is quicker than copying a varying one.
+                Some(chunk) if length <= chunk.len() => {
+                    let (end, mut record) = (bytes.len() + header.len() + length, [0; 64]);
+                    record[..8].copy_from_slice(&header);
+                    record[8..].copy_from_slice(chunk);
+                    bytes.extend_from_slice(&record);
+                    bytes.truncate(end);
+                }
+                _ => {
+                    bytes.extend(header);
+                    bytes.extend_from_slice(&source[..length]);
+                }
+            },
+        )
     }
 
     /// Ends one pass over all buffers. Whatever is no newer than the previous pass has now arrived.
@@ -173,7 +207,7 @@ mod tests {
 
         fn take(&mut self, batch: Batch) -> io::Result<()> {
             let word = |bytes: &[u8]| u64::from_le_bytes(*bytes.first_chunk().unwrap());
-            self.extend(batch.records().map(|record| (word(record), word(&record[8..]))));
+            self.extend(batch.records(0..usize::MAX).map(|record| (word(record), word(&record[8..]))));
             Ok(())
         }
     }

@@ -1,6 +1,6 @@
 //! The readers' end of a [`Sink`]: numbers what they declare and keeps the stream well formed.
 
-use crate::record::{Event, EventId, GroupId, Note, Record, Run, Severity, Sink, Split, Wants};
+use crate::record::{Block, Event, EventId, GroupId, Note, Record, Run, Severity, Sink, Split, Wants};
 use crate::{Error, Result};
 
 /// `perf stat` with every uncore event in many control groups stays below a tenth of this.
@@ -38,6 +38,11 @@ impl<'a> Feed<'a> {
             _ => {}
         }
         self.sink.record(record)
+    }
+
+    pub(crate) fn send_block(&mut self, block: &Block) -> Result<()> {
+        (self.has_measurements, self.run_is_open) = (true, true);
+        self.sink.block(block)
     }
 
     pub(crate) fn declare_event(&mut self, event: &Event) -> Result<EventId> {

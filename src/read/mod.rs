@@ -6,7 +6,7 @@ mod feed;
 mod fields;
 mod fuchsia;
 mod input;
-mod perf;
+pub(crate) mod perf;
 mod text;
 
 pub use bytes::Progress;

@@ -8,6 +8,7 @@ pub struct EventId(pub u32);
 
 impl EventId {
     /// The event's position among the declared events.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }

@@ -7,11 +7,13 @@
 //! own timestamps are odd; judging those is left to [`crate::track`].
 
 mod about;
+mod block;
 mod code;
 mod event;
 mod note;
 
 pub use about::{About, CpuPlace, Format, Run};
+pub(crate) use block::{Block, BlockFields, BlockRead, BlockRow};
 pub use code::{Branch, BranchKind, BranchStack, Mapping, Mode, Sample};
 pub use event::{Event, EventId, EventKind, Method, Status};
 pub use note::{Note, Severity};
@@ -110,6 +112,12 @@ pub struct Task {
 impl Task {
     /// Stands for an id that the recording does not give.
     pub const UNKNOWN: i32 = -1;
+
+    /// Both ids as one number, with the thread's in the low half.
+    #[inline(always)]
+    pub(crate) fn bits(self) -> u64 {
+        u64::from(self.pid as u32) << 32 | u64::from(self.tid as u32)
+    }
 }
 
 /// Names a group declared by [`Record::Group`].
@@ -176,6 +184,7 @@ pub struct Count {
 
 impl Count {
     /// A sample that stands for `amount` occurrences.
+    #[inline]
     pub fn sample(event: EventId, amount: u64) -> Self {
         Count { event, amount, is_sample: true, since: None, timing: None }
     }
@@ -191,6 +200,14 @@ pub struct Timing {
 }
 
 impl Timing {
+    /// Adds times, if there are any, to a sum that has none until then.
+    #[inline(always)]
+    pub(crate) fn add_to(sum: &mut Option<Timing>, more: Option<Timing>) {
+        if let Some(more) = more {
+            sum.get_or_insert_default().add(more);
+        }
+    }
+
     /// Adds another count's times.
     #[inline]
     pub fn add(&mut self, other: Timing) {
@@ -237,6 +254,12 @@ impl Wants {
 pub trait Sink {
     /// Takes the next record. An error stops the source.
     fn record(&mut self, record: Record<'_>) -> Result<()>;
+
+    /// Takes many [`Record::Counts`] at once. Only this crate's sinks can do better than one by one.
+    #[doc(hidden)]
+    fn block(&mut self, block: &Block) -> Result<()> {
+        block.unroll(self)
+    }
 
     /// What this sink looks at.
     fn wants(&self) -> Wants {

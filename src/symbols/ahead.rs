@@ -17,7 +17,7 @@ use super::kernel::{Kallsyms, RecordedKernel};
 use super::modules::Module;
 
 /// Some recordings have an id for every file. Then no more than this many are read in vain.
-const MAX_FILES: usize = 8;
+const MAX_FILES: usize = 16;
 
 /// What is read before it is asked for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

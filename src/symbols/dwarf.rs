@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use addr2line::Context;
-use addr2line::gimli::{self, EndianSlice, RunTimeEndian, SectionId};
+use addr2line::gimli::{self, EndianSlice, Reader, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
 
 use super::elf::ElfFile;
@@ -18,6 +18,13 @@ const UNUSED: [SectionId; 6] = [
     SectionId::DebugTypes,
 ];
 
+/// What DWARF is read for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Inlined,
+    Lines,
+}
+
 pub(super) struct Dwarf<'file> {
     /// Borrows from `sections`, and so is declared, and dropped, before it.
     context: Context<EndianSlice<'file, RunTimeEndian>>,
@@ -25,13 +32,15 @@ pub(super) struct Dwarf<'file> {
 }
 
 impl<'file> Dwarf<'file> {
-    pub(super) fn load(file: &'file ElfFile, supplement: Option<&'file ElfFile>) -> Option<Self> {
+    pub(super) fn load(file: &'file ElfFile, supplement: Option<&'file ElfFile>, purpose: Purpose) -> Option<Self> {
         let elf = file.parse().filter(Object::has_debug_symbols)?;
         let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
         let mut sections = Vec::new();
         let mut section = |elf: &object::File<'file>, id: SectionId| {
             let section = elf.section_by_name(id.name()).filter(|_| !UNUSED.contains(&id));
-            sections.push(section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())?);
+            let data = section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())?;
+            let is_unwanted = id == SectionId::DebugLine && purpose == Purpose::Inlined;
+            sections.push(if is_unwanted { without_rows(EndianSlice::new(&data, endian)).into() } else { data });
             let bytes: *const [u8] = &*sections[sections.len() - 1];
             // SAFETY: the bytes are the file's, or on the heap, where they stay until `sections` is dropped.
             Ok::<_, object::Error>(EndianSlice::new(unsafe { &*bytes }, endian))
@@ -62,4 +71,26 @@ impl<'file> Dwarf<'file> {
         let location = self.context.find_location(address).ok()??;
         Some(format!("{}:{}", location.file?, location.line?))
     }
+}
+
+/// A line section with an empty table in place of each of these.
+///
+/// addr2line runs a unit's whole line program before it names one inlined function, which is half of its work.
+fn without_rows(mut tables: EndianSlice<'_, RunTimeEndian>) -> Vec<u8> {
+    // Version 2's header: its length, version and header length, then units of 1 and no opcodes or files.
+    let empty = match tables.endian() {
+        RunTimeEndian::Little => [13, 0, 0, 0, 2, 0, 7, 0, 0, 0, 1, 0, 0, 1, 1, 0, 0],
+        RunTimeEndian::Big => [0, 0, 0, 13, 0, 2, 0, 0, 0, 7, 1, 0, 0, 1, 1, 0, 0],
+    };
+    let mut section = vec![0; tables.len()];
+    while let rest = tables.len()
+        && let Some(table) = section.len().checked_sub(rest).and_then(|start| section[start..].first_chunk_mut())
+        && tables.read_initial_length().and_then(|(length, _)| tables.skip(length)).is_ok()
+    {
+        // Linkers may pad with zeros, which read as tables of no length.
+        if rest - tables.len() >= empty.len() {
+            *table = empty;
+        }
+    }
+    section
 }

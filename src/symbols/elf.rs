@@ -9,10 +9,10 @@ use object::elf::{PF_X, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Object, ObjectKind, ObjectSection};
 
-use super::dwarf::Dwarf;
+use super::dwarf::{Dwarf, Purpose};
 use super::files::open_regular;
-use super::plt::{Stubs, Target};
-use super::symtab::{Symbols, name_at, symbols};
+use super::plt::{Stubs, Target, target};
+use super::symtab::{Symbols, symbols};
 
 /// Compressed DWARF of this size, such as a distribution's for libc, takes longer to inflate than most recordings to convert.
 const COSTLY_DWARF: u64 = 1 << 20;
@@ -20,10 +20,10 @@ const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// Runs a function that is generic over the ELF class.
 macro_rules! for_class {
-    ($file:expr, $function:ident) => {
+    ($file:expr, $function:ident $(, $argument:expr)?) => {
         match $file.parse() {
-            Some(object::File::Elf32(elf)) => $function(&elf),
-            Some(object::File::Elf64(elf)) => $function(&elf),
+            Some(object::File::Elf32(elf)) => $function(&elf $(, $argument)?),
+            Some(object::File::Elf64(elf)) => $function(&elf $(, $argument)?),
             _ => Default::default(),
         }
     };
@@ -123,8 +123,8 @@ fn segments<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Vec<S
 
 /// A program or library, with its debug information. DWARF and stubs are read when they are first needed.
 pub(crate) struct Binary {
-    /// Borrows from the files below, and so is declared, and dropped, before them.
-    dwarf: OnceCell<Option<Dwarf<'static>>>,
+    /// One for each [`Purpose`]. They borrow from the files below, and so are declared, and dropped, before them.
+    dwarf: [OnceCell<Option<Dwarf<'static>>>; 2],
     file: ElfFile,
     debug: Option<ElfFile>,
     supplement: Option<ElfFile>,
@@ -169,51 +169,55 @@ impl Binary {
 
     /// The extent and the mangled name of the function at an address.
     pub(crate) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
-        let (extent, name) = self.symbols.at(address)?;
         let file = self.debug.as_ref().filter(|_| self.has_debug_symbols).unwrap_or(&self.file);
-        Some((extent, name_at(&file.bytes, name))).filter(|(_, name)| !name.is_empty())
+        self.symbols.at(address, &file.bytes)
     }
 
     /// The extent of the PLT stub at an address, and the mangled name of the function that it leads to.
     pub(super) fn stub_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
         let stubs = self.stubs.get_or_init(|| self.file.parse().map(|elf| Stubs::of(&elf)).unwrap_or_default());
-        let (extent, target) = stubs.at(address)?;
-        let name = match target {
+        let (extent, slot) = stubs.at(address)?;
+        let name = match for_class!(self.file, target, slot)? {
             Target::Named(name) => name,
-            Target::ChosenBy(resolver) => self.function_at(*resolver)?.1,
+            Target::ChosenBy(resolver) => self.function_at(resolver)?.1,
         };
         Some((extent, name))
     }
 
     /// `file:line` of the code at a file offset.
     pub(super) fn line_at(&self, offset: u64) -> Option<String> {
-        self.dwarf()?.line_at(self.address_of(offset)?)
+        self.dwarf(Purpose::Lines)?.line_at(self.address_of(offset)?)
     }
 
     /// [`Dwarf::inlined_at`] for a file offset.
     pub(super) fn inlined_at(&self, offset: u64) -> Option<Vec<&[u8]>> {
-        if self.skips_inlined.get() { None } else { self.dwarf()?.inlined_at(self.address_of(offset)?) }
+        if self.skips_inlined.get() { None } else { self.dwarf(Purpose::Inlined)?.inlined_at(self.address_of(offset)?) }
     }
 
-    /// Gives inlined functions from now on, and returns whether they were left out before.
-    pub(super) fn show_inlined(&self) -> bool {
-        self.skips_inlined.replace(false)
+    /// Gives inlined functions from now on.
+    pub(super) fn show_inlined(&self) {
+        self.skips_inlined.set(false);
     }
 
-    /// Reads the DWARF now, on this thread, unless it is costly.
+    /// Reads what [`Binary::inlined_at`] needs now, on this thread, unless it is costly.
     pub(super) fn read_dwarf(&self) {
         if !self.skips_inlined.get() {
-            self.dwarf();
+            self.dwarf(Purpose::Inlined);
         }
     }
 
-    fn dwarf(&self) -> Option<&Dwarf<'static>> {
+    /// Whether it leaves inlined functions out, until [`Binary::show_inlined`].
+    pub(super) fn skips_inlined(&self) -> bool {
+        self.skips_inlined.get()
+    }
+
+    fn dwarf(&self, purpose: Purpose) -> Option<&Dwarf<'static>> {
         let load = || {
-            let dwarf = Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref())?;
+            let dwarf = Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref(), purpose)?;
             // SAFETY: it borrows only mapped bytes, which do not move with `self` and are unmapped after
             // it is dropped. Its methods tie what they return to the borrow of it.
             Some(unsafe { std::mem::transmute::<Dwarf<'_>, Dwarf<'static>>(dwarf) })
         };
-        self.dwarf.get_or_init(load).as_ref()
+        self.dwarf[purpose as usize].get_or_init(load).as_ref()
     }
 }

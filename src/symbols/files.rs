@@ -1,7 +1,6 @@
 //! Finds the files that were recorded, and refuses look-alikes.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
@@ -10,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::SymbolOptions;
 use super::elf::{Binary, ElfFile};
 use super::modules::{Module, VDSO};
-use super::table::JitMap;
+use super::table::{JitMap, Lines};
 use crate::record::{About, Format};
 
 /// perf stores this many bytes of a build id, cutting longer ones and padding shorter ones.
@@ -67,9 +66,8 @@ pub(super) fn open_regular(path: &Path) -> Option<File> {
     path.is_file().then(|| File::open(path).ok())?
 }
 
-pub(super) fn open_text(path: &Path) -> Option<Box<dyn BufRead + Send>> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(open_regular(path)?);
-    Some(Box::new(BufReader::new(text)))
+pub(super) fn open_text(path: &Path) -> Option<Lines> {
+    Some(Lines::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(open_regular(path)?)))
 }
 
 /// Whether `recorded` is the build id `actual` as perf stores it.
@@ -218,6 +216,6 @@ impl Finder {
     pub(super) fn jit_map(&self, pid: i32) -> Result<JitMap, Unnamed> {
         let path = self.rooted(Path::new(&format!("/tmp/perf-{pid}.map")));
         let file = (self.options.symfs.is_some() || self.is_this_machine()).then(|| open_text(&path)).flatten();
-        Ok(JitMap::read(&mut file.ok_or(Unnamed::NoJitMap)?))
+        Ok(JitMap::read(file.ok_or(Unnamed::NoJitMap)?))
     }
 }

@@ -115,7 +115,7 @@ impl Frames {
     }
 
     /// The innermost frame at a location.
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(&mut self, symbolizer: &mut Symbolizer, location: Location) -> FrameIndex {
         if let Some(frame) = self.spans.get(location) {
             return frame;

@@ -4,7 +4,7 @@
 //! reveals, and each loadable module by another, which nothing reveals. So a
 //! module's symbols count only if they lie where the recording saw that module.
 
-use std::io::{BufRead, Cursor};
+use std::io::Cursor;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use object::read::elf::NoteIterator;
 use rustc_hash::FxHashMap;
 
 use super::files::{Finder, Unnamed, open_text, same_build};
-use super::table::{NamePool, PooledName, hex_word, next_line, word};
+use super::table::{Lines, NamePool, PooledName, hex_word, word};
 
 /// How far the last symbol reaches, and how far into a module its first one may be.
 const PAGE: u64 = 4096;
@@ -40,19 +40,20 @@ pub(super) enum KernelPart {
 
 struct Symbol {
     address: u64,
-    /// `None` for data, which only ends the function before it.
-    name: Option<PooledName>,
+    name: PooledName,
+    /// Data has no name here, and only ends the function before it.
+    is_code: bool,
     /// The number of its loadable module, or 0.
-    owner: u64,
+    owner: u32,
 }
 
 pub(super) struct Kallsyms {
     /// The lines not read yet. The kernel takes 30 ms or more to print them all.
-    unread: Option<Box<dyn BufRead + Send>>,
+    unread: Option<Lines>,
     symbols: Vec<Symbol>,
     names: NamePool,
     /// Each loadable module's number, from 1, and the lowest address of its code.
-    modules: FxHashMap<Vec<u8>, (u64, u64)>,
+    modules: FxHashMap<Vec<u8>, (u32, u64)>,
     /// What to add to a recorded address in the core kernel, wrapping.
     shift: u64,
     /// Whether the symbols are known to be of the recorded boot.
@@ -65,7 +66,7 @@ impl Kallsyms {
         if let Some(path) = &finder.options.kallsyms {
             Self::open(open_text(path).ok_or(Unnamed::KallsymsUnusable)?, kernel, false, true)
         } else if let Some(text) = kernel.embedded_symbols.clone() {
-            Self::open(Box::new(Cursor::new(text)), kernel, false, true)
+            Self::open(Lines::new(Cursor::new(text)), kernel, false, true)
         } else if is_running(finder, kernel) {
             let text = open_text(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?;
             Self::open(text, kernel, true, finder.is_live)
@@ -94,14 +95,9 @@ impl Kallsyms {
     }
 
     /// Text that the kernel printed is `in_order`, and so is read only as far as needed.
-    fn open(
-        reader: Box<dyn BufRead + Send>,
-        kernel: &RecordedKernel,
-        in_order: bool,
-        vouched_for: bool,
-    ) -> Result<Self, Unnamed> {
+    fn open(lines: Lines, kernel: &RecordedKernel, in_order: bool, vouched_for: bool) -> Result<Self, Unnamed> {
         let mut table = Kallsyms {
-            unread: Some(reader),
+            unread: Some(lines),
             symbols: Vec::new(),
             names: NamePool::default(),
             modules: FxHashMap::default(),
@@ -133,25 +129,26 @@ impl Kallsyms {
 
     /// Reads on until `is_enough` says so of a core symbol, or to the end.
     fn read_until(&mut self, mut is_enough: impl FnMut(u64, &[u8]) -> bool) {
-        let Some(reader) = &mut self.unread else { return };
-        let mut line = Vec::new();
-        while next_line(reader, &mut line) {
+        let Some(lines) = &mut self.unread else { return };
+        while let Some(line) = lines.next() {
             // Hidden addresses are printed as 0.
-            let Some((address @ 1.., rest)) = hex_word(&line) else { continue };
-            let (kind, rest) = word(rest);
-            let (name, rest) = word(rest);
+            let Some((address @ 1.., rest)) = hex_word(line) else { continue };
+            let (kind, mut name) = word(rest);
             let is_code = matches!(kind, b"t" | b"T" | b"w" | b"W");
             if name.is_empty() || name.starts_with(b"$") || matches!(kind, b"a" | b"A") {
                 continue;
             }
             let mut owner = 0;
-            if let [b'[', module @ .., b']'] = word(rest).0 {
-                let number = self.modules.len() as u64 + 1;
+            if name.ends_with(b"]")
+                && let (own, [b'[', module @ .., b']']) = word(name)
+            {
+                let number = self.modules.len() as u32 + 1;
                 let (number, lowest) = self.modules.entry(module.into()).or_insert((number, u64::MAX));
                 *lowest = if is_code { address.min(*lowest) } else { *lowest };
-                owner = *number;
+                (name, owner) = (own, *number);
             }
-            self.symbols.push(Symbol { address, name: is_code.then(|| self.names.add(name)), owner });
+            let pooled = if is_code { self.names.add(name) } else { PooledName::default() };
+            self.symbols.push(Symbol { address, name: pooled, is_code, owner });
             if owner == 0 && is_enough(address, name) {
                 return;
             }
@@ -171,7 +168,7 @@ impl Kallsyms {
         let start = self.symbols[..after].last()?.address;
         // Of several names for one address, perf shows the last.
         let mut aliases = self.symbols[..after].iter().rev().take_while(|symbol| symbol.address == start);
-        let symbol = aliases.find(|symbol| symbol.name.is_some())?;
+        let symbol = aliases.find(|symbol| symbol.is_code)?;
         let next = self.symbols.get(after).filter(|next| next.owner == symbol.owner);
         let end = next.map_or((start | (PAGE - 1)).saturating_add(PAGE), |next| next.address);
         let belongs = match part {
@@ -181,7 +178,7 @@ impl Kallsyms {
             }),
             KernelPart::Unmapped => self.same_boot,
         };
-        let name = self.names.get(symbol.name?);
+        let name = self.names.get(symbol.name);
         let ends_text = matches!(name, b"_etext" | b"_einittext");
         (belongs && address < end && !ends_text).then_some((start.wrapping_sub(shift)..end.wrapping_sub(shift), name))
     }

@@ -32,6 +32,7 @@ pub(crate) use elf::Binary;
 pub(crate) use modules::{Location, ModuleIndex};
 pub(crate) use observer::Observer;
 pub(crate) use spaces::{Layout, View};
+pub(crate) use stacks::Scope;
 pub use stacks::{Definition, FrameId, ModuleId, StackId, Stacks};
 pub use symbolizer::Symbolizer;
 pub use totals::{CodeRow, CodeShare, CodeSplit, CodeTable, CodeTotals};

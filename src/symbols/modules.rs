@@ -14,6 +14,11 @@ pub(super) const VDSO: &str = "[vdso]";
 pub(crate) struct ModuleIndex(u32);
 
 impl ModuleIndex {
+    #[inline]
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+
     /// Holds every address that no mapping covers, at an offset equal to the address.
     pub(crate) const UNKNOWN: ModuleIndex = ModuleIndex(0);
     /// The same for the kernel's addresses.

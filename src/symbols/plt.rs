@@ -2,23 +2,20 @@
 
 use std::ops::Range;
 
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
-use rustc_hash::FxHashMap;
+use object::read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader};
+use object::{Architecture, Object, ObjectSection};
 
 /// Where a stub leads.
 #[derive(Debug)]
-pub(super) enum Target {
-    Named(Vec<u8>),
+pub(super) enum Target<'a> {
+    Named(&'a [u8]),
     /// To the variant of a function that the resolver at this address picks.
     ChosenBy(u64),
 }
 
+/// Each stub's extent, and the address of the slot that it jumps through. Sorted.
 #[derive(Debug, Default)]
-pub(super) struct Stubs {
-    /// Each stub's extent, and the address of the slot that it jumps through. Sorted.
-    stubs: Vec<(Range<u64>, u64)>,
-    slots: FxHashMap<u64, Target>,
-}
+pub(super) struct Stubs(Vec<(Range<u64>, u64)>);
 
 impl Stubs {
     pub(super) fn of(elf: &object::File<'_>) -> Self {
@@ -27,26 +24,31 @@ impl Stubs {
             _ => in_slot_order(elf).unwrap_or_default(),
         };
         stubs.sort_unstable_by_key(|(extent, _)| extent.start);
-        let used: rustc_hash::FxHashSet<u64> = stubs.iter().map(|(_, slot)| *slot).collect();
-        let symbols = elf.dynamic_symbol_table();
-        let relocations = elf.dynamic_relocations().into_iter().flatten().filter(|(slot, _)| used.contains(slot));
-        let slots = relocations.filter_map(|(slot, relocation)| {
-            let target = match relocation.target() {
-                RelocationTarget::Symbol(index) => {
-                    Target::Named(symbols.as_ref()?.symbol_by_index(index).ok()?.name_bytes().ok()?.into())
-                }
-                _ => Target::ChosenBy(relocation.addend() as u64),
-            };
-            Some((slot, target))
-        });
-        Stubs { slots: slots.collect(), stubs }
+        Stubs(stubs)
     }
 
-    pub(super) fn at(&self, address: u64) -> Option<(Range<u64>, &Target)> {
-        let after = self.stubs.partition_point(|(extent, _)| extent.start <= address);
-        let (extent, slot) = self.stubs[..after].last().filter(|(extent, _)| extent.contains(&address))?;
-        Some((extent.clone(), self.slots.get(slot)?))
+    pub(super) fn at(&self, address: u64) -> Option<(Range<u64>, u64)> {
+        let after = self.0.partition_point(|(extent, _)| extent.start <= address);
+        self.0[..after].last().filter(|(extent, _)| extent.contains(&address)).cloned()
     }
+}
+
+/// What the loader puts in a slot. Linkers put those relocations after the others, of which there may be millions.
+pub(super) fn target<'a, Elf: FileHeader>(elf: &ElfFile<'a, Elf>, slot: u64) -> Option<Target<'a>> {
+    let (endian, bytes, symbols) = (elf.endian(), elf.data(), elf.elf_dynamic_symbol_table());
+    let mut sections = elf.elf_section_table().iter().rev().filter(|section| section.link(endian) == symbols.section());
+    let (symbol, addend) = sections.find_map(|section| match section.rela(endian, bytes).ok()? {
+        Some((entries, _)) => {
+            let entry = entries.iter().rfind(|entry| entry.r_offset(endian).into() == slot)?;
+            Some((entry.symbol(endian, false), entry.r_addend(endian).into()))
+        }
+        None => {
+            let (entries, _) = section.rel(endian, bytes).ok()??;
+            Some((entries.iter().rfind(|entry| entry.r_offset(endian).into() == slot)?.symbol(endian), 0))
+        }
+    })?;
+    let Some(index) = symbol else { return Some(Target::ChosenBy(addend as u64)) };
+    symbols.symbol_name(endian, symbols.symbol(index).ok()?).ok().map(Target::Named)
 }
 
 /// Linkers lay x86-64 stubs out in many ways, but each is a `jmp *slot(%rip)` after optional prefixes.

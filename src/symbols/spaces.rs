@@ -28,7 +28,7 @@ pub(super) enum Region {
 pub(crate) struct Layout(u64);
 
 /// A process, or the kernel alone, as it is mapped at one moment.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct View {
     pub(super) pid: Option<i32>,
     pub(crate) layout: Layout,

@@ -63,6 +63,31 @@ pub enum Definition<'a> {
     },
 }
 
+/// What the addresses of a sample mean: one process as it is mapped now, and a privilege level.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Scope {
+    view: View,
+    /// The same for equal layouts and levels, and else unrelated.
+    salt: u64,
+    epoch: u64,
+}
+
+impl Scope {
+    /// Brings it up to date. Every call on one scope must pass the same process and mode.
+    #[inline(always)]
+    pub(crate) fn refresh(&mut self, symbolizer: &Symbolizer, pid: Option<i32>, mode: Mode) {
+        if self.epoch != symbolizer.epoch {
+            *self = Scope::new(symbolizer, pid, mode);
+        }
+    }
+
+    #[inline(never)]
+    fn new(symbolizer: &Symbolizer, pid: Option<i32>, mode: Mode) -> Self {
+        let view = symbolizer.view(pid);
+        Scope { view, salt: FINGERPRINT.hash_one((view.layout, mode)), epoch: symbolizer.epoch }
+    }
+}
+
 /// Maps lists of frames to stacks, without allocating for each.
 #[derive(Default)]
 struct ListMap {
@@ -116,6 +141,16 @@ struct Ids {
     stacks: ListMap,
 }
 
+#[inline(never)]
+fn fingerprint_of(kernel_frames: usize, stack: &[u64]) -> u64 {
+    FINGERPRINT.hash_one((kernel_frames, stack))
+}
+
+#[inline(always)]
+fn recent_slot(fingerprint: u64) -> usize {
+    (fingerprint.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_STACKS.ilog2())) as usize
+}
+
 fn slot(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
     if ids.len() <= frame as usize {
         ids.resize(frame as usize + 1, 0);
@@ -123,12 +158,23 @@ fn slot(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
     &mut ids[frame as usize]
 }
 
+/// How far a module is from getting its inlined functions.
+#[derive(Default)]
+enum Heat {
+    #[default]
+    Unseen,
+    /// The fingerprints of the stacks that end in it.
+    Warming(FxHashSet<u64>),
+    Settled,
+}
+
 /// Numbers the call stacks of samples.
 #[derive(Default)]
 pub struct Stacks {
     frames: Frames,
     ids: Ids,
-    stacks_ending_in: FxHashMap<ModuleIndex, FxHashSet<u64>>,
+    /// By module.
+    heat: Vec<Heat>,
     last_module: ModuleId,
     last_frame: FrameId,
     last_stack: StackId,
@@ -149,24 +195,42 @@ impl Stacks {
         sample: &Sample<'_>,
         define: &mut impl FnMut(Definition<'_>),
     ) -> StackId {
-        let view = symbolizer.view(pid);
+        let scope = Scope::new(symbolizer, pid, sample.mode);
+        self.recall(&scope, sample)
+            .unwrap_or_else(|fingerprint| self.look_up(symbolizer, &scope, *sample, fingerprint, define))
+    }
+
+    /// The id of a stack that was seen lately, or else the fingerprint for [`Stacks::look_up`].
+    #[inline(always)]
+    pub(crate) fn recall(&self, scope: &Scope, sample: &Sample<'_>) -> Result<StackId, u64> {
         // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
-        let fingerprint =
-            FINGERPRINT.hash_one((view.layout, sample.mode, sample.kernel_frames, sample.pc, sample.stack));
-        let slot = (fingerprint >> 32) as usize % RECENT_STACKS;
-        match self.ids.recent.get(slot) {
-            Some(&(own, id @ 1..)) if own == fingerprint => id,
-            _ => {
-                let id = self.look_up(symbolizer, view, sample, fingerprint, define);
-                self.ids.recent.resize(RECENT_STACKS, (0, 0));
-                self.ids.recent[slot] = (fingerprint, id);
-                id
-            }
+        let callers = if sample.stack.is_empty() { 0 } else { fingerprint_of(sample.kernel_frames, sample.stack) };
+        let fingerprint = scope.salt ^ sample.pc ^ callers;
+        match self.ids.recent.get(recent_slot(fingerprint)) {
+            Some(&(own, id @ 1..)) if own == fingerprint => Ok(id),
+            _ => Err(fingerprint),
         }
     }
 
     #[inline(never)]
-    fn look_up(
+    pub(crate) fn look_up(
+        &mut self,
+        symbolizer: &mut Symbolizer,
+        scope: &Scope,
+        sample: Sample<'_>,
+        fingerprint: u64,
+        define: &mut dyn FnMut(Definition<'_>),
+    ) -> StackId {
+        let id = self.find_or_define(symbolizer, scope.view, &sample, fingerprint, define);
+        if self.ids.recent.is_empty() {
+            self.ids.recent.resize(RECENT_STACKS, (0, 0));
+        }
+        self.ids.recent[recent_slot(fingerprint)] = (fingerprint, id);
+        id
+    }
+
+    #[inline(always)]
+    fn find_or_define(
         &mut self,
         symbolizer: &mut Symbolizer,
         view: View,
@@ -177,8 +241,10 @@ impl Stacks {
         if self.frames.is_full() {
             (self.frames, self.ids) = Default::default();
         }
-        self.list_frames(symbolizer, view, sample);
-        if self.proves_hot(symbolizer, fingerprint) {
+        let module = self.list_frames(symbolizer, view, sample);
+        if !matches!(self.heat.get(module.index()), Some(Heat::Settled))
+            && self.proves_hot(symbolizer, module, fingerprint)
+        {
             (self.frames, self.ids) = Default::default();
             self.list_frames(symbolizer, view, sample);
         }
@@ -197,15 +263,22 @@ impl Stacks {
         })
     }
 
-    /// Counts the listed stack for the module that it ends in. True if that module's addresses now have other frames.
-    #[inline]
-    fn proves_hot(&mut self, symbolizer: &mut Symbolizer, fingerprint: u64) -> bool {
-        let Some(module) = self.list.last().map(|&frame| self.frames.get(frame).location.module) else { return false };
-        let stacks = self.stacks_ending_in.entry(module).or_default();
-        stacks.len() < HOT_STACKS
-            && stacks.insert(fingerprint)
-            && stacks.len() == HOT_STACKS
-            && symbolizer.sources.binary(module).is_some_and(|binary| binary.show_inlined())
+    /// Counts a stack for the module that it ends in. True if that module's addresses now have other frames.
+    #[inline(never)]
+    fn proves_hot(&mut self, symbolizer: &mut Symbolizer, module: ModuleIndex, fingerprint: u64) -> bool {
+        self.heat.resize_with(self.heat.len().max(module.index() + 1), Heat::default);
+        let (heat, binary) = (&mut self.heat[module.index()], symbolizer.sources.binary(module));
+        match (binary.filter(|binary| binary.skips_inlined()), &mut *heat) {
+            (None, _) => *heat = Heat::Settled,
+            (Some(binary), Heat::Warming(stacks)) => {
+                if stacks.insert(fingerprint) && stacks.len() == HOT_STACKS {
+                    binary.show_inlined();
+                    return true;
+                }
+            }
+            _ => *heat = Heat::Warming(FxHashSet::from_iter([fingerprint])),
+        }
+        false
     }
 
     /// Forgets the stacks, which are defined again under new ids. Modules and frames keep theirs.
@@ -220,13 +293,21 @@ impl Stacks {
         *self = Stacks { frames: std::mem::take(&mut self.frames), ..Stacks::default() };
     }
 
-    #[inline]
-    fn list_frames(&mut self, symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>) {
+    /// Gives the module that the stack ends in.
+    #[inline(always)]
+    fn list_frames(&mut self, symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>) -> ModuleIndex {
         self.list.clear();
-        if sample.stack.is_empty() {
-            let location = symbolizer.locate(view, sample.mode, sample.pc);
-            return self.list.push(self.frames.at(symbolizer, location));
+        if !sample.stack.is_empty() {
+            return self.list_callers(symbolizer, view, sample);
         }
+        let location = symbolizer.locate(view, sample.mode, sample.pc);
+        self.list.push(self.frames.at(symbolizer, location));
+        location.module
+    }
+
+    #[inline(never)]
+    fn list_callers(&mut self, symbolizer: &mut Symbolizer, view: View, sample: &Sample<'_>) -> ModuleIndex {
+        let mut module = ModuleIndex::UNKNOWN;
         let (kernel, user) = match sample.mode {
             Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (sample.mode, sample.mode),
             Mode::User | Mode::Kernel => (Mode::Kernel, Mode::User),
@@ -244,9 +325,12 @@ impl Stacks {
             } else {
                 self.list.push(self.frames.at(symbolizer, location));
             }
+            module = location.module;
         }
+        module
     }
 
+    #[inline(never)]
     fn define_stack(&mut self, symbolizer: &Symbolizer, define: &mut dyn FnMut(Definition<'_>)) -> StackId {
         self.frame_ids.clear();
         for position in (0..self.list.len()).rev() {

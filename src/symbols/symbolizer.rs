@@ -31,6 +31,8 @@ pub struct Symbolizer {
     pub(super) sources: Sources,
     pub(super) demangler: Demangler,
     spaces: Spaces,
+    /// Counts from 1, and goes up with each record that may change a [`View`].
+    pub(super) epoch: u64,
     recent: RecentRegions,
     names: FxHashMap<Location, Arc<str>>,
 }
@@ -41,21 +43,22 @@ impl Symbolizer {
         Self::reading_ahead(options, Lookahead::SymbolsAndDwarf)
     }
 
-    pub(super) fn reading_ahead(options: SymbolOptions, what: Lookahead) -> Self {
+    pub(crate) fn reading_ahead(options: SymbolOptions, what: Lookahead) -> Self {
         let (mut sources, (demangler, spaces, names)) = (Sources::new(options), Default::default());
         sources.ahead.what = what;
-        Symbolizer { sources, demangler, spaces, recent: RecentRegions::new(), names }
+        Symbolizer { sources, demangler, spaces, epoch: 1, recent: RecentRegions::new(), names }
     }
 
     /// Learns which machine was recorded, and what its processes have mapped.
     #[inline]
     pub fn observe(&mut self, record: &Record<'_>) {
-        if !matches!(record, Record::Counts(..) | Record::Branches(..)) {
+        if !matches!(record, Record::Counts(..) | Record::Branches(..) | Record::Switch { .. }) {
             self.observe_rare(record);
         }
     }
 
     fn observe_rare(&mut self, record: &Record<'_>) {
+        self.epoch += 1;
         match *record {
             Record::About(about) => {
                 self.sources.finder.learn(about);

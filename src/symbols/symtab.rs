@@ -1,4 +1,7 @@
 //! The functions in an ELF symbol table.
+//!
+//! A compiler's library has hundreds of thousands, and a recording hits few of them. So they are
+//! put in order by counting, and no name is looked at until its address is asked for.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -7,55 +10,108 @@ use object::elf::{SHF_EXECINSTR, STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{Architecture, Object};
 
-#[derive(Debug, Clone, Copy)]
+const SIZE_BITS: u32 = 30;
+
+#[derive(Debug, Clone, Copy, Default)]
 struct Symbol {
     start: u64,
-    end: u64,
-    /// Where its name begins in the file.
-    name: usize,
-    has_size: bool,
-    /// Global before local before weak.
-    rank: u8,
+    /// Its size, which is 0 for a label, and above that its rank: global before local before weak.
+    size_and_rank: u32,
+    /// Where its name begins in the string table.
+    name: u32,
+}
+
+impl Symbol {
+    /// A label's is its start.
+    fn end(&self) -> u64 {
+        self.start.saturating_add((self.size_and_rank & ((1 << SIZE_BITS) - 1)).into())
+    }
+
+    fn is_label(&self) -> bool {
+        self.end() == self.start
+    }
 }
 
 /// The functions of the full symbol table, or else of the dynamic one.
 #[derive(Default)]
 pub(super) struct Symbols {
+    /// In order of address, with all the names of each.
     functions: Vec<Symbol>,
-    /// How many functions start before each stretch of `1 << shift` bytes. It spares a search most cache misses.
+    /// How many functions start before each stretch of `1 << shift` bytes from `lowest` on.
     before: Vec<u32>,
+    lowest: u64,
     shift: u32,
+    /// The sections of code. A label reaches no further than its own.
+    sections: Vec<Range<u64>>,
+    /// Where the string table begins in the file.
+    strings: usize,
     pub(super) is_full: bool,
 }
 
 impl Symbols {
-    /// `functions` must be sorted.
-    fn new(functions: Vec<Symbol>, is_full: bool) -> Self {
-        let (Some(first), Some(last)) = (functions.first(), functions.last()) else {
-            return Symbols { is_full, ..Symbols::default() };
-        };
-        let shift = ((last.start - first.start) / functions.len() as u64 + 1).ilog2();
-        let mut before = Vec::new();
-        for (index, symbol) in (0..).zip(&functions) {
-            before.resize(((symbol.start - first.start) >> shift) as usize + 1, index);
+    /// Sorts the functions, and leaves out those that lie within another.
+    fn fill(&mut self, functions: impl Iterator<Item = Symbol> + Clone, at_most: usize) {
+        let lowest = self.sections.iter().map(|section| section.start).min().unwrap_or(0);
+        let length = self.sections.iter().map(|section| section.end - lowest).max().unwrap_or(0);
+        (self.lowest, self.shift) = (lowest, (length / (at_most as u64 / 2 + 1) + 1).ilog2());
+        let mut before = vec![0u32; (length >> self.shift) as usize + 2];
+        let last = before.len() - 2;
+        let stretch = |symbol: &Symbol| self.stretch(symbol.start).min(last);
+        functions.clone().for_each(|symbol| before[stretch(&symbol) + 1] += 1);
+        let mut total = 0;
+        before.iter_mut().for_each(|count| (total, *count) = (total + *count, total));
+        // Each count moves from its stretch's first place to the next stretch's.
+        let mut sorted = vec![Symbol::default(); total as usize];
+        for symbol in functions {
+            let next = &mut before[stretch(&symbol) + 1];
+            sorted[*next as usize] = symbol;
+            *next += 1;
         }
-        Symbols { functions, before, shift, is_full }
+        let (mut first, mut kept, mut outer) = (0, 0, 0..0);
+        for next in &mut before[1..] {
+            let own = std::mem::replace(&mut first, *next as usize)..*next as usize;
+            sorted[own.clone()].sort_unstable_by_key(|symbol| symbol.start);
+            for index in own {
+                let symbol = sorted[index];
+                if symbol.start == outer.start || symbol.start >= outer.end || symbol.end() > outer.end {
+                    outer = symbol.start..symbol.end().max(outer.end);
+                    sorted[kept] = symbol;
+                    kept += 1;
+                }
+            }
+            *next = kept as u32;
+        }
+        sorted.truncate(kept);
+        (self.functions, self.before) = (sorted, before);
     }
 
-    /// The extent of the function at an address, and where its name begins in the file.
-    pub(super) fn at(&self, address: u64) -> Option<(Range<u64>, usize)> {
-        let stretch = usize::try_from(address.checked_sub(self.functions.first()?.start)? >> self.shift).ok()?;
-        let before = |stretch: usize| self.before.get(stretch).map_or(self.functions.len(), |&count| count as usize);
-        let nearby = before(stretch)..before(stretch.saturating_add(1));
+    #[inline]
+    fn stretch(&self, address: u64) -> usize {
+        usize::try_from(address.saturating_sub(self.lowest) >> self.shift).unwrap_or(usize::MAX)
+    }
+
+    /// The extent and the name of the function at an address. `file` is what the table was read from.
+    pub(super) fn at<'a>(&self, address: u64, file: &'a [u8]) -> Option<(Range<u64>, &'a [u8])> {
+        let stretch = self.stretch(address).min(self.before.len().checked_sub(2)?);
+        let nearby = self.before[stretch] as usize..self.before[stretch + 1] as usize;
         let after = nearby.start + self.functions[nearby].partition_point(|symbol| symbol.start <= address);
-        let symbol = self.functions[..after].last().filter(|symbol| address < symbol.end)?;
-        let end = self.functions.get(after).map_or(symbol.end, |next| next.start.min(symbol.end));
-        Some((symbol.start..end, symbol.name))
+        let start = self.functions[..after].last()?.start;
+        let aliases = self.functions[..after].iter().rev().take_while(|symbol| symbol.start == start);
+        let named = aliases.map(|symbol| (symbol, name_at(file, self.strings.saturating_add(symbol.name as usize))));
+        // Of several names for one address, this picks the one that perf does.
+        let (symbol, name) = named.min_by_key(|(symbol, name)| {
+            let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+            (symbol.is_label(), symbol.size_and_rank >> SIZE_BITS, underscores, Reverse(name.len()), symbol.name)
+        })?;
+        let section = || self.sections.iter().find(|section| section.contains(&start));
+        let end = if symbol.is_label() { section()?.end } else { symbol.end() };
+        let end = self.functions.get(after).map_or(end, |next| next.start.min(end));
+        (address < end && !name.is_empty()).then_some((start..end, name))
     }
 }
 
 /// A symbol's name, without a version such as `@@GLIBC_2.34`.
-pub(super) fn name_at(bytes: &[u8], start: usize) -> &[u8] {
+fn name_at(bytes: &[u8], start: usize) -> &[u8] {
     let rest = bytes.get(start..).unwrap_or_default();
     &rest[..memchr::memchr2(0, b'@', rest).unwrap_or(0)]
 }
@@ -64,38 +120,31 @@ pub(super) fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>
     let (endian, bytes, sections) = (elf.endian(), elf.data(), elf.elf_section_table());
     let is_full = !elf.elf_symbol_table().is_empty();
     let table = if is_full { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
-    let Ok(strings) = sections.section(table.string_section()) else { return Symbols::default() };
+    let strings = sections.section(table.string_section()).map(|strings| strings.sh_offset(endian).into().try_into());
+    let Ok(Ok(strings)) = strings else { return Symbols::default() };
+    let is_code: Vec<bool> = sections.iter().map(|section| section.sh_flags(endian).contains(SHF_EXECINSTR)).collect();
     // The lowest bit of an Arm function's address selects the instruction set.
     let address_mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
-    let function = |(index, symbol): (object::SymbolIndex, &Elf::Sym)| {
-        let is_label = symbol.st_type() == STT_NOTYPE;
+    let function = |(index, symbol): (usize, &Elf::Sym)| {
+        let (is_label, name) = (symbol.st_type() == STT_NOTYPE, symbol.st_name(endian));
         (is_label || [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.st_type())).then_some(())?;
-        let section = sections.section(table.symbol_section(endian, symbol, index).ok()??).ok()?;
-        section.sh_flags(endian).contains(SHF_EXECINSTR).then_some(())?;
-        let name =
-            usize::try_from(strings.sh_offset(endian).into().checked_add(symbol.st_name(endian).into())?).ok()?;
+        is_code.get(table.symbol_section(endian, symbol, object::SymbolIndex(index)).ok()??.0)?.then_some(())?;
         // Arm and RISC-V mark stretches of code and data with labels such as `$x`.
-        (!is_label || !matches!(bytes.get(name)?, b'$' | b'.' | 0)).then_some(())?;
-        let (start, size) = (symbol.st_value(endian).into() & address_mask, symbol.st_size(endian).into());
-        let section_end = section.sh_addr(endian).into().saturating_add(section.sh_size(endian).into());
-        let end = if size > 0 { start.saturating_add(size) } else { section_end };
-        let rank = u8::from(symbol.st_bind() != STB_GLOBAL) + u8::from(symbol.st_bind() == STB_WEAK);
-        Some(Symbol { start, end, name, has_size: size > 0, rank })
+        (!is_label || !matches!(bytes.get(strings..)?.get(name as usize)?, b'$' | b'.' | 0)).then_some(())?;
+        let size = symbol.st_size(endian).into().min((1 << SIZE_BITS) - 1) as u32;
+        let rank = u32::from(symbol.st_bind() != STB_GLOBAL) + u32::from(symbol.st_bind() == STB_WEAK);
+        Some(Symbol {
+            start: symbol.st_value(endian).into() & address_mask,
+            size_and_rank: rank << SIZE_BITS | size,
+            name,
+        })
     };
-    let mut functions: Vec<Symbol> = table.enumerate().filter_map(function).collect();
-    functions.sort_unstable_by_key(|symbol| symbol.start);
-    // Of several names for one address, this picks the one that perf does.
-    let preference = |symbol: &Symbol| {
-        let name = name_at(bytes, symbol.name);
-        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-        (!symbol.has_size, symbol.rank, underscores, Reverse(name.len()), symbol.name)
+    let extent = |section: &Elf::SectionHeader| {
+        let start: u64 = section.sh_addr(endian).into();
+        start..start.saturating_add(section.sh_size(endian).into())
     };
-    functions.dedup_by(|next, kept| {
-        if next.start == kept.start && preference(next) < preference(kept) {
-            *kept = *next;
-        }
-        let is_inside = kept.has_size && next.start < kept.end && next.end <= kept.end;
-        next.start == kept.start || is_inside || (kept.has_size && !next.has_size && next.start < kept.end)
-    });
-    Symbols::new(functions, is_full)
+    let code = sections.iter().zip(&is_code).filter(|(_, is_code)| **is_code).map(|(section, _)| extent(section));
+    let mut symbols = Symbols { sections: code.collect(), strings, is_full, ..Symbols::default() };
+    symbols.fill(table.symbols().iter().enumerate().filter_map(function), table.len());
+    symbols
 }

@@ -1,50 +1,79 @@
 //! Symbols that come as text: the kernel's, and those that a JIT compiler lists.
 
-use std::io::{BufRead, Read};
+use std::io::Read;
 use std::ops::Range;
 
 use super::ranges::RangeMap;
+use crate::window::Window;
 
 /// Longer lines are cut into pieces, which then parse as no symbol.
-const MAX_LINE: u64 = 64 * 1024;
+const MAX_LINE: usize = 64 * 1024;
 
 /// Names stored end to end.
 #[derive(Debug, Default)]
 pub(super) struct NamePool(Vec<u8>);
 
-#[derive(Debug, Clone, Copy)]
+/// Past 4 GB of names, the rest are empty.
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct PooledName {
-    start: usize,
-    end: usize,
+    start: u32,
+    end: u32,
 }
 
 impl NamePool {
+    #[inline]
     pub(super) fn add(&mut self, name: &[u8]) -> PooledName {
-        let start = self.0.len();
+        let Ok(end) = u32::try_from(self.0.len() + name.len()) else { return PooledName::default() };
         self.0.extend_from_slice(name);
-        PooledName { start, end: self.0.len() }
+        PooledName { start: end - name.len() as u32, end }
     }
 
     pub(super) fn get(&self, name: PooledName) -> &[u8] {
-        &self.0[name.start..name.end]
+        &self.0[name.start as usize..name.end as usize]
     }
 }
 
-/// Replaces `line` with the next one. False at the end, or if the rest cannot be read.
-pub(super) fn next_line(reader: &mut dyn BufRead, line: &mut Vec<u8>) -> bool {
-    line.clear();
-    reader.take(MAX_LINE).read_until(b'\n', line).is_ok_and(|length| length > 0)
+/// Lends out lines, since a kernel's table has so many that copying each would show.
+pub(super) struct Lines {
+    window: Window<Box<dyn Read + Send>>,
+    /// The length of the line that was lent last, with its end.
+    lent: usize,
 }
 
-/// Splits off the first word.
+impl Lines {
+    pub(super) fn new(reader: impl Read + Send + 'static) -> Self {
+        Lines { window: Window::new(Box::new(reader)), lent: 0 }
+    }
+
+    /// `None` at the end, or if the rest cannot be read.
+    #[inline]
+    pub(super) fn next(&mut self) -> Option<&[u8]> {
+        self.window.consume(std::mem::take(&mut self.lent));
+        let mut find_end = |wanted| Some(memchr::memchr2(b'\n', b'\r', self.window.peek(wanted).ok()?));
+        let end = find_end(1)?.map_or_else(|| find_end(MAX_LINE), |end| Some(Some(end)))?;
+        let text = self.window.peek(0).ok().filter(|text| !text.is_empty())?;
+        self.lent = end.map_or(text.len(), |end| end + 1);
+        Some(&text[..end.unwrap_or(text.len())])
+    }
+}
+
+/// Splits off the first word, and trims the rest.
+#[inline]
 pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_start();
-    let (word, rest) = text.split_at(memchr::memchr3(b' ', b'\t', b'\n', text).unwrap_or(text.len()));
-    (word.trim_ascii_end(), rest)
+    let (word, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len()));
+    (word, rest.trim_ascii())
 }
 
 /// Splits off a leading hexadecimal number.
+#[inline]
 pub(super) fn hex_word(text: &[u8]) -> Option<(u64, &[u8])> {
+    // This is how a 64-bit kernel prints its hundred thousand addresses.
+    if let Some((digits, [b' ', rest @ ..])) = text.split_first_chunk::<16>()
+        && let Ok(bytes) = hex::decode_to_array(digits)
+    {
+        return Some((u64::from_be_bytes(bytes), rest));
+    }
     let (digits, rest) = word(text);
     let digits = str::from_utf8(digits.strip_prefix(b"0x").unwrap_or(digits)).ok()?;
     Some((u64::from_str_radix(digits, 16).ok()?, rest))
@@ -58,10 +87,10 @@ pub(super) struct JitMap {
 }
 
 impl JitMap {
-    pub(super) fn read(reader: &mut dyn BufRead) -> Self {
-        let (mut map, mut line) = (JitMap::default(), Vec::new());
-        while next_line(reader, &mut line) {
-            if let Some((start, rest)) = hex_word(&line)
+    pub(super) fn read(mut lines: Lines) -> Self {
+        let mut map = JitMap::default();
+        while let Some(line) = lines.next() {
+            if let Some((start, rest)) = hex_word(line)
                 && let Some((size, name)) = hex_word(rest)
                 && !name.trim_ascii().is_empty()
             {

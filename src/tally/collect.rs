@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Amount, By, Diagnostics, EventTotal, Merger, RunInfo, Tally};
-use crate::record::{Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
+use crate::record::{Block, Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
 use crate::select::{Selection, Selector};
 use crate::symbols::{CodeRow, CodeSplit, CodeTable, CodeTotals, SymbolOptions};
 use crate::track::{EventTracker, TrackOptions, Tracked};
@@ -74,6 +74,11 @@ impl Sink for Collector {
             Record::Counts(origin, counts, _) if self.code.is_none() => self.tracker.counts(origin, counts),
             _ => self.any_record(&record),
         }
+    }
+
+    fn block(&mut self, block: &Block) -> Result<()> {
+        self.code.as_mut().map_or(Ok(()), |code| code.block(block))?;
+        self.tracker.block(block)
     }
 
     fn wants(&self) -> Wants {

@@ -35,6 +35,11 @@ impl Judge {
         Judge { accepted: start.and_then(|start| start.try_into().ok()).unwrap_or(NONE), candidate: NONE }
     }
 
+    /// One that has seen these two times, in order.
+    pub fn after(accepted: Nanos, candidate: Nanos) -> Self {
+        Judge { accepted: accepted as i64, candidate: candidate as i64 }
+    }
+
     #[inline(always)]
     pub fn next(&mut self, time: Nanos) -> Verdict {
         let time = time as i64;
@@ -49,6 +54,11 @@ impl Judge {
             return Verdict::Empty;
         }
         known(std::mem::replace(&mut self.candidate, time)).map_or(Verdict::First, Verdict::Overrules)
+    }
+
+    /// The candidate's time, if the next in order would confirm it.
+    pub fn candidate(&self) -> Option<Nanos> {
+        known(self.candidate)
     }
 
     /// The newest time that has not been set aside.

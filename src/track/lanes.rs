@@ -15,32 +15,57 @@ pub struct LaneId(pub u32);
 
 impl LaneId {
     /// The lane's position in [`Tracked::lanes`](super::Tracked::lanes).
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
 /// A place whose records follow each other in time. A lane is one of these, or a sum of them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Source {
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Place {
     Cpu(u32),
     Thread(Task),
     Group(GroupId),
     Nowhere,
 }
 
-impl Source {
-    /// With an event, as plain numbers, which hash and compare without branching.
-    #[inline]
-    pub fn key_with(self, event: EventId) -> (u64, u32) {
-        let (kind, place) = match self {
-            Source::Cpu(cpu) => (0, cpu.into()),
-            Source::Thread(Task { pid, tid }) => (1, u64::from(pid as u32) << 32 | u64::from(tid as u32)),
-            Source::Group(group) => (2, group.0.into()),
-            Source::Nowhere => (3, 0),
-        };
-        (place, event.0 << 2 | kind)
+/// A [`Place`] as plain numbers, which hash and compare without branching.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Source(u64, u32);
+
+impl From<Place> for Source {
+    #[inline(always)]
+    fn from(place: Place) -> Self {
+        match place {
+            Place::Cpu(cpu) => Source(cpu.into(), 0),
+            Place::Thread(task) => Source(task.bits(), 1),
+            Place::Group(group) => Source(group.0.into(), 2),
+            Place::Nowhere => Source(0, 3),
+        }
     }
+}
+
+impl Source {
+    fn place(self) -> Place {
+        match self {
+            Source(cpu, 0) => Place::Cpu(cpu as u32),
+            Source(task, 1) => Place::Thread(Task { pid: (task >> 32) as i32, tid: task as i32 }),
+            Source(group, 2) => Place::Group(GroupId(group as u32)),
+            _ => Place::Nowhere,
+        }
+    }
+
+    #[inline(always)]
+    pub fn key_with(self, event: EventId) -> (u64, u32) {
+        (self.0, event.0 << 2 | self.1)
+    }
+}
+
+/// A number whose low bits differ for the keys of neighbouring places and events.
+#[inline(always)]
+pub(super) fn spread(key: (u64, u32)) -> usize {
+    (key.0 as usize).wrapping_add(key.1 as usize * 65)
 }
 
 /// The places that a recording's counts are split among, so far.
@@ -81,6 +106,7 @@ impl Lanes {
     }
 
     /// The recording's beginning, which windows and buckets are counted from.
+    #[inline]
     pub fn begin(&self) -> Nanos {
         self.selector.begin().unwrap_or(0)
     }
@@ -102,21 +128,21 @@ impl Lanes {
         (0..self.lanes.len() as u32).map(|id| self.get(LaneId(id))).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn source_of(&self, origin: &Origin) -> Source {
         let by_task = matches!(self.by, Some(Split::Thread | Split::Process));
         match (origin.group, origin.cpu, origin.task) {
-            (Some(group), ..) => Source::Group(group),
-            (_, Some(cpu), _) if !by_task => Source::Cpu(cpu),
+            (Some(group), ..) => Place::Group(group).into(),
+            (_, Some(cpu), _) if !by_task => Place::Cpu(cpu).into(),
             (.., Some(task)) => self.thread(task),
-            _ => Source::Nowhere,
+            _ => Place::Nowhere.into(),
         }
     }
 
     /// An id that is used again in another process is another thread only where processes are told apart.
     #[inline]
     pub(super) fn thread(&self, task: Task) -> Source {
-        Source::Thread(if self.by == Some(Split::Process) { task } else { Task { pid: Task::UNKNOWN, ..task } })
+        Place::Thread(if self.by == Some(Split::Process) { task } else { Task { pid: Task::UNKNOWN, ..task } }).into()
     }
 
     /// The lane of `source`, or an error if the recording cannot be split as asked.
@@ -125,18 +151,18 @@ impl Lanes {
             return Ok(lane);
         }
         let numbered = |split, number: i64| Some((Some(split), number.to_string(), number));
-        let place = match (source, self.by) {
-            (Source::Cpu(cpu), None | Some(Split::Cpu)) => numbered(Split::Cpu, cpu.into()),
-            (Source::Cpu(cpu), Some(by)) => self
+        let place = match (source.place(), self.by) {
+            (Place::Cpu(cpu), None | Some(Split::Cpu)) => numbered(Split::Cpu, cpu.into()),
+            (Place::Cpu(cpu), Some(by)) => self
                 .topology
                 .get(&cpu)
                 .and_then(|place| part_of_machine(place, by))
                 .map(|(key, rank)| (Some(by), key, rank)),
-            (Source::Thread(task), None | Some(Split::Thread)) => numbered(Split::Thread, task.tid.into()),
-            (Source::Thread(task), Some(Split::Process)) if task.pid != Task::UNKNOWN || task.tid == Task::UNKNOWN => {
+            (Place::Thread(task), None | Some(Split::Thread)) => numbered(Split::Thread, task.tid.into()),
+            (Place::Thread(task), Some(Split::Process)) if task.pid != Task::UNKNOWN || task.tid == Task::UNKNOWN => {
                 numbered(Split::Process, task.pid.into())
             }
-            (Source::Group(group), by) => match (&self.groups[group.0 as usize], by) {
+            (Place::Group(group), by) => match (&self.groups[group.0 as usize], by) {
                 ((split, label), by) if by.is_none_or(|by| by == *split) || *split == Split::Package => {
                     Some((Some(*split), label.clone(), group.0.into()))
                 }
@@ -145,15 +171,15 @@ impl Lanes {
                 }
                 _ => None,
             },
-            (Source::Nowhere, None) => Some((None, String::new(), 0)),
+            (Place::Nowhere, None) => Some((None, String::new(), 0)),
             _ => None,
         };
         let (split, key, rank) = place.ok_or_else(|| self.refusal(source))?;
-        let is_sum = match source {
-            Source::Cpu(_) => split != Some(Split::Cpu),
-            Source::Thread(_) => split != Some(Split::Thread),
-            Source::Group(group) => split != Some(self.groups[group.0 as usize].0),
-            Source::Nowhere => false,
+        let is_sum = match source.place() {
+            Place::Cpu(_) => split != Some(Split::Cpu),
+            Place::Thread(_) => split != Some(Split::Thread),
+            Place::Group(group) => split != Some(self.groups[group.0 as usize].0),
+            Place::Nowhere => false,
         };
         let lane = *self.ids.entry((split, key.clone())).or_insert_with(|| {
             self.lanes.push((Lane { split, key, name: None, rank }, is_sum));
@@ -165,8 +191,8 @@ impl Lanes {
 
     fn refusal(&self, source: Source) -> Error {
         let by = self.by.map_or("", Split::title).to_lowercase();
-        let reason = match (source, self.by) {
-            (Source::Cpu(_), _) => {
+        let reason = match (source.place(), self.by) {
+            (Place::Cpu(_), _) => {
                 "it does not say where its CPUs sit; `perf record` to a file does, and so does `perf stat --per-core`"
             }
             (_, Some(Split::Thread | Split::Process)) => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::series::Series;
-use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Timeline, TrackedEvent, Undrawn};
+use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Strip, Timeline, TrackedEvent, Undrawn};
 use crate::display::{counted, exact_time};
 use crate::record::{Count, Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
 use crate::{Error, Result};
@@ -100,6 +100,7 @@ impl<T: Timeline> Ledger<T> {
         });
     }
 
+    #[inline]
     pub fn event(&self, id: EventId) -> &Event {
         &self.accounts[id.index()].totals.event
     }
@@ -108,6 +109,7 @@ impl<T: Timeline> Ledger<T> {
         self.event(id).kind == EventKind::Value
     }
 
+    #[inline]
     pub fn is_counted(&self, id: EventId) -> bool {
         self.event(id).method == Method::Counted
     }
@@ -119,10 +121,7 @@ impl<T: Timeline> Ledger<T> {
 
     #[inline]
     pub fn note_rate(&mut self, id: EventId, amount: f64, nanos: f64) {
-        let peak = &mut self.accounts[id.index()].peak_rate;
-        if amount > *peak * nanos {
-            *peak = amount / nanos;
-        }
+        raise(&mut self.accounts[id.index()].peak_rate, amount, nanos);
     }
 
     /// Enters a count's arrival in its event's account.
@@ -177,6 +176,21 @@ impl<T: Timeline> Ledger<T> {
         *total += interval.count;
         self.accounts[interval.event.index()].totals.total += interval.count;
         self.timeline.interval(interval, &self.lanes)
+    }
+
+    /// Books a series' intervals in a strip, which the timeline is yet to be told of.
+    pub fn book_column(&mut self, series: &mut Series, strip: &Strip, column: usize) {
+        let (account, sum) = (&mut self.accounts[series.event.index()], strip.totals[column]);
+        if sum > 0 {
+            let mut peak = account.peak_rate;
+            strip.column(column).for_each(|interval| raise(&mut peak, interval.amount, interval.nanos()));
+            (account.totals.total, account.peak_rate) = (account.totals.total + sum, peak);
+            *series.total.get_or_insert(0) += sum;
+        }
+    }
+
+    pub fn overflow(&self, id: EventId) -> Error {
+        overflow(&self.event(id).name)
     }
 
     pub fn undrawn(&mut self, series: &mut Series, undrawn: Undrawn) -> Result<()> {
@@ -288,6 +302,15 @@ impl<T: Timeline> Ledger<T> {
 /// An event's total in a run that has no count of it.
 fn silent_run(event: &Event) -> Option<u64> {
     (event.status_if_silent == Status::Counted).then_some(0)
+}
+
+#[inline(always)]
+fn raise(peak_rate: &mut f64, amount: f64, nanos: f64) {
+    if amount > *peak_rate * nanos {
+        // Otherwise the division is done each time, and the next comparison waits for it.
+        std::hint::cold_path();
+        *peak_rate = amount / nanos;
+    }
 }
 
 #[inline]

@@ -4,6 +4,7 @@
 //! words for each, so its memory does not grow with the recording's length.
 //! For every event, its intervals' counts plus `undrawn` equal `total`.
 
+mod chains;
 mod judge;
 mod lanes;
 mod ledger;
@@ -11,11 +12,14 @@ mod moments;
 mod result;
 mod series;
 pub(crate) mod share;
+mod strip;
 mod tracker;
+mod weaver;
 
 pub use lanes::{LaneId, Lanes};
 pub use moments::{Moment, MomentCount, Moments};
 pub use result::{Diagnostics, Lane, Readings, Tracked, TrackedEvent};
+pub(crate) use strip::{Strip, StripRow};
 pub use tracker::EventTracker;
 
 use std::ops::Range;
@@ -113,6 +117,12 @@ pub trait Timeline {
         Ok(())
     }
 
+    /// Many counts got their intervals at once. Only this crate's timelines can do better than one by one.
+    #[doc(hidden)]
+    fn strip(&mut self, strip: &Strip, lanes: &Lanes) -> Result<()> {
+        strip.unroll(self, lanes)
+    }
+
     /// A count got no interval.
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
         Ok(())
@@ -134,4 +144,8 @@ pub trait Timeline {
     }
 }
 
-impl Timeline for () {}
+impl Timeline for () {
+    fn strip(&mut self, _: &Strip, _: &Lanes) -> Result<()> {
+        Ok(())
+    }
+}

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::judge::{Judge, Verdict};
 use super::ledger::{Ledger, Oddity};
+use super::strip::StripRow;
 use super::{Interval, LaneId, Timeline, Undrawn};
 use crate::Result;
 use crate::record::{Count, EventId, Method, Nanos, Timing};
@@ -43,11 +44,44 @@ struct Reads {
     straddles: bool,
 }
 
-#[inline(always)]
-fn add_timing(sum: &mut Option<Timing>, more: Option<Timing>) {
-    if let Some(more) = more {
-        sum.get_or_insert_default().add(more);
+/// The times of a series that has begun, with no pause and nothing carried, and whose readings each follow the last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stride {
+    pub is_read: bool,
+    shortest: Nanos,
+    open: (Nanos, Nanos),
+    open_records: u32,
+    pub candidate: Nanos,
+    timing: Option<Timing>,
+}
+
+impl Stride {
+    #[inline(always)]
+    pub fn is_followed_by(&self, time: Nanos) -> bool {
+        time as i64 > self.candidate as i64
     }
+
+    /// Takes the `number`th record that follows, and gives the interval that this confirms, if it is long enough.
+    #[inline(always)]
+    pub fn step(&mut self, time: Nanos, timing: Option<Timing>, number: u32) -> Option<StripRow> {
+        let (start, end) = (self.open.0, std::mem::replace(&mut self.candidate, time));
+        let (records, timing) = (self.open_records + 1, std::mem::replace(&mut self.timing, timing));
+        let is_long_enough = end - start >= self.shortest;
+        (self.open, self.open_records) = if is_long_enough { ((end, end), 0) } else { ((start, end), records) };
+        is_long_enough.then(|| StripRow {
+            start: end - time_counted(end - start, timing),
+            end,
+            records,
+            last: number,
+            timing,
+        })
+    }
+}
+
+/// An unscaled count occurred while its counter ran. When in the `active` time that was is unknown, but it ran at the end.
+#[inline(always)]
+fn time_counted(active: Nanos, timing: Option<Timing>) -> Nanos {
+    timing.map(|timing| timing.running).filter(|running| (1..active - active / 64).contains(running)).unwrap_or(active)
 }
 
 #[derive(Debug)]
@@ -111,8 +145,46 @@ impl Series {
         self.judge.latest()
     }
 
+    /// Its times, if they are all that decides what the next records in order become.
+    pub fn stride(&self) -> Option<Stride> {
+        let is_paused = self.paused_since.is_some() || !self.pauses.is_empty();
+        let follows_on = |reads: &Reads| {
+            let is_alone = self.shortest == 1 && self.open.records == 0;
+            is_alone && !reads.straddles && reads.since == Some(self.open_span.end)
+        };
+        let is_regular =
+            self.candidate.records == 1 && self.carried.records == 0 && self.reads.as_ref().is_none_or(follows_on);
+        (self.began.is_some() && self.is_in_run && !is_paused && is_regular).then_some(Stride {
+            is_read: self.reads.is_some(),
+            shortest: self.shortest,
+            open: (self.open_span.start, self.open_span.end),
+            open_records: u16::try_from(self.open.records).ok()?.into(),
+            candidate: self.judge.candidate().filter(|&time| time > self.open_span.end)?,
+            timing: self.reads.as_ref().and_then(|reads| reads.candidate),
+        })
+    }
+
+    /// The counts of the open interval and of the candidate.
+    pub fn held(&self) -> [u64; 2] {
+        [self.open.amount, self.candidate.amount]
+    }
+
+    /// Moves on to a later stride, in which it holds these counts.
+    pub fn advance(&mut self, stride: Stride, [open, candidate]: [u64; 2]) {
+        self.open = Load { amount: open, records: stride.open_records.into() };
+        (self.candidate.amount, self.open_span) = (candidate, stride.open.0..stride.open.1);
+        self.judge = Judge::after(stride.open.1, stride.candidate);
+        if let Some(reads) = &mut self.reads {
+            (reads.since, reads.candidate) = (Some(stride.open.1), stride.timing);
+        }
+    }
+
     #[inline(always)]
-    pub fn count<T: Timeline>(&mut self, time: Nanos, count: &Count, ledger: &mut Ledger<T>) -> Result<()> {
+    pub fn count<T: Timeline>(&mut self, time: Option<Nanos>, count: &Count, ledger: &mut Ledger<T>) -> Result<()> {
+        let Some(time) = time else {
+            let undrawn = Undrawn { event: self.event, lane: self.lane, time, count: count.amount, is_total: false };
+            return ledger.undrawn(self, undrawn);
+        };
         match self.judge.next(time) {
             Verdict::Confirms(accepted) => self.accept(accepted, false, ledger)?,
             Verdict::First => {}
@@ -133,7 +205,7 @@ impl Series {
         if self.carried.records > 0 {
             self.candidate.add(std::mem::take(&mut self.carried));
             if let Some(reads) = &mut self.reads {
-                add_timing(&mut reads.candidate, reads.carried.take());
+                Timing::add_to(&mut reads.candidate, reads.carried.take());
                 reads.since = None;
             }
         }
@@ -156,7 +228,7 @@ impl Series {
         ledger.odd(oddity, self, time);
         self.carried.add(load);
         if timing.is_some() {
-            add_timing(&mut self.reads.get_or_insert_default().carried, timing);
+            Timing::add_to(&mut self.reads.get_or_insert_default().carried, timing);
         }
     }
 
@@ -256,7 +328,7 @@ impl Series {
                 }
                 since => reads.straddles |= self.began.is_some() && since < Some(self.open_span.end),
             }
-            add_timing(&mut reads.open, reads.candidate.filter(|_| self.began.is_some()));
+            Timing::add_to(&mut reads.open, reads.candidate.filter(|_| self.began.is_some()));
         }
         if self.began.is_none() {
             return self.accept_first(time, is_last, ledger);
@@ -315,15 +387,7 @@ impl Series {
             reads.straddles = false;
             reads.open.take()
         });
-        // An unscaled count occurred while its counter ran. When that was is unknown, but it ran at the end.
-        let ran = match timing {
-            Some(Timing { running, .. })
-                if (1..active - active / 64).contains(&running) && !ledger.is_counted(self.event) =>
-            {
-                running
-            }
-            _ => active,
-        };
+        let ran = time_counted(active, timing.filter(|_| !ledger.is_counted(self.event)));
         let (event, lane, amount) = (self.event, self.lane, load.amount as f64);
         // Times and records fit a signed number, which converts in one instruction.
         ledger.note_rate(event, amount, ran as i64 as f64);

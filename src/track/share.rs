@@ -17,6 +17,12 @@ fn whole_share(count: u64, part: &Range<Nanos>, length: Nanos) -> u64 {
 }
 
 impl Interval {
+    /// Its length. Times fit a signed number, which converts in one instruction.
+    #[inline(always)]
+    pub(crate) fn nanos(&self) -> f64 {
+        (self.end - self.start) as i64 as f64
+    }
+
     /// What falls within `span`, if anything does.
     #[inline]
     pub(crate) fn within(&self, span: &Range<Nanos>) -> Option<Interval> {

@@ -2,11 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::lanes::Source;
+use super::chains::Chains;
+use super::lanes::{Place, Source, spread};
 use super::ledger::{Ledger, Oddity};
 use super::series::Series;
-use super::{Flaw, FlawKind, Lanes, Timeline, TrackOptions, Tracked, Undrawn};
-use crate::record::{About, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Timing, Wants};
+use super::weaver::{SHORTEST_STRIP, Weaver};
+use super::{Flaw, FlawKind, Lanes, Timeline, TrackOptions, Tracked};
+use crate::record::{
+    About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Timing, Wants,
+};
 use crate::select::Selector;
 use crate::{Error, Result};
 
@@ -23,6 +27,8 @@ pub struct EventTracker<T = ()> {
     recent: Box<[((u64, u32), u32); RECENT_SERIES]>,
     /// The series of each place, for records that concern all its events.
     by_source: FxHashMap<Source, Vec<u32>>,
+    chains: Chains,
+    weaver: Weaver,
     about: About,
     keeps_every_interval: bool,
     measured_from: Option<Nanos>,
@@ -44,6 +50,8 @@ impl<T: Timeline> EventTracker<T> {
             index: FxHashMap::default(),
             recent: Box::new([((0, u32::MAX), 0); RECENT_SERIES]),
             by_source: FxHashMap::default(),
+            chains: Chains::default(),
+            weaver: Weaver::default(),
             about: About::default(),
             keeps_every_interval: options.bucket == Some(0),
             measured_from: options.measured_from,
@@ -117,12 +125,17 @@ impl<T: Timeline> EventTracker<T> {
     #[inline(always)]
     fn series_of(&mut self, source: Source, event: EventId) -> Result<usize> {
         let key = source.key_with(event);
-        let slot = (key.0 as usize).wrapping_add(key.1 as usize * 65) % RECENT_SERIES;
+        let slot = spread(key) % RECENT_SERIES;
         if self.recent[slot].0 != key {
-            let index = self.index.get(&key).copied();
-            self.recent[slot] = (key, index.map_or_else(|| self.add_series(source, event), Ok)?);
+            self.recent[slot] = (key, self.find_series(source, event)?);
         }
         Ok(self.recent[slot].1 as usize)
+    }
+
+    #[inline(never)]
+    fn find_series(&mut self, source: Source, event: EventId) -> Result<u32> {
+        let index = self.index.get(&source.key_with(event)).copied();
+        index.map_or_else(|| self.add_series(source, event), Ok)
     }
 
     #[cold]
@@ -144,14 +157,48 @@ impl<T: Timeline> EventTracker<T> {
     /// Takes a [`Record::Counts`], for sinks that have matched it already.
     #[inline]
     pub(crate) fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
-        if !self.takes_all {
-            return self.selected_counts(origin, counts);
+        if self.takes_all {
+            self.all_counts(origin, counts.iter().copied())
+        } else {
+            self.selected_counts(origin, counts)
         }
+    }
+
+    /// Whether it takes the block whole, with no look at the selection.
+    pub(crate) fn takes_whole(&self, block: &Block) -> bool {
+        self.takes_all && block.is_complete()
+    }
+
+    #[inline(always)]
+    fn all_counts(&mut self, origin: &Origin, counts: impl Iterator<Item = Count>) -> Result<()> {
         let source = self.ledger.lanes.source_of(origin);
         for count in counts {
             let index = self.series_of(source, count.event)?;
-            self.ledger.enter(&mut self.series[index], count, true, true)?;
-            self.track(index, origin.time, count)?;
+            let series = &mut self.series[index];
+            self.ledger.enter(series, &count, true, true)?;
+            series.count(origin.time, &count, &mut self.ledger)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the rows of one chain.
+    fn chain(&mut self, block: &Block, mut rows: &[u16]) -> Result<()> {
+        while let Some(&first) = rows.first() {
+            let origin = block.rows[usize::from(first)].origin();
+            let mut taken = 0;
+            if rows.len() >= SHORTEST_STRIP {
+                let source = self.ledger.lanes.source_of(&origin);
+                self.weaver.members.clear();
+                for count in block.counts(first.into()) {
+                    let index = self.series_of(source, count.event)?;
+                    self.weaver.members.push(index);
+                }
+                taken = self.weaver.take(rows, block, &mut self.series, &mut self.ledger)?;
+            }
+            if taken == 0 {
+                self.all_counts(&origin, block.counts(first.into()))?;
+            }
+            rows = &rows[taken.max(1)..];
         }
         Ok(())
     }
@@ -178,22 +225,10 @@ impl<T: Timeline> EventTracker<T> {
                 self.ledger.odd(Oddity::Late, &self.series[index], origin.time.unwrap_or(0));
             } else {
                 self.ledger.enter(&mut self.series[index], &count, is_selected, in_window)?;
-                self.track(index, origin.time, &count)?;
+                self.series[index].count(origin.time, &count, &mut self.ledger)?;
             }
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn track(&mut self, index: usize, time: Option<Nanos>, count: &Count) -> Result<()> {
-        let series = &mut self.series[index];
-        match time {
-            Some(time) => series.count(time, count, &mut self.ledger),
-            None => self.ledger.undrawn(
-                series,
-                Undrawn { event: count.event, lane: series.lane, time, count: count.amount, is_total: false },
-            ),
-        }
     }
 
     #[inline]
@@ -248,7 +283,8 @@ impl<T: Timeline> EventTracker<T> {
         let Some(time) = origin.time else { return };
         // The idle task has one id on all CPUs, so its switches say nothing of its series.
         let thread = origin.task.filter(|task| task.tid > 0).map(|task| self.ledger.lanes.thread(task));
-        for source in [thread, origin.cpu.filter(|_| !cpu_wide).map(Source::Cpu)].into_iter().flatten() {
+        for source in [thread, origin.cpu.filter(|_| !cpu_wide).map(|cpu| Place::Cpu(cpu).into())].into_iter().flatten()
+        {
             for &index in self.by_source.get(&source).into_iter().flatten() {
                 self.series[index as usize].switch(time, on_cpu);
             }
@@ -343,6 +379,20 @@ impl<T: Timeline> Sink for EventTracker<T> {
             Record::Counts(origin, counts, _) => self.counts(origin, counts),
             _ => self.rare_record(&record),
         }
+    }
+
+    #[inline(never)]
+    fn block(&mut self, block: &Block) -> Result<()> {
+        if !self.takes_whole(block) {
+            return block.unroll(self);
+        }
+        let (mut chains, mut next) = (std::mem::take(&mut self.chains), 0);
+        while next < block.rows.len() {
+            next = chains.sort(block, next, &self.ledger.lanes);
+            chains.iter().try_for_each(|rows| self.chain(block, rows))?;
+        }
+        self.chains = chains;
+        Ok(())
     }
 
     fn wants(&self) -> Wants {

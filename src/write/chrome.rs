@@ -7,13 +7,14 @@ use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
+use std::slice;
 
 use rustc_hash::FxBuildHasher;
 
 use super::background::Background;
 use super::{
-    BranchRecord, MADE_UP_PID, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, TrackPlace, address,
-    as_whole, branch_lines,
+    BranchRecord, CONTEXT_SLOTS, MADE_UP_PID, PcSample, Point, SampleContext, StackStore, TraceWriter, Track, TrackId,
+    TrackKind, TrackPlace, address, as_whole, branch_lines,
 };
 use crate::record::{Nanos, Split, Task};
 use crate::track::Lane;
@@ -44,6 +45,7 @@ pub(super) struct Chrome<W> {
     sample_rows: Vec<i32>,
     /// What followed the time of recent samples, by stack, event, thread and address space.
     recent: Vec<(SampleKey, Vec<u8>)>,
+    contexts: Vec<Option<SampleContext>>,
     own_rows: usize,
     shared_rows_named: [bool; 2],
     /// The sampled events' names and the stack store's function names, escaped and without quotes.
@@ -104,6 +106,7 @@ impl<W> Chrome<W> {
             tracks: Vec::new(),
             sample_rows: Vec::new(),
             recent: vec![Default::default(); RECENT_SAMPLES],
+            contexts: vec![None; CONTEXT_SLOTS],
             own_rows: 0,
             shared_rows_named: [false; 2],
             events: Vec::new(),
@@ -145,7 +148,7 @@ impl<W> Chrome<W> {
 
     /// Writes what follows a sample's time.
     #[inline(never)]
-    fn describe(&mut self, sample: &PcSample, stacks: &StackStore, out: &mut Vec<u8>) {
+    fn describe(&mut self, sample: &SampleContext, stack: u64, stacks: &StackStore, out: &mut Vec<u8>) {
         if std::mem::replace(&mut self.names_first_id, stacks.first_id) != stacks.first_id {
             self.names.clear();
         }
@@ -158,7 +161,7 @@ impl<W> Chrome<W> {
             self.sample_rows.push(tid);
         }
         let row = if has_row { tid.into() } else { self.shared_row(0) };
-        let frames = stacks.frames_of(sample.stack);
+        let frames = stacks.frames_of(stack);
         let name = |frame: &u32| &self.names[stacks.frames[*frame as usize].name as usize][..];
         out.extend_from_slice(br#","ph":"i","s":"t","cat":"sample","tid":"#);
         number(row, out);
@@ -224,17 +227,18 @@ impl<W> TraceWriter<W> for Chrome<W> {
             .push(([format!(r#","tid":{tid},"args":{{"on":""#).as_bytes(), &escaped(&name), b"\""].concat(), row));
     }
 
-    #[inline]
-    fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
-        self.event_at(time);
-        let out = &mut self.out.buffer;
-        out.extend_from_slice(&self.tracks[track.0 as usize].0);
-        match as_whole(value) {
-            Some(whole) => number(whole, out),
-            // An exponent keeps Perfetto from reading a huge value as an integer, and wrapping it.
-            None => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+    fn points(&mut self, points: &[Point]) {
+        for &(track, time, value) in points {
+            self.event_at(time);
+            let out = &mut self.out.buffer;
+            out.extend_from_slice(&self.tracks[track.0 as usize].0);
+            match as_whole(value) {
+                Some(whole) => number(whole, out),
+                // An exponent keeps Perfetto from reading a huge value as an integer, and wrapping it.
+                None => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+            }
+            out.extend_from_slice(b"}}");
         }
-        out.extend_from_slice(b"}}");
     }
 
     fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {
@@ -258,18 +262,23 @@ impl<W> TraceWriter<W> for Chrome<W> {
         self.events.push(escaped(name));
     }
 
-    #[inline]
-    fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
-        let key = (stacks.first_id + sample.stack, sample.event, sample.task.tid, sample.aspace);
-        let slot = FxBuildHasher.hash_one((key.0, key.1, key.2)) as usize % RECENT_SAMPLES;
-        let mut text = std::mem::take(&mut self.recent[slot].1);
-        if std::mem::replace(&mut self.recent[slot].0, key) != key || text.is_empty() {
-            text.clear();
-            self.describe(sample, stacks, &mut text);
-        }
-        self.event_at(sample.time).extend_from_slice(&text);
-        if text.capacity() <= MAX_RECENT_TEXT {
-            self.recent[slot].1 = text;
+    fn samples(&mut self, samples: &[PcSample], contexts: &mut slice::Iter<'_, SampleContext>, stacks: &StackStore) {
+        for &PcSample { time, stack, slot, has_new_context, .. } in samples {
+            if has_new_context {
+                self.contexts[usize::from(slot)] = contexts.next().copied();
+            }
+            let Some(context) = self.contexts[usize::from(slot)] else { continue };
+            let key = (stacks.first_id + u64::from(stack), context.event, context.task.tid, context.aspace);
+            let slot = FxBuildHasher.hash_one((key.0, key.1, key.2)) as usize % RECENT_SAMPLES;
+            let mut text = std::mem::take(&mut self.recent[slot].1);
+            if std::mem::replace(&mut self.recent[slot].0, key) != key || text.is_empty() {
+                text.clear();
+                self.describe(&context, stack.into(), stacks, &mut text);
+            }
+            self.event_at(time).extend_from_slice(&text);
+            if text.capacity() <= MAX_RECENT_TEXT {
+                self.recent[slot].1 = text;
+            }
         }
     }
 

@@ -12,6 +12,7 @@ mod wire;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::slice;
 
 use background::Background;
 use queue::Batch;
@@ -20,7 +21,6 @@ use stack_store::StackStore;
 pub(crate) use queue::{Order, Queue, Sizes};
 
 use crate::record::{Branch, Mode, Nanos, Task};
-use crate::symbols::StackId;
 use crate::track::Lane;
 
 /// The process that holds what belongs to no recorded process. Linux's ids stop at 4,194,304.
@@ -131,18 +131,34 @@ pub(crate) struct Row {
     pub value: Option<f64>,
 }
 
+/// A writer keeps this many [`SampleContext`]s, so that a sample need only name its own.
+pub(crate) const CONTEXT_SLOTS: usize = 2048;
+
+/// What many samples have in common.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct PcSample {
-    pub time: Nanos,
+pub(crate) struct SampleContext {
     pub cpu: Option<u32>,
     pub task: Task,
     pub mode: Mode,
     /// An index into the sampled events that were declared to the writer.
     pub event: u32,
-    pub period: Option<u64>,
-    pub stack: StackId,
+    pub has_period: bool,
     pub aspace: Option<u64>,
 }
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PcSample {
+    pub time: Nanos,
+    pub period: u64,
+    /// A [`StackId`](crate::symbols::StackId). They start again long before 32 bits run out.
+    pub stack: u32,
+    pub slot: u16,
+    /// Whether the slot first gets the next of its batch's contexts.
+    pub has_new_context: bool,
+}
+
+/// A counter track has this value from this time on.
+pub(crate) type Point = (TrackId, Nanos, f64);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct BranchRecord<'a> {
@@ -159,14 +175,13 @@ pub(crate) struct BranchRecord<'a> {
 #[allow(unused_variables, reason = "a format ignores what it cannot hold")]
 trait TraceWriter<W> {
     fn track(&mut self, id: TrackId, track: &Track);
-    /// The track has this value from now on.
-    fn point(&mut self, track: TrackId, time: Nanos, value: f64) {}
+    fn points(&mut self, points: &[Point]) {}
     fn row(&mut self, row: &Row) {}
     /// An empty span is an instant.
     fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {}
     /// Declares the next sampled event.
     fn sampled_event(&mut self, name: &str) {}
-    fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {}
+    fn samples(&mut self, samples: &[PcSample], contexts: &mut slice::Iter<'_, SampleContext>, stacks: &StackStore) {}
     fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
         Ok(())
     }
@@ -208,8 +223,11 @@ fn address(address: u64, out: &mut Vec<u8>) {
 }
 
 /// A whole number, if rounding to it changes the value by less than a millionth.
-#[inline]
+#[inline(always)]
 fn as_whole(value: f64) -> Option<i64> {
-    let whole = (value + 0.5) as i64;
-    (whole as f64 == value && value.abs() < 1e18 || (1e6..1e18).contains(&value)).then_some(whole)
+    if value < 1e6 {
+        // Most of these are ratios, and a narrow conversion is the quicker.
+        return Some(value as i32).filter(|&whole| f64::from(whole) == value).map(i64::from);
+    }
+    (value < 1e18).then(|| (value + 0.5) as i64)
 }

@@ -4,15 +4,16 @@
 
 use std::io;
 use std::ops::Range;
+use std::slice;
 
 use prost::Message;
 use rustc_hash::FxHashSet;
 
 use super::background::Background;
-use super::wire::{self, Context, SampleEncoder, Value};
+use super::wire::{Context, EncodedContext, MAX_VALUES, Packets, Value};
 use super::{
-    BranchRecord, PcSample, StackStore, TraceWriter, Track, TrackId, TrackKind, TrackPlace, address, as_whole,
-    branch_lines,
+    BranchRecord, CONTEXT_SLOTS, PcSample, Point, SampleContext, StackStore, TraceWriter, Track, TrackId, TrackKind,
+    TrackPlace, address, as_whole, branch_lines,
 };
 use crate::record::{Mode, Nanos, Task};
 
@@ -29,18 +30,16 @@ const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
 const INSTANT: u32 = 3;
 const EXPLICIT_ORDER: u32 = 3;
-/// One more, and Perfetto drops the whole event.
-const MAX_VALUES_PER_EVENT: usize = 9;
 
 pub(super) struct Perfetto<W> {
     out: Background<W>,
-    /// The points of one instant, which share a packet.
-    points: Vec<(u64, Value)>,
-    points_time: Nanos,
-    samples: SampleEncoder,
+    /// Each slot's event, and its context as it is written.
+    contexts: Box<[(u32, EncodedContext); CONTEXT_SLOTS]>,
     branches: proto::SlicePacket,
     /// One for each sampled event, since a sequence has one event's name.
     sequences: Vec<Sequence>,
+    /// The stack store's, when the sequences were last told of its entries.
+    first_id: u64,
     interned: proto::SetupPacket,
     processes: FxHashSet<i32>,
     next_task_uuid: u64,
@@ -49,7 +48,6 @@ pub(super) struct Perfetto<W> {
 /// What a sequence has been told of the stack store's entries.
 #[derive(Default)]
 struct Sequence {
-    first_id: u64,
     modules: Vec<bool>,
     names: Vec<bool>,
     frames: Vec<bool>,
@@ -70,6 +68,7 @@ fn put(packet: &impl Message, buffer: &mut Vec<u8>) {
     prost::encoding::message::encode(1, packet, buffer);
 }
 
+#[inline]
 fn uuid(track: TrackId) -> u64 {
     u64::from(track.0) + 1
 }
@@ -87,9 +86,8 @@ impl<W> Perfetto<W> {
         let branches = proto::SliceEvent { r#type: INSTANT, name: Some("LBR".into()), ..Default::default() };
         Perfetto {
             out,
-            points: Vec::new(),
-            points_time: 0,
-            samples: SampleEncoder::new(),
+            contexts: Box::new([Default::default(); CONTEXT_SLOTS]),
+            first_id: 0,
             branches: proto::SlicePacket {
                 timestamp: 0,
                 trusted_packet_sequence_id: TRACK_SEQUENCE,
@@ -112,24 +110,20 @@ impl<W> Perfetto<W> {
             &mut self.out.buffer,
         );
     }
+}
 
-    fn flush_points(&mut self) {
-        if !self.points.is_empty() {
-            wire::counters(self.points_time, TRACK_SEQUENCE, &self.points, &mut self.out.buffer);
-            self.points.clear();
-        }
-    }
-
-    /// Tells a sequence of a stack, and of what it needs that the sequence has not heard of.
+impl Sequence {
+    /// Tells the sequence of a stack, and of what it needs that the sequence has not heard of.
     #[inline(never)]
-    fn intern(&mut self, event: usize, stack: u64, store: &StackStore) {
-        let (sequence, data) = (&mut self.sequences[event], self.interned.interned_data.get_or_insert_default());
+    fn intern(&mut self, id: u32, stack: u64, store: &StackStore, packet: &mut proto::SetupPacket, out: &mut Vec<u8>) {
+        let data = packet.interned_data.get_or_insert_default();
+        is_news(&mut self.stacks, stack as usize);
         let iid = |index: u32| store.first_id + u64::from(index) + 1;
         let text = |index, bytes: &[u8]| proto::InternedString { iid: iid(index), str: bytes.into() };
         let frames = store.frames_of(stack);
-        for &index in frames.iter().filter(|&&index| is_news(&mut sequence.frames, index as usize)) {
+        for &index in frames.iter().filter(|&&index| is_news(&mut self.frames, index as usize)) {
             let frame = store.frames[index as usize];
-            if is_news(&mut sequence.modules, frame.module as usize) {
+            if is_news(&mut self.modules, frame.module as usize) {
                 let (path, build_id) = &store.modules[frame.module as usize];
                 // Perfetto puts a slash in front.
                 data.mapping_paths.push(text(frame.module, path.trim_start_matches('/').as_bytes()));
@@ -137,7 +131,7 @@ impl<W> Perfetto<W> {
                 let iid = iid(frame.module);
                 data.mappings.push(proto::Mapping { iid, build_id: Some(iid), path_string_ids: vec![iid] });
             }
-            if is_news(&mut sequence.names, frame.name as usize) {
+            if is_news(&mut self.names, frame.name as usize) {
                 data.function_names.push(text(frame.name, store.names[frame.name as usize].as_bytes()));
             }
             data.frames.push(proto::Frame {
@@ -152,9 +146,9 @@ impl<W> Perfetto<W> {
         callstack.iid = store.first_id + stack;
         callstack.frame_ids.clear();
         callstack.frame_ids.extend(frames.iter().map(|&index| iid(index)));
-        self.interned.trusted_packet_sequence_id = sequence_id(event);
-        put(&self.interned, &mut self.out.buffer);
-        if let Some(data) = &mut self.interned.interned_data {
+        packet.trusted_packet_sequence_id = id;
+        put(packet, out);
+        if let Some(data) = &mut packet.interned_data {
             let callstacks = std::mem::take(&mut data.callstacks);
             data.clear();
             data.callstacks = callstacks;
@@ -164,6 +158,20 @@ impl<W> Perfetto<W> {
 
 fn sequence_id(event: usize) -> u32 {
     TRACK_SEQUENCE + 1 + event as u32
+}
+
+#[inline(never)]
+fn encoded(&SampleContext { cpu, task, mode, event, has_period, .. }: &SampleContext) -> (u32, EncodedContext) {
+    let mode = match mode {
+        Mode::Unknown => 0,
+        Mode::Kernel => 1,
+        Mode::User => 2,
+        Mode::Hypervisor => 3,
+        Mode::GuestKernel => 4,
+        Mode::GuestUser => 5,
+    };
+    let (pid, tid, sequence) = (task.pid as u32, task.tid as u32, sequence_id(event as usize));
+    (event, Context { sequence, cpu, pid, tid, mode, has_period }.into())
 }
 
 impl<W> TraceWriter<W> for Perfetto<W> {
@@ -191,13 +199,17 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         });
     }
 
-    #[inline]
-    fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
-        if time != self.points_time || self.points.len() == MAX_VALUES_PER_EVENT {
-            self.flush_points();
-            self.points_time = time;
+    #[inline(never)]
+    fn points(&mut self, mut points: &[Point]) {
+        let mut packets = Packets::new(&mut self.out.buffer);
+        // The points of one instant share a packet.
+        while let [(_, time, _), ..] = *points {
+            let length = points.iter().take(MAX_VALUES).take_while(|point| point.1 == time).count();
+            let value =
+                |&(track, _, value): &Point| (uuid(track), as_whole(value).map_or(Value::Double(value), Value::Whole));
+            packets.counters(time, TRACK_SEQUENCE, points[..length].iter().map(value));
+            points = &points[length..];
         }
-        self.points.push((uuid(track), as_whole(value).map_or(Value::Double(value), Value::Whole)));
     }
 
     fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {
@@ -229,26 +241,26 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         self.sequences.push(Sequence::default());
     }
 
-    #[inline(always)]
-    fn sample(&mut self, sample: &PcSample, stacks: &StackStore) {
-        let sequence = &mut self.sequences[sample.event as usize];
-        if sequence.first_id != stacks.first_id {
-            *sequence = Sequence { first_id: stacks.first_id, ..Sequence::default() };
+    #[inline(never)]
+    fn samples(&mut self, samples: &[PcSample], contexts: &mut slice::Iter<'_, SampleContext>, stacks: &StackStore) {
+        if std::mem::replace(&mut self.first_id, stacks.first_id) != stacks.first_id {
+            self.sequences.fill_with(Sequence::default);
         }
-        if is_news(&mut sequence.stacks, sample.stack as usize) {
-            self.intern(sample.event as usize, sample.stack, stacks);
+        let mut packets = Packets::new(&mut self.out.buffer);
+        for sample in samples {
+            let slot = &mut self.contexts[usize::from(sample.slot) % CONTEXT_SLOTS];
+            if sample.has_new_context
+                && let Some(context) = contexts.next()
+            {
+                *slot = encoded(context);
+            }
+            let (event, stack) = (slot.0 as usize, u64::from(sample.stack));
+            let sequence = &mut self.sequences[event];
+            if sequence.stacks.get(stack as usize) != Some(&true) {
+                packets.interrupt(|out| sequence.intern(sequence_id(event), stack, stacks, &mut self.interned, out));
+            }
+            packets.sample(sample.time, &slot.1, stacks.first_id + stack, sample.period);
         }
-        let mode = match sample.mode {
-            Mode::Unknown => 0,
-            Mode::Kernel => 1,
-            Mode::User => 2,
-            Mode::Hypervisor => 3,
-            Mode::GuestKernel => 4,
-            Mode::GuestUser => 5,
-        };
-        let (pid, tid, sequence) = (sample.task.pid as u32, sample.task.tid as u32, sequence_id(sample.event as usize));
-        let context = Context { sequence, cpu: sample.cpu, pid, tid, mode };
-        self.samples.encode(sample.time, context, stacks.first_id + sample.stack, sample.period, &mut self.out.buffer);
     }
 
     fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
@@ -287,8 +299,7 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         &mut self.out
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<W> {
-        self.flush_points();
+    fn finish(self: Box<Self>) -> io::Result<W> {
         self.out.finish()
     }
 }

@@ -8,11 +8,14 @@ use std::ops::Range;
 
 use super::stack_store::{NewStacks, StackStore};
 use super::stage::Stage;
-use super::{BranchRecord, PcSample, Row, TraceFormat, TraceWriter, Track, TrackId};
+use super::{BranchRecord, PcSample, Point, Row, SampleContext, TraceFormat, TraceWriter, Track, TrackId};
 use crate::record::{Branch, Nanos, Task};
 
 /// In entries of a few dozen bytes.
 const BATCH_LENGTH: usize = 8192;
+/// How many points or samples are encoded before the output is looked at. In JSON, each sample carries its whole stack.
+const POINTS_AT_ONCE: usize = 1024;
+const SAMPLES_AT_ONCE: usize = 64;
 
 /// What comes too seldom to have a list of its own.
 pub(crate) enum Order {
@@ -32,9 +35,10 @@ pub(crate) enum Order {
 pub(crate) struct Batch {
     pub orders: Vec<Order>,
     pub stacks: NewStacks,
-    pub points: Vec<(TrackId, Nanos, f64)>,
+    pub points: Vec<Point>,
     pub rows: Vec<Row>,
     pub samples: Vec<PcSample>,
+    pub contexts: Vec<SampleContext>,
     /// Each record without its entries and summary, and where those are.
     branch_records: Vec<(BranchRecord<'static>, Range<usize>, Range<usize>)>,
     branches: Vec<Branch>,
@@ -50,6 +54,11 @@ pub(crate) struct Sizes {
 }
 
 impl Batch {
+    #[inline(always)]
+    pub fn is_full_of_curves(&self) -> bool {
+        self.points.len() + self.rows.len() >= BATCH_LENGTH
+    }
+
     /// Counts all its times from `origin`.
     fn shift(&mut self, origin: Nanos) {
         let shift = |time: &mut Nanos| *time = time.saturating_sub(origin);
@@ -90,12 +99,15 @@ impl Batch {
             }
         }
         store.take(&mut self.stacks);
-        self.points.drain(..).for_each(|(track, time, value)| writer.point(track, time, value));
+        for points in self.points.chunks(POINTS_AT_ONCE) {
+            writer.points(points);
+            writer.out().send_if_full()?;
+        }
         self.rows.drain(..).for_each(|row| writer.row(&row));
         let before = writer.out().size();
-        for sample in &self.samples {
-            writer.sample(sample, store);
-            // In JSON, each carries its whole stack.
+        let mut contexts = self.contexts.iter();
+        for samples in self.samples.chunks(SAMPLES_AT_ONCE) {
+            writer.samples(samples, &mut contexts, store);
             writer.out().send_if_full()?;
         }
         let after = writer.out().size();
@@ -108,7 +120,9 @@ impl Batch {
         }
         let all = writer.out().size();
         *sizes = Sizes { all, samples: sizes.samples + after - before, branches: sizes.branches + all - after };
+        self.points.clear();
         self.samples.clear();
+        self.contexts.clear();
         self.branches.clear();
         self.summaries.clear();
         writer.out().send_if_full()

@@ -3,14 +3,19 @@
 //! prost writes a varint byte by byte, and measures each message before it writes it, which
 //! was over a third of a conversion's time. A test holds these to the schema's own encoding.
 
-/// The longest counter packet has nine values: 8 times 23 bytes, and 50 for the rest.
-const COUNTER_ROOM: usize = 256;
-const SAMPLE_ROOM: usize = 80;
-const RECENT_CONTEXTS: usize = 256;
+/// One more in a counter packet, and Perfetto drops it whole.
+pub(super) const MAX_VALUES: usize = 9;
+/// No packet reaches 256 bytes, so a byte can hold a place in one. The rest is for writing whole words at the last.
+const ROOM: usize = 256 + CONTEXT_ROOM;
+const CONTEXT_ROOM: usize = 32;
+/// How far the output is lengthened at a time.
+const GROWTH: usize = 2048;
 const VARINT: u64 = 0;
 const DOUBLE: u64 = 1;
 const MESSAGE: u64 = 2;
 const COUNTER_EVENT: u64 = 4;
+/// Set in each byte of a varint but its last.
+const MORE: u64 = 0x8080_8080_8080_8080;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Value {
@@ -19,7 +24,7 @@ pub(super) enum Value {
 }
 
 /// The fields of a `SamplePacket` that many samples share.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Context {
     pub sequence: u32,
     pub cpu: Option<u32>,
@@ -27,138 +32,168 @@ pub(super) struct Context {
     pub tid: u32,
     /// 0 is unknown.
     pub mode: u32,
+    pub has_period: bool,
 }
-
-/// Encodes samples, and remembers the encoding of recent contexts.
-pub(super) struct SampleEncoder(Box<[Encoded; RECENT_CONTEXTS]>);
 
 /// A packet from its sequence to the last of the context's fields, and where the `PerfSample` begins in it.
 #[derive(Clone, Copy, Default)]
-struct Encoded {
-    context: Option<Context>,
-    bytes: [u8; 32],
+pub(super) struct EncodedContext {
+    bytes: [u8; CONTEXT_ROOM],
     length: u8,
     sample_start: u8,
+    has_period: bool,
 }
 
-impl SampleEncoder {
-    pub fn new() -> Self {
-        SampleEncoder(Box::new([Encoded::default(); RECENT_CONTEXTS]))
+impl From<Context> for EncodedContext {
+    fn from(Context { sequence, cpu, pid, tid, mode, has_period }: Context) -> Self {
+        let mut bytes = [0; ROOM];
+        let mut cursor = Cursor { bytes: &mut bytes, at: 0 };
+        let sample_start = cursor.number(10, sequence.into()).begin_message(66);
+        cursor.optional(1, cpu.map(u64::from));
+        cursor.number(2, pid.into()).number(3, tid.into()).optional(5, (mode != 0).then_some(mode.into()));
+        let length = cursor.at;
+        EncodedContext { bytes: std::array::from_fn(|index| bytes[index]), length, sample_start, has_period }
+    }
+}
+
+/// Appends packets to an output, which has spare bytes at its end until this is dropped.
+pub(super) struct Packets<'a> {
+    out: &'a mut Vec<u8>,
+    end: usize,
+    /// The upper bits of the latest time, which change four times a second, and their bytes.
+    upper_time: (u64, u64, u8),
+}
+
+impl<'a> Packets<'a> {
+    #[inline(always)]
+    pub fn new(out: &'a mut Vec<u8>) -> Self {
+        Packets { end: out.len(), out, upper_time: (0, 0, 1) }
+    }
+
+    /// Lets `append` add other packets.
+    #[inline(always)]
+    pub fn interrupt(&mut self, append: impl FnOnce(&mut Vec<u8>)) {
+        self.out.truncate(self.end);
+        append(self.out);
+        self.end = self.out.len();
     }
 
     /// Appends a `SamplePacket`.
     #[inline(always)]
-    pub fn encode(&mut self, time: u64, context: Context, callstack: u64, period: Option<u64>, out: &mut Vec<u8>) {
-        let slot = context.cpu.unwrap_or(context.tid).wrapping_add(context.sequence << 5) << 1 | context.mode & 1;
-        let encoded = &mut self.0[slot as usize % RECENT_CONTEXTS];
-        if encoded.context != Some(context) {
-            *encoded = Encoded::of(context);
-        }
-        packet::<SAMPLE_ROOM>(
-            time,
-            out,
-            #[inline(always)]
-            |packet| {
-                packet.bytes[packet.at..][..32].copy_from_slice(&encoded.bytes);
-                let start = packet.at + usize::from(encoded.sample_start);
-                packet.at += usize::from(encoded.length);
-                packet.number(4, callstack).optional(6, period);
-                packet.end_message(start);
-            },
-        );
+    pub fn sample(&mut self, time: u64, context: &EncodedContext, callstack: u64, period: u64) {
+        let mut packet = self.begin(time);
+        packet.bytes[packet.at.into()..][..CONTEXT_ROOM].copy_from_slice(&context.bytes);
+        let start = packet.at + context.sample_start;
+        packet.at += context.length;
+        packet.number(4, callstack).optional(6, context.has_period.then_some(period));
+        packet.end_short_message(start);
+        packet.end_short_message(2);
+        self.end += usize::from(packet.at);
     }
-}
 
-impl Encoded {
-    #[inline(never)]
-    fn of(context: Context) -> Self {
-        let mut bytes = [0; 40];
-        let mut cursor = Cursor { bytes: &mut bytes, at: 0 };
-        let start = cursor.number(10, context.sequence.into()).begin_message(66);
-        cursor.optional(1, context.cpu.map(u64::from));
-        cursor
-            .number(2, context.pid.into())
-            .number(3, context.tid.into())
-            .optional(5, (context.mode != 0).then_some(context.mode.into()));
-        let length = cursor.at as u8;
-        Encoded {
-            context: Some(context),
-            bytes: std::array::from_fn(|index| bytes[index]),
-            length,
-            sample_start: start as u8,
-        }
-    }
-}
-
-/// Appends a `CounterPacket` of one to nine tracks' uuids and values.
-#[inline]
-pub(super) fn counters(time: u64, sequence: u32, points: &[(u64, Value)], out: &mut Vec<u8>) {
-    packet::<COUNTER_ROOM>(time, out, |event| {
-        let start = event.number(10, sequence.into()).begin_message(11);
-        event.number(9, COUNTER_EVENT);
-        for (index, &(uuid, value)) in points.iter().enumerate() {
-            match (index, value) {
-                (0, Value::Whole(whole)) => event.number(11, uuid).number(30, whole as u64),
-                (0, Value::Double(double)) => event.number(11, uuid).double(44, double),
-                (_, Value::Whole(whole)) => event.number(31, uuid).number(12, whole as u64),
-                (_, Value::Double(double)) => event.number(45, uuid).double(46, double),
+    /// Appends a `CounterPacket` of one to [`MAX_VALUES`] tracks' uuids, which are below 2^35, and values.
+    #[inline(always)]
+    pub fn counters(&mut self, time: u64, sequence: u32, mut points: impl Iterator<Item = (u64, Value)>) {
+        let mut packet = self.begin(time);
+        let start = packet.number(10, sequence.into()).begin_message(11);
+        packet.number(9, COUNTER_EVENT);
+        match points.next() {
+            Some((uuid, Value::Whole(whole))) => packet.number(11, uuid).number(30, whole as u64),
+            Some((uuid, Value::Double(double))) => packet.number(11, uuid).double(44, double),
+            None => return,
+        };
+        for (uuid, value) in points {
+            match value {
+                Value::Whole(whole) => packet.number(31, uuid).number(12, whole as u64),
+                Value::Double(double) => packet.number(45, uuid).double(46, double),
             };
         }
-        event.end_message(start);
-    });
+        packet.end_message(start);
+        packet.end_message(2);
+        self.end += usize::from(packet.at);
+    }
+
+    /// Opens a packet, whose message starts at its third byte, and writes its time.
+    #[inline(always)]
+    fn begin(&mut self, time: u64) -> Cursor<'_> {
+        if self.out.len() - self.end < ROOM {
+            grow(self.out);
+        }
+        if time >> 28 != self.upper_time.0 {
+            let (word, length) = short_varint(time >> 28);
+            self.upper_time = (time >> 28, word, length);
+        }
+        let bytes = self.out[self.end..].first_chunk_mut().expect("it was lengthened");
+        let mut packet = Cursor { bytes, at: 0 };
+        packet.begin_message(1);
+        // A varint may be longer than it must be, which an early time then is.
+        packet.put(8 << 3 | VARINT | (spread_28(time) | MORE >> 32) << 8, 5);
+        packet.put(self.upper_time.1, self.upper_time.2);
+        packet
+    }
 }
 
+impl Drop for Packets<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.out.truncate(self.end);
+    }
+}
+
+#[inline(never)]
+fn grow(out: &mut Vec<u8>) {
+    out.extend_from_slice(&[0; GROWTH]);
+}
+
+/// Moves each seven bits of the low 28 into a byte of their own.
 #[inline(always)]
-fn packet<const ROOM: usize>(time: u64, out: &mut Vec<u8>, rest: impl FnOnce(&mut Cursor<'_>)) {
-    let before = out.len();
-    out.extend_from_slice(&[0; ROOM]);
-    let mut packet = Cursor { bytes: &mut out[before..][..ROOM], at: 0 };
-    let start = packet.begin_message(1);
-    rest(packet.number(8, time));
-    packet.end_message(start);
-    let length = packet.at;
-    out.truncate(before + length);
+fn spread_28(value: u64) -> u64 {
+    let halves = value & 0x3fff | (value & 0xfff_c000) << 2;
+    halves + (halves & 0x3f80_3f80)
+}
+
+/// The bytes of a value below 2^56, and their number.
+#[inline(always)]
+fn short_varint(value: u64) -> (u64, u8) {
+    let word = if value >> 28 == 0 { spread_28(value) } else { spread_28(value) | spread_28(value >> 28) << 32 };
+    let last = (word | 1).ilog2() / 8;
+    const MORE_BEFORE: [u64; 8] =
+        [0, MORE >> 56, MORE >> 48, MORE >> 40, MORE >> 32, MORE >> 24, MORE >> 16, MORE >> 8];
+    (word | MORE_BEFORE[last as usize], last as u8 + 1)
 }
 
 /// Writes whole words, and advances only past the bytes that count.
 struct Cursor<'a> {
-    bytes: &'a mut [u8],
-    at: usize,
+    bytes: &'a mut [u8; ROOM],
+    at: u8,
 }
 
 impl Cursor<'_> {
     #[inline(always)]
-    fn put(&mut self, word: u64, length: usize) {
-        self.bytes[self.at..self.at + 8].copy_from_slice(&word.to_le_bytes());
+    fn put(&mut self, word: u64, length: u8) {
+        self.bytes[self.at.into()..][..8].copy_from_slice(&word.to_le_bytes());
         self.at += length;
     }
 
     #[inline(always)]
-    fn varint(&mut self, value: u64) {
-        const MORE: u64 = 0x8080_8080_8080_8080;
-        // Moves each seven bits of the low 56 into a byte of their own.
-        let spread = |value: u64| {
-            let halves = value & 0xfff_ffff | (value & 0xff_ffff_f000_0000) << 4;
-            let quarters = halves & 0x3fff_0000_3fff | (halves & 0x0fff_c000_0fff_c000) << 2;
-            quarters & 0x007f_007f_007f_007f | (quarters & 0x3f80_3f80_3f80_3f80) << 1
-        };
-        if value < 0x80 {
-            return self.put(value, 1);
-        }
-        let mut rest = value;
-        if value >> 56 != 0 {
-            self.put(spread(value) | MORE, 8);
-            rest >>= 56;
-        }
-        let word = spread(rest);
-        let more = (word | 1).ilog2() / 8;
-        self.put(word | MORE & ((1 << (8 * more)) - 1), more as usize + 1);
+    fn tag(&mut self, field: u64, kind: u64) {
+        let (word, length) = short_varint(field << 3 | kind);
+        self.put(word, length);
     }
 
     #[inline(always)]
-    fn number(&mut self, field: u64, value: u64) -> &mut Self {
-        self.varint(field << 3 | VARINT);
-        self.varint(value);
+    fn number(&mut self, field: u64, mut value: u64) -> &mut Self {
+        self.tag(field, VARINT);
+        if value < 0x80 {
+            self.put(value, 1);
+            return self;
+        }
+        if value >> 56 != 0 {
+            self.put(spread_28(value) | spread_28(value >> 28) << 32 | MORE, 8);
+            value >>= 56;
+        }
+        let (word, length) = short_varint(value);
+        self.put(word, length);
         self
     }
 
@@ -171,27 +206,32 @@ impl Cursor<'_> {
 
     #[inline(always)]
     fn double(&mut self, field: u64, value: f64) -> &mut Self {
-        self.varint(field << 3 | DOUBLE);
+        self.tag(field, DOUBLE);
         self.put(value.to_bits(), 8);
         self
     }
 
     /// Leaves a byte for the length, and gives where the message starts.
     #[inline(always)]
-    fn begin_message(&mut self, field: u64) -> usize {
-        self.varint(field << 3 | MESSAGE);
+    fn begin_message(&mut self, field: u64) -> u8 {
+        self.tag(field, MESSAGE);
         self.at += 1;
         self.at
     }
 
+    /// Ends a message of under 128 bytes.
     #[inline(always)]
-    fn end_message(&mut self, start: usize) {
-        let length = self.at - start;
+    fn end_short_message(&mut self, start: u8) {
+        self.bytes[usize::from(start - 1)] = self.at - start;
+    }
+
+    #[inline(always)]
+    fn end_message(&mut self, start: u8) {
         // Below 256, a length's low byte already has the bit that says another follows.
-        self.bytes[start - 1] = length as u8;
-        if length >= 0x80 {
-            self.bytes.copy_within(start..self.at, start + 1);
-            (self.bytes[start], self.at) = (1, self.at + 1);
+        self.end_short_message(start);
+        if self.at - start >= 0x80 {
+            self.bytes.copy_within(usize::from(start)..self.at.into(), usize::from(start) + 1);
+            (self.bytes[usize::from(start)], self.at) = (1, self.at + 1);
         }
     }
 }
@@ -215,7 +255,6 @@ mod tests {
     #[test]
     fn the_schema_reads_back_what_was_written() {
         let mut random = StdRng::seed_from_u64(1);
-        let mut encoder = SampleEncoder::new();
         for round in 0..3000 {
             let mut number =
                 || if round % 10 == 0 { u64::MAX } else { random.random::<u64>() >> random.random_range(0..64) };
@@ -224,9 +263,8 @@ mod tests {
             let (cpu, mode, period, callstack) =
                 (present.then_some(cpu), present.then_some(mode), present.then_some(number()), number());
             let mut bytes = Vec::new();
-            let context = Context { sequence, cpu, pid, tid, mode: mode.unwrap_or(0) };
-            encoder.encode(0, context, 1, None, &mut Vec::new());
-            encoder.encode(time, context, callstack, period, &mut bytes);
+            let context = Context { sequence, cpu, pid, tid, mode: mode.unwrap_or(0), has_period: present };
+            Packets::new(&mut bytes).sample(time, &context.into(), callstack, period.unwrap_or(7));
             let perf_sample =
                 proto::PerfSample { cpu, pid, tid, callstack_iid: callstack, cpu_mode: mode, timebase_count: period };
             assert_eq!(
@@ -236,7 +274,7 @@ mod tests {
 
             let (mut points, mut want) = (Vec::new(), proto::CounterEvent { r#type: 4, ..Default::default() });
             for index in 0..=round % 9 {
-                let (uuid, whole, is_whole) = (number(), number() as i64, number() % 2 == 1);
+                let (uuid, whole, is_whole) = (number() >> 29, number() as i64, number() % 2 == 1);
                 points.push((uuid, if is_whole { Value::Whole(whole) } else { Value::Double(whole as f64 / 3.0) }));
                 match (index, is_whole) {
                     (0, true) => (want.track_uuid, want.counter_value) = (uuid, Some(whole)),
@@ -252,7 +290,7 @@ mod tests {
                 }
             }
             bytes.clear();
-            counters(time, sequence, &points, &mut bytes);
+            Packets::new(&mut bytes).counters(time, sequence, points.into_iter());
             assert_eq!(
                 decoded::<proto::CounterPacket>(&bytes),
                 proto::CounterPacket { timestamp: time, trusted_packet_sequence_id: sequence, track_event: want }

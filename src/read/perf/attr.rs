@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::kind;
+use super::sample::ReadLayout;
 use crate::events::AttrCode;
 use crate::events::kind::{SOFTWARE, TRACEPOINT};
 use crate::read::fields::{Fields, Order};
@@ -33,6 +34,7 @@ pub mod field {
 const SMALLEST_ATTR: usize = 64;
 /// More than the limit on events, which leaves dummies out.
 const MAX_ATTRS: usize = u16::MAX as usize;
+const ID_SLOTS: usize = 2048;
 /// simpleperf's period for a counter that is only read.
 const NEVER: u64 = 1 << 62;
 
@@ -49,6 +51,7 @@ pub struct Attr {
     pub branch_sample_type: u64,
     pub user_registers: u64,
     pub head: HeadLayout,
+    pub read: ReadLayout,
 }
 
 /// Where a sample has its leading fixed-width fields, counted in words. Absent ones are out of any range.
@@ -115,6 +118,7 @@ impl Attr {
             branch_sample_type: word(72),
             user_registers: word(80).count_ones().into(),
             head: HeadLayout::of(sample_type),
+            read: ReadLayout::of(word(32)),
         })
     }
 
@@ -195,6 +199,8 @@ fn size_of_fields(sample_type: u64, fields: u64) -> usize {
 pub struct Attrs {
     pub all: Vec<Attr>,
     by_id: FxHashMap<u64, u16>,
+    /// Entries of `by_id` by their low bits, which is quicker than hashing. The kernel counts ids up.
+    by_low_bits: Vec<(u64, Option<u16>)>,
     /// Where a sample has its id, by the first attr's layout.
     id_offset: Option<usize>,
 }
@@ -213,7 +219,11 @@ impl Attrs {
 
     pub fn add_ids(&mut self, index: usize, ids: impl IntoIterator<Item = u64>) {
         if index < self.all.len() {
-            self.by_id.extend(ids.into_iter().map(|id| (id, index as u16)));
+            self.by_low_bits.resize(ID_SLOTS, (0, None));
+            for id in ids {
+                self.by_id.insert(id, index as u16);
+                self.by_low_bits[id as usize % ID_SLOTS] = (id, Some(index as u16));
+            }
         }
     }
 
@@ -234,12 +244,20 @@ impl Attrs {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn with_id(&self, id: u64) -> Option<usize> {
+        match self.by_low_bits.get(id as usize % ID_SLOTS) {
+            Some(&(own, Some(index))) if own == id => Some(index.into()),
+            _ => self.search(id),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, id: u64) -> Option<usize> {
         if self.all.len() == 1 { Some(0) } else { self.by_id.get(&id).map(|&index| index.into()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of_sample(&self, body: Fields<'_>) -> Option<usize> {
         if self.all.len() == 1 { Some(0) } else { self.with_id(body.at(self.id_offset?)?.u64()?) }
     }

@@ -2,15 +2,16 @@
 
 use super::attr::field;
 use super::catalog::Catalog;
-use super::deltas::Deltas;
 use super::gaps::Gaps;
 use super::intake::{Entry, too_short};
 use super::kind;
-use super::sample::{self, Reading, Tail};
+use super::rows::Rows;
+use super::sample;
 use super::stat::StatRounds;
+use crate::order::Batch;
 use crate::read::feed::Feed;
 use crate::read::fields::{Fields, Order};
-use crate::record::{BranchStack, Count, Mapping, Mode, Note, Origin, Record, Run, Sample, Task, Wants};
+use crate::record::{Mapping, Mode, Note, Origin, Record, Run, Task, Wants};
 use crate::{Error, Result};
 
 /// Bit 13 of `misc` means one of these, by the record's type.
@@ -24,13 +25,10 @@ const LOST_BY_FILTER: u16 = 1 << 15;
 pub struct Decoder {
     catalog: Catalog,
     order: Order,
-    wants: Wants,
-    deltas: Deltas,
+    rows: Rows,
     gaps: Gaps,
     stat: StatRounds,
     warned_of_children: bool,
-    counts: Vec<Count>,
-    tail: Tail,
     /// The first record that was too short.
     pub damage: Option<Error>,
 }
@@ -40,41 +38,34 @@ impl Decoder {
         Decoder {
             catalog,
             order,
-            wants,
-            deltas: Deltas::default(),
+            rows: Rows::new(wants),
             gaps: Gaps::default(),
             stat: StatRounds::default(),
             warned_of_children: false,
-            counts: Vec::new(),
-            tail: Tail::default(),
             damage: None,
         }
     }
 
-    #[inline]
-    pub fn decode(&mut self, record: &[u8], feed: &mut Feed<'_>) -> Result<()> {
-        match Entry::parse(record) {
-            Some(Entry { kind: kind::SAMPLE, misc, attr, body, .. }) => {
+    pub fn decode(&mut self, batch: &Batch, feed: &mut Feed<'_>) -> Result<()> {
+        let mut next = 0;
+        while let Some(entry) = batch.records(next..next + 1).next().and_then(Entry::parse) {
+            next += if entry.kind == kind::SAMPLE {
                 self.catalog.announce(feed)?;
-                // A constant byte order spares a swap of every field.
-                match self.order {
-                    Order::Little => self.sample(Order::Little, (misc, attr), body, feed),
-                    Order::Big => self.sample(Order::Big, (misc, attr), body, feed),
-                }
-            }
-            _ => self.other(record, feed),
+                self.rows.send(self.order, batch, next, &self.catalog, feed)?
+            } else {
+                self.other(&entry, feed).map(|()| 1)?
+            };
         }
+        Ok(())
     }
 
-    #[inline(never)]
-    fn other(&mut self, record: &[u8], feed: &mut Feed<'_>) -> Result<()> {
-        let Some(entry) = Entry::parse(record) else { return Ok(()) };
+    fn other(&mut self, entry: &Entry<'_>, feed: &mut Feed<'_>) -> Result<()> {
         let body = self.order.fields(entry.body);
         let decoded = if kind::is_description(entry.kind) {
             self.catalog.learn(entry.kind, entry.misc, body).map(Ok)
         } else {
             self.catalog.announce(feed)?;
-            self.side_band(&entry, body, feed)
+            self.side_band(entry, body, feed)
         };
         decoded.unwrap_or_else(|| {
             // The records around it were framed correctly, so they still stand.
@@ -96,56 +87,6 @@ impl Decoder {
 
     pub fn has_events(&self) -> bool {
         !self.catalog.attrs.all.is_empty()
-    }
-
-    /// The intake has checked that the sample holds all its fields.
-    #[inline(always)]
-    fn sample(&mut self, order: Order, (misc, index): (u16, usize), body: &[u8], feed: &mut Feed<'_>) -> Result<()> {
-        let (Some(attr), Some(declared)) = (self.catalog.attrs.all.get(index), self.catalog.declared.get(index)) else {
-            return Ok(());
-        };
-        let words = body.as_chunks().0;
-        let word = |at: usize| words.get(at).map(|word| order.word(*word));
-        let halves = |at: usize| words.get(at).map(|word| order.halves(*word));
-        let origin = Origin {
-            time: word(attr.head.time),
-            cpu: halves(attr.head.cpu).map(|(cpu, _)| cpu).filter(|&cpu| cpu != u32::MAX),
-            task: halves(attr.head.task).map(|(pid, tid)| Task { pid: pid as i32, tid: tid as i32 }),
-            group: None,
-        };
-        let mut tail = order.fields(body.get(8 * attr.head.words..).unwrap_or_default());
-        let own;
-        let counts = if attr.has(field::READ) {
-            self.counts.clear();
-            if let Some(reading) = Reading::parse(attr, &mut tail) {
-                self.deltas.count(&reading, index, &origin, &self.catalog, &mut self.counts);
-            }
-            &self.counts[..]
-        } else if let Some(event) = declared.event {
-            own = Count::sample(event, word(attr.head.period).unwrap_or(declared.period));
-            std::slice::from_ref(&own)
-        } else {
-            return Ok(());
-        };
-        let pc = word(attr.head.pc);
-        let mut sample = Sample {
-            pc: pc.unwrap_or(0),
-            mode: sample::mode(misc),
-            data_address: word(attr.head.address),
-            ..Sample::default()
-        };
-        if tail.rest().is_empty() {
-            return feed.send(Record::Counts(&origin, counts, pc.map(|_| &sample)));
-        }
-        let branches = self.tail.decode(attr, tail, self.wants, &mut sample);
-        feed.send(Record::Counts(&origin, counts, pc.map(|_| &sample)))?;
-        match (declared.event, branches) {
-            (Some(event), Some(entries)) if self.wants.branches => feed.send(Record::Branches(
-                &origin,
-                &BranchStack { event, entries, kind: sample::branch_kind(attr), aspace: None, ticks: None },
-            )),
-            _ => Ok(()),
-        }
     }
 
     /// Gives `None` if the record is too short, and else what the sink said.

@@ -2,57 +2,87 @@
 //!
 //! Readings must arrive in time order. Only each counter's latest is kept.
 
-use rustc_hash::FxHashMap;
+use std::hash::Hash;
 
-use super::attr::field;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+
+use super::attr::Attr;
 use super::catalog::Catalog;
 use super::sample::Reading;
-use crate::record::{Count, EventId, Nanos, Origin, Timing};
+use crate::record::{Block, BlockRead, EventId, Nanos, Timing};
 
 /// One group of counters, as opened on one CPU or thread.
 #[derive(Debug, Default)]
 struct Group {
-    /// Each member's event and latest value.
-    members: Vec<(Option<EventId>, u64)>,
+    /// How many counters its longest reading had.
+    size: usize,
+    /// Those that are events: each one's position in a reading, and its latest value.
+    members: Vec<(usize, u64)>,
+    /// The first of their events, and the position of them all in [`Block::groups`].
+    events: Option<(EventId, u32)>,
+    /// The latest value of the first counter, which may be no event.
+    leader: u64,
     enabled: u64,
     running: u64,
     read_at: Option<Nanos>,
+    /// The thread that it last counted for, and its entry in [`Deltas::longest_enabled`].
+    longest: Option<(i32, usize)>,
 }
 
 #[derive(Debug, Default)]
 pub struct Deltas {
-    groups: FxHashMap<(u64, i32), Group>,
+    /// By the leader's id, and by the thread where it is inherited.
+    groups: IndexMap<(u64, i32), Group, FxBuildHasher>,
+    /// The group that was last seen with the same low bits of its key, which is quicker than hashing.
+    recent: Recent,
     /// The longest enabled time so far among a task's counters of one event, on any CPU or core type.
-    longest_enabled: FxHashMap<(u32, u64, bool, bool, i32), u64>,
+    longest_enabled: IndexMap<(u32, u64, bool, bool, i32), u64, FxBuildHasher>,
+}
+
+#[derive(Debug)]
+struct Recent(Box<[u32; 1024]>);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Recent(Box::new([0; _]))
+    }
 }
 
 impl Deltas {
-    /// Appends the counts since the previous reading. `sampled` is the attr that took the sample.
+    /// Gives the counts since the previous reading to the block's row at `index`. `sampled` is the attr that took it.
     #[inline(always)]
     pub fn count(
         &mut self,
-        reading: &Reading<'_>,
-        sampled: usize,
-        origin: &Origin,
+        reading: Reading<'_>,
+        (sampled, attr): (usize, &Attr),
         catalog: &Catalog,
-        counts: &mut Vec<Count>,
-    ) {
-        let attr = &catalog.attrs.all[sampled];
-        let Some((leader_id, leader_value)) = reading.values().next() else { return };
-        let tid = origin.task.map_or(0, |task| task.tid);
+        block: &mut Block,
+        index: usize,
+    ) -> Option<BlockRead> {
+        let row = &mut block.rows[index];
+        let (leader, tid) = (reading.value(0), if block.fields.task { row.task.tid } else { 0 });
         // Inherited counters share an id, but each thread counts alone.
-        let is_inherited = attr.inherit && attr.has(field::TID) && !catalog.is_cpu_wide();
-        let id = leader_id.unwrap_or((sampled as u64) << 32 | u64::from(origin.cpu.unwrap_or(0)));
-        let group = self.groups.entry((id, if is_inherited { tid } else { 0 })).or_default();
-        if group.members.first().is_some_and(|&(_, previous)| leader_value < previous) {
+        let is_inherited = attr.inherit && block.fields.task && !catalog.is_cpu_wide();
+        let id = reading.id(0).unwrap_or_else(|| (sampled as u64) << 32 | u64::from(row.cpu));
+        let key = (id, if is_inherited { tid } else { 0 });
+        let recent = &mut self.recent.0[id.wrapping_add(key.1 as u64) as usize % 1024];
+        if self.groups.get_index(*recent as usize).is_none_or(|(own, _)| *own != key) {
+            *recent = position_of(key, &mut self.groups) as u32;
+        }
+        let group = &mut self.groups[*recent as usize];
+        if leader < group.leader {
             if !is_inherited {
                 // A later reading came first, and has covered this one.
-                return;
+                return None;
             }
             // A new thread has got an old one's id.
             *group = Group::default();
         }
-        let timing = reading.times.map(|(enabled, running)| {
+        if group.size < reading.members {
+            group.grow(reading, sampled, catalog, &mut block.groups);
+        }
+        let timing = reading.times().map(|(enabled, running)| {
             let ran = running.saturating_sub(std::mem::replace(&mut group.running, running));
             let waited = enabled.saturating_sub(std::mem::replace(&mut group.enabled, enabled));
             let enabled = match attr.code {
@@ -60,26 +90,50 @@ impl Deltas {
                 _ if catalog.is_cpu_wide() => waited,
                 // A task's counter on one CPU stays enabled while the task runs on another.
                 code => {
+                    let known = group.longest.filter(|&(own, _)| own == tid).map(|(_, position)| position);
                     let key =
                         (code.kind, code.config & u64::from(u32::MAX), code.exclude_user, code.exclude_kernel, tid);
-                    let longest = self.longest_enabled.entry(key).or_default();
+                    let position = known.unwrap_or_else(|| position_of(key, &mut self.longest_enabled));
+                    group.longest = Some((tid, position));
+                    let longest = &mut self.longest_enabled[position];
                     enabled.saturating_sub(std::mem::replace(longest, enabled.max(*longest)))
                 }
             };
             Timing { enabled, running: ran }
         });
-        let since = std::mem::replace(&mut group.read_at, origin.time);
-        for (position, (id, value)) in reading.values().enumerate() {
-            if position == group.members.len() {
-                let index = id.map_or(Some(sampled + position), |id| catalog.attrs.with_id(id));
-                group.members.push((index.and_then(|index| catalog.declared.get(index)?.event), 0));
-            }
-            let (event, previous) = &mut group.members[position];
-            let amount = value.saturating_sub(*previous);
-            *previous += amount;
-            if let Some(event) = *event {
-                counts.push(Count { event, amount, is_sample: amount > 0, since, timing });
-            }
-        }
+        let first = block.amounts.len();
+        block.amounts.extend(group.members.iter_mut().map(|(position, previous)| {
+            let value = reading.value(*position).max(*previous);
+            value - std::mem::replace(previous, value)
+        }));
+        group.leader = leader;
+        let since = std::mem::replace(&mut group.read_at, block.fields.time.then_some(row.time));
+        let (event, group) = group.events?;
+        (row.event, row.amount) = (Some(event), block.amounts[first]);
+        Some(BlockRead { group, first: first as u32, since, timing })
+    }
+}
+
+#[inline(never)]
+fn position_of<K: Hash + Eq, V: Default>(key: K, map: &mut IndexMap<K, V, FxBuildHasher>) -> usize {
+    let entry = map.entry(key);
+    let position = entry.index();
+    entry.or_default();
+    position
+}
+
+impl Group {
+    /// Finds the events of a reading that is its first, or longer than any before.
+    #[cold]
+    fn grow(&mut self, reading: Reading<'_>, sampled: usize, catalog: &Catalog, groups: &mut IndexSet<Vec<EventId>>) {
+        let event_at = |position: usize| {
+            let index = reading.id(position).map_or(Some(sampled + position), |id| catalog.attrs.with_id(id));
+            Some((position, catalog.declared.get(index?)?.event?))
+        };
+        let (positions, events): (Vec<usize>, Vec<EventId>) = (0..reading.members).filter_map(event_at).unzip();
+        let latest = |index: usize| self.members.get(index).map_or(0, |&(_, value)| value);
+        self.members = positions.into_iter().enumerate().map(|(index, position)| (position, latest(index))).collect();
+        self.events = events.first().copied().map(|first| (first, groups.insert_full(events).0 as u32));
+        self.size = reading.members;
     }
 }

@@ -36,23 +36,19 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let mut fields = Order::Little.fields(bytes);
-        let (kind, misc, attr) = (fields.u32()?, fields.u16()?, fields.u16()?.into());
+        let (header, rest) = bytes.split_first_chunk()?;
+        let header = u64::from_le_bytes(*header);
+        let (kind, misc, attr) = (header as u32, (header >> 32) as u16, (header >> 48) as usize);
+        let mut fields = Order::Little.fields(rest);
         let offset = if kind == kind::SAMPLE { 0 } else { fields.u64()? };
         Some(Entry { kind, misc, attr, body: fields.rest(), offset })
     }
 
-    #[inline]
-    fn write(&self, bytes: &mut Vec<u8>) {
-        bytes.extend_from_slice(
-            &(u64::from(self.kind) | u64::from(self.misc) << 32 | (self.attr as u64) << 48).to_le_bytes(),
-        );
-        if self.kind != kind::SAMPLE {
-            bytes.extend_from_slice(&self.offset.to_le_bytes());
-        }
-        bytes.extend_from_slice(self.body);
+    #[inline(always)]
+    fn header(&self) -> [u8; HEADER] {
+        (u64::from(self.kind) | u64::from(self.misc) << 32 | (self.attr as u64) << 48).to_le_bytes()
     }
 }
 
@@ -124,7 +120,7 @@ impl<C: Consumer> Intake<C> {
                 .order
                 .fields(bytes.get(HEADER..header.size).ok_or_else(|| cut(offset, header.size as u64, bytes.len()))?);
             match header.kind {
-                kind::SAMPLE => self.sample(header.misc, body, offset)?,
+                kind::SAMPLE => self.leading_samples(&bytes[..header.size], offset).map(drop)?,
                 kind::COMPRESSED => self.inflate(&mut inflater, body.rest(), offset)?,
                 kind::COMPRESSED2 => {
                     let packed = body
@@ -160,16 +156,36 @@ impl<C: Consumer> Intake<C> {
 
     /// Takes the whole samples at the start of `bytes`, which are nearly all records, and gives their length.
     fn leading_samples(&mut self, bytes: &[u8], offset: u64) -> Result<usize> {
-        let mut taken = 0;
-        loop {
-            let mut fields = self.order.fields(&bytes[taken..]);
-            let (Some(kind::SAMPLE), Some(misc), Some(size)) = (fields.u32(), fields.u16(), fields.u16()) else {
-                return Ok(taken);
-            };
-            let Some(body) = fields.rest().get(..usize::from(size).wrapping_sub(HEADER)) else { return Ok(taken) };
-            self.sample(misc, self.order.fields(body), offset + taken as u64)?;
-            taken += usize::from(size);
+        // A constant byte order spares a swap of every field.
+        match self.order {
+            Order::Little => self.leading_samples_in(Order::Little, bytes, offset),
+            Order::Big => self.leading_samples_in(Order::Big, bytes, offset),
         }
+    }
+
+    #[inline(always)]
+    fn leading_samples_in(&mut self, order: Order, bytes: &[u8], offset: u64) -> Result<usize> {
+        let mut rest = bytes;
+        while let Some(header) = rest.first_chunk::<HEADER>()
+            && let mut fields = order.fields(header)
+            && let (Some(kind::SAMPLE), Some(misc), Some(size)) = (fields.u32(), fields.u16(), fields.u16())
+            && let Some(body) = rest.get(HEADER..size.into())
+        {
+            let offset = || offset + (bytes.len() - rest.len()) as u64;
+            if let Some(index) = self.attrs.of_sample(order.fields(body)) {
+                let attr = &self.attrs.all[index];
+                let Some(body) = wanted_part(attr, order.fields(body), self.wants) else {
+                    return Err(too_short(kind::SAMPLE, offset()));
+                };
+                let time = body.as_chunks().0.get(attr.head.time).map_or(UNTIMED, |time| order.word(*time));
+                let header = Entry { kind: kind::SAMPLE, misc, attr: index, body, offset: 0 }.header();
+                self.sorter.push_start(time.max(UNTIMED), header, &rest[HEADER..], body.len())?;
+            } else {
+                self.strays.get_or_insert((0, offset())).0 += 1;
+            }
+            rest = &rest[size.into()..];
+        }
+        Ok(bytes.len() - rest.len())
     }
 
     /// The header at the start of `bytes`, if it is all there.
@@ -196,19 +212,6 @@ impl<C: Consumer> Intake<C> {
         } else {
             Err(cut(offset, length, (window.position() - start) as usize))
         }
-    }
-
-    #[inline(always)]
-    fn sample(&mut self, misc: u16, body: Fields<'_>, offset: u64) -> Result<()> {
-        let Some(index) = self.attrs.of_sample(body) else {
-            self.strays.get_or_insert((0, offset)).0 += 1;
-            return Ok(());
-        };
-        let attr = &self.attrs.all[index];
-        let wanted = wanted_part(attr, body, self.wants).ok_or_else(|| too_short(kind::SAMPLE, offset))?;
-        let time = wanted.as_chunks().0.get(attr.head.time).map_or(UNTIMED, |time| self.order.word(*time));
-        let entry = Entry { kind: kind::SAMPLE, misc, attr: index, body: wanted, offset };
-        self.sorter.push(time.max(UNTIMED), |bytes| entry.write(bytes))
     }
 
     fn other(&mut self, header: Header, body: Fields<'_>, offset: u64) -> Result<()> {
@@ -242,7 +245,9 @@ impl<C: Consumer> Intake<C> {
                 origin.and_then(|(_, origin)| origin.time).unwrap_or(UNTIMED)
             }
         };
-        self.sorter.push(time, |bytes| entry.write(bytes))
+        self.sorter.push(time, |bytes| {
+            [&entry.header(), &offset.to_le_bytes(), entry.body].iter().for_each(|part| bytes.extend_from_slice(part))
+        })
     }
 
     /// Reads the records that `packed` completes. Their errors get the compressed record's offset.
@@ -273,11 +278,10 @@ impl<C: Consumer> Intake<C> {
             while let Some(header) = self.header(rest, offset)?
                 && let Some(record) = rest.split_off(..header.size)
             {
-                let body = self.order.fields(&record[HEADER..]);
                 if header.kind == kind::SAMPLE {
-                    self.sample(header.misc, body, offset)?
+                    self.leading_samples(record, offset)?;
                 } else {
-                    self.other(header, body, offset)?
+                    self.other(header, self.order.fields(&record[HEADER..]), offset)?;
                 }
             }
             inflater.output.drain(..filled - rest.len());

@@ -10,7 +10,8 @@ mod features;
 mod gaps;
 mod header;
 mod intake;
-mod kind;
+pub(crate) mod kind;
+mod rows;
 mod sample;
 mod stat;
 
@@ -96,9 +97,7 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
 
     let mut decoder = Decoder::new(catalog, order, feed.wants());
     for batch in received {
-        for record in batch.records() {
-            decoder.decode(record, feed)?;
-        }
+        decoder.decode(&batch, feed)?;
         // The reader may have finished, and then needs no spare.
         let _ = returned.send(batch);
     }

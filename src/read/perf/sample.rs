@@ -25,45 +25,65 @@ const KERNEL_MARKER: u64 = -128i64 as u64;
 /// What follows this marker is a cookie, not a frame.
 const DEFERRED_MARKER: u64 = -640i64 as u64;
 
+/// How a sample's counter values are laid out, counted in words.
+#[derive(Debug, Clone, Copy)]
+pub struct ReadLayout {
+    is_group: bool,
+    /// Either follows the first word: a group's size, or a lone counter's value.
+    has_both_times: bool,
+    /// Where the first value is, and how far the next is from it.
+    first: usize,
+    stride: usize,
+    /// How far an id is from its value.
+    id: Option<usize>,
+}
+
+impl ReadLayout {
+    pub fn of(read_format: u64) -> Self {
+        let has = |bit: u64| usize::from(read_format & bit != 0);
+        let times = has(read_format::ENABLED) + has(read_format::RUNNING);
+        let is_group = has(read_format::GROUP) == 1;
+        let (first, id) = if is_group { (1 + times, 1) } else { (0, 1 + times) };
+        let stride = id + has(read_format::ID) + has(read_format::LOST);
+        let id = (has(read_format::ID) == 1).then_some(id);
+        ReadLayout { is_group, has_both_times: times == 2, first, stride, id }
+    }
+}
+
 /// The cumulative counter values in a sample.
 #[derive(Debug, Clone, Copy)]
 pub struct Reading<'a> {
-    /// The enabled and the running time.
-    pub times: Option<(u64, u64)>,
+    pub members: usize,
     words: &'a [[u8; 8]],
-    stride: usize,
-    id_at: Option<usize>,
+    layout: ReadLayout,
     order: Order,
 }
 
 impl<'a> Reading<'a> {
     #[inline(always)]
     pub fn parse(attr: &Attr, fields: &mut Fields<'a>) -> Option<Self> {
-        let has = |bit: u64| usize::from(attr.read_format & bit != 0);
-        let (times, extras, order) = (
-            has(read_format::ENABLED) + has(read_format::RUNNING),
-            has(read_format::ID) + has(read_format::LOST),
-            fields.order,
-        );
-        // A group has its times before its values; a lone counter has them between its value and its id.
-        let (time_words, words, stride, id_at) = if has(read_format::GROUP) == 1 {
-            let members = fields.u64()?;
-            (fields.words(times as u64)?, fields.words(members.checked_mul(1 + extras as u64)?)?, 1 + extras, 1)
-        } else {
-            let words = fields.words((1 + times + extras) as u64)?;
-            (&words[1..1 + times], words, words.len(), 1 + times)
-        };
-        let times =
-            if let [enabled, running] = time_words { Some((order.word(*enabled), order.word(*running))) } else { None };
-        Some(Reading { times, words, stride, id_at: (has(read_format::ID) == 1).then_some(id_at), order })
+        let layout = attr.read;
+        // No record has room for more.
+        let members = if layout.is_group { u16::try_from(fields.at(0)?.u64()?).ok()?.into() } else { 1 };
+        let words = fields.bytes(8 * (layout.first + members * layout.stride) as u64)?.as_chunks().0;
+        Some(Reading { members, words, layout, order: fields.order })
     }
 
-    /// Each counter's id and value.
-    #[inline]
-    pub fn values(&self) -> impl Iterator<Item = (Option<u64>, u64)> {
-        self.words
-            .chunks_exact(self.stride)
-            .map(|words| (self.id_at.map(|at| self.order.word(words[at])), self.order.word(words[0])))
+    /// The enabled and the running time.
+    #[inline(always)]
+    pub fn times(&self) -> Option<(u64, u64)> {
+        self.layout.has_both_times.then(|| (self.order.word(self.words[1]), self.order.word(self.words[2])))
+    }
+
+    /// 0 past its last member.
+    #[inline(always)]
+    pub fn value(&self, member: usize) -> u64 {
+        self.words.get(self.layout.first + member * self.layout.stride).map_or(0, |word| self.order.word(*word))
+    }
+
+    #[inline(always)]
+    pub fn id(&self, member: usize) -> Option<u64> {
+        Some(self.order.word(*self.words.get(self.layout.first + member * self.layout.stride + self.layout.id?)?))
     }
 }
 
@@ -149,18 +169,11 @@ fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, stack: &mut Vec<u64
     kernel_frames
 }
 
-#[inline]
+#[inline(always)]
 pub fn mode(misc: u16) -> Mode {
-    [
-        Mode::Unknown,
-        Mode::Kernel,
-        Mode::User,
-        Mode::Hypervisor,
-        Mode::GuestKernel,
-        Mode::GuestUser,
-        Mode::Unknown,
-        Mode::Unknown,
-    ][usize::from(misc & 7)]
+    use Mode::*;
+    static MODES: [Mode; 8] = [Unknown, Kernel, User, Hypervisor, GuestKernel, GuestUser, Unknown, Unknown];
+    MODES[usize::from(misc & 7)]
 }
 
 /// The last of a sample's fields that a sink needs.

@@ -1,0 +1,141 @@
+//! Many samples at once, which is how a source with millions of them reaches its sink.
+//!
+//! A block means just what its [`Record::Counts`] would mean one by one. It saves a dynamic call for each,
+//! and lets a sink run each of its stages as one tight loop.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+
+use super::{Count, EventId, Mode, Nanos, Origin, Record, Sample, Sink, Task, Timing};
+use crate::Result;
+
+/// Samples that all have the same fields.
+#[derive(Debug, Default)]
+pub struct Block {
+    pub(crate) fields: BlockFields,
+    pub(crate) rows: Vec<BlockRow>,
+    /// One for each row, or none.
+    pub(crate) reads: Vec<BlockRead>,
+    /// The amounts of all `reads`.
+    pub(crate) amounts: Vec<u64>,
+    /// The lists of events that are read together. They outlast [`Block::clear`].
+    pub(crate) groups: IndexSet<Vec<EventId>>,
+    /// One for each row, or none. Their stacks are in `frames`.
+    details: Vec<(Sample<'static>, Range<usize>)>,
+    frames: Vec<u64>,
+}
+
+/// What a block's samples have. The others of a row's fields mean nothing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct BlockFields {
+    pub time: bool,
+    pub task: bool,
+    pub pc: bool,
+    /// Counters that were read.
+    pub read: bool,
+    /// More of a [`Sample`] than its address and mode.
+    pub details: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct BlockRow {
+    pub time: Nanos,
+    pub pc: u64,
+    /// Its count, or the first of those that were read. `None` where none were.
+    pub event: Option<EventId>,
+    pub amount: u64,
+    pub task: Task,
+    /// `u32::MAX` if unknown.
+    pub cpu: u32,
+    pub mode: Mode,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct BlockRead {
+    /// Its positions in [`Block::groups`] and [`Block::amounts`].
+    pub group: u32,
+    pub first: u32,
+    pub since: Option<Nanos>,
+    pub timing: Option<Timing>,
+}
+
+impl Block {
+    /// So many rows fit a core's own cache, and give each of 256 CPUs several.
+    pub(crate) const ROWS: usize = 2048;
+
+    /// Gives the next row that has no details its whole sample.
+    #[inline]
+    pub(crate) fn add_details(&mut self, sample: &Sample<'_>) {
+        let start = self.frames.len();
+        self.frames.extend_from_slice(sample.stack);
+        self.details.push((Sample { stack: &[], ..*sample }, start..self.frames.len()));
+    }
+
+    /// A row's counts.
+    #[inline(always)]
+    pub(crate) fn counts(&self, index: usize) -> impl Iterator<Item = Count> {
+        let (row, read) = (&self.rows[index], self.reads.get(index).copied());
+        let (events, amounts) = match read.filter(|_| row.event.is_some()) {
+            Some(read) => (&self.groups[read.group as usize][..], &self.amounts[read.first as usize..]),
+            None => (row.event.as_slice(), std::slice::from_ref(&row.amount)),
+        };
+        events.iter().zip(amounts).map(move |(&event, &amount)| match read {
+            Some(BlockRead { since, timing, .. }) => Count { event, amount, is_sample: amount > 0, since, timing },
+            None => Count::sample(event, amount),
+        })
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.rows.clear();
+        self.reads.clear();
+        self.amounts.clear();
+        self.details.clear();
+        self.frames.clear();
+    }
+
+    /// Whether all fields of its rows mean something.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.fields.time && self.fields.task && self.fields.pc
+    }
+
+    /// A row's sample, which means something if the block has addresses.
+    #[inline(always)]
+    pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
+        match self.details.get(index) {
+            Some((sample, frames)) => Sample { stack: &self.frames[frames.clone()], ..*sample },
+            None => self.rows[index].sample(),
+        }
+    }
+
+    /// Gives `sink` its samples one by one.
+    pub(crate) fn unroll(&self, sink: &mut (impl Sink + ?Sized)) -> Result<()> {
+        let (mut list, has) = (Vec::new(), self.fields);
+        self.rows.iter().enumerate().try_for_each(|(index, row)| {
+            list.clear();
+            list.extend(self.counts(index));
+            sink.record(Record::Counts(&has.of(&row.origin()), &list, has.pc.then_some(&self.sample(index))))
+        })
+    }
+}
+
+impl BlockFields {
+    /// The part of a row's origin that means something.
+    #[inline(always)]
+    pub fn of(self, origin: &Origin) -> Origin {
+        Origin { time: origin.time.filter(|_| self.time), task: origin.task.filter(|_| self.task), ..*origin }
+    }
+}
+
+impl BlockRow {
+    #[inline(always)]
+    pub fn sample(&self) -> Sample<'static> {
+        Sample { pc: self.pc, mode: self.mode, ..Sample::default() }
+    }
+
+    #[inline(always)]
+    pub fn origin(&self) -> Origin {
+        let cpu = (self.cpu != u32::MAX).then_some(self.cpu);
+        Origin { time: Some(self.time), cpu, task: Some(self.task), group: None }
+    }
+}
