@@ -1,0 +1,92 @@
+//! Samples that reach a sink in blocks, and its timeline in strips, give what they would give one by one.
+
+use std::io::Cursor;
+
+use cpuperf_import::convert::{ConvertOptions, Trace};
+use cpuperf_import::read::{Input, ReadOptions};
+use cpuperf_import::record::{Record, Sink, Split};
+use cpuperf_import::track::TrackOptions;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use crate::perf_file::*;
+use crate::viewer::View;
+
+const SWITCH: u32 = 14;
+const SWITCHES_OUT: u16 = 1 << 13;
+/// `read_format`: a group with ids, and the same with its enabled and running times.
+const GROUP: u64 = 0b1100;
+const TIMED_GROUP: u64 = 0b1111;
+
+/// Long regular runs of two events, broken by odd times, switches, moves and zeros. Gives each event's total too.
+fn recording(seed: u64, read_format: u64) -> (Vec<u8>, [u64; 2]) {
+    let mut random = StdRng::seed_from_u64(seed);
+    let leader = Attr { fields: if read_format == 0 { 0 } else { READ }, read_format, ..PLAIN };
+    let mut perf = PerfFile::new(&[leader, Attr { period: if read_format == 0 { 1000 } else { 0 }, ..leader }]);
+    let (mut time, mut totals, mut running) = (1_000_000, [0; 2], 0);
+    for _ in 0..1500 {
+        let step = if random.random_ratio(1, 150) { 0 } else { random.random_range(500..20_000) };
+        time += step;
+        running += if random.random_ratio(1, 5) { step / 2 } else { step };
+        if random.random_ratio(1, 40) {
+            (perf.cpu, perf.tid) = (random.random_range(0..3), PID + random.random_range(0..3));
+        }
+        if random.random_ratio(1, 300) {
+            perf.side_band(SWITCH, SWITCHES_OUT, time, &[]).side_band(SWITCH, 0, time + 300, &[]);
+        }
+        // Long stretches of nothing make ratios undefined, and columns idle.
+        let amounts = [5, 3].map(|phase| if time >> 20 & 7 >= phase { 0 } else { random.random_range(1000..9000) });
+        if read_format == 0 {
+            let event = random.random_range(0..2);
+            totals[event] += amounts[event];
+            perf.sample(1 + event as u64, time, amounts[event], &[]);
+        } else {
+            totals = [totals[0] + amounts[0], totals[1] + amounts[1]];
+            let times = if read_format == TIMED_GROUP { &[time, running][..] } else { &[] };
+            perf.sample(1, time, 1000, &[&[2], times, &[totals[0], 1, totals[1], 2]].concat());
+        }
+    }
+    (perf.file(), totals)
+}
+
+/// The totals as text, and the trace.
+fn convert(bytes: &[u8], track: &TrackOptions, in_blocks: bool, totals: [u64; 2]) -> (String, View) {
+    let mut trace = Trace::new(Vec::new(), ConvertOptions { track: track.clone(), ..Default::default() }).unwrap();
+    let mut converter = trace.converter(None, None);
+    let mut input = Input::from_reader("input", Cursor::new(bytes.to_vec()));
+    match in_blocks {
+        true => input.read(&ReadOptions::default(), &mut converter).unwrap(),
+        false => input.read(&ReadOptions::default(), &mut |record: Record<'_>| converter.record(record)).unwrap(),
+    };
+    let tracked = converter.finish().unwrap();
+    let view = View::of_protobuf(&trace.finish().unwrap().0);
+    for (event, total) in tracked.events.iter().zip(totals) {
+        assert_eq!(event.total, total);
+        view.assert_area(&event.event.name, (total - event.undrawn) as f64, "a recording");
+    }
+    (format!("{:?} {:?} {:?}", tracked.events, tracked.diagnostics, tracked.span), view)
+}
+
+#[test]
+fn blocks_give_the_totals_curves_and_samples_of_single_records() {
+    let splits = [(None, None), (Some(Split::Thread), None), (None, Some(0)), (Some(Split::Process), Some(50_000))];
+    for (seed, read_format) in (0..).zip([0, GROUP, TIMED_GROUP].repeat(2)) {
+        let (bytes, totals) = recording(seed, read_format);
+        for (by, bucket) in splits {
+            let (track, case) = (TrackOptions { by, bucket, ..Default::default() }, (seed, by, bucket));
+            let [(got, blocks), (want, single)] = [true, false].map(|way| convert(&bytes, &track, way, totals));
+            assert_eq!(got, want, "{case:?}");
+            assert!(blocks.samples == single.samples, "{case:?}");
+            // Overviews are summed in another order, and estimates wait for their inputs at other moments.
+            let is_exact = |name: &str, unit: &str| {
+                !name.starts_with("All ") && !name.ends_with(" running") && !unit.contains("estimate")
+            };
+            let curves: Vec<_> = single.curves.iter().filter(|curve| is_exact(&curve.name, &curve.unit)).collect();
+            assert!(curves.len() >= 2 + usize::from(read_format != 0), "{case:?}");
+            for curve in curves {
+                let own = blocks.curves.iter().find(|own| own.name == curve.name).expect(&curve.name);
+                assert!(own.points == curve.points, "{case:?}: {}", curve.name);
+            }
+        }
+    }
+}
