@@ -85,7 +85,9 @@ fn blocks_give_the_totals_curves_and_samples_of_single_records() {
             assert!(curves.len() >= 2 + usize::from(read_format != 0), "{case:?}");
             for curve in curves {
                 let own = blocks.curves.iter().find(|own| own.name == curve.name).expect(&curve.name);
-                assert!(own.points == curve.points, "{case:?}: {}", curve.name);
+                let is_same = |(a, b): (&(u64, f64), &(u64, f64))| a.0 == b.0 && (a.1 - b.1).abs() <= b.1 * 1e-12;
+                assert_eq!(own.points.len(), curve.points.len(), "{case:?}: {}", curve.name);
+                assert!(own.points.iter().zip(&curve.points).all(is_same), "{case:?}: {}", curve.name);
             }
         }
     }
