@@ -187,6 +187,9 @@ impl<W> Converter<'_, W> {
         self.samples.map_or(Ok(()), |samples| samples.finish(lanes.selector(), canvas))?;
         canvas.flush()?;
         tracked.notes.extend(self.symbolizer.notes());
+        // Large symbol tables take milliseconds to free, which nobody need wait for.
+        let symbolizer = self.symbolizer;
+        let _ = std::thread::Builder::new().spawn(move || drop(symbolizer));
         Ok(tracked)
     }
 
@@ -264,7 +267,8 @@ impl<W> Sink for Converter<'_, W> {
             return block.unroll(self);
         }
         self.tracker.block(block)?;
-        let Converter { tracker, symbolizer, samples: Some(samples), latest, .. } = self else {
+        let Converter { tracker, symbolizer, samples, latest, .. } = self;
+        let Some(samples) = samples.as_mut().filter(|_| block.fields.pc) else {
             self.latest = block.rows.iter().fold(self.latest, |latest, row| shown_time(row.time, latest));
             return Ok(());
         };

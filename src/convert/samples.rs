@@ -95,7 +95,7 @@ impl Samples {
         });
     }
 
-    /// Writes the samples of a complete block, and gives the latest time that was shown.
+    /// Writes the samples of a block with times and addresses, and gives the latest time that was shown.
     #[inline(never)]
     pub fn add_block<W>(
         &mut self,
@@ -104,11 +104,18 @@ impl Samples {
         symbolizer: &mut Symbolizer,
         canvas: &mut Canvas<W>,
     ) -> Result<Nanos> {
-        // Without details, all that concerns stacks is folded out of the loop.
-        if block.fields.details {
+        // In the usual case, all that concerns stacks and absent fields is folded out of the loop.
+        if block.fields.details || block.fields.aspace || !block.fields.task {
             for (index, row) in block.rows.iter().enumerate() {
                 latest = shown_time(row.time, latest);
-                self.add(latest, &row.origin(), (row.event, row.amount), &block.sample(index), symbolizer, canvas)?;
+                self.add(
+                    latest,
+                    &block.origin(index),
+                    (row.event, row.amount),
+                    &block.sample(index),
+                    symbolizer,
+                    canvas,
+                )?;
             }
         } else {
             for row in &block.rows {

@@ -19,17 +19,33 @@ impl Order {
         if self == Order::Big { u64::from_be_bytes(bytes) } else { u64::from_le_bytes(bytes) }
     }
 
-    /// A word that holds two 32-bit fields.
-    #[inline]
-    pub fn halves(self, bytes: [u8; 8]) -> (u32, u32) {
-        let word = self.word(bytes);
-        if self == Order::Big { ((word >> 32) as u32, word as u32) } else { (word as u32, (word >> 32) as u32) }
+    #[inline(always)]
+    pub fn words(self, bytes: &[u8]) -> Words<'_> {
+        Words(bytes.as_chunks().0, self)
     }
 
     /// A C bitfield within a 64-bit word. Big-endian compilers lay them out from the top bit.
     #[inline]
     pub fn bitfield(self, word: u64, offset: u32, width: u32) -> u64 {
         word >> (if self == Order::Big { 64 - offset - width } else { offset }) & ((1 << width) - 1)
+    }
+}
+
+/// Fields of 64 bits, found by number.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Words<'a>(&'a [[u8; 8]], Order);
+
+impl Words<'_> {
+    #[inline(always)]
+    pub fn get(self, at: usize) -> Option<u64> {
+        self.0.get(at).map(|word| self.1.word(*word))
+    }
+
+    /// A word that holds two 32-bit fields.
+    #[inline(always)]
+    pub fn halves(self, at: usize) -> Option<(u32, u32)> {
+        let word = self.get(at)?;
+        Some(if self.1 == Order::Big { ((word >> 32) as u32, word as u32) } else { (word as u32, (word >> 32) as u32) })
     }
 }
 

@@ -32,9 +32,10 @@ pub(crate) struct BlockFields {
     pub time: bool,
     pub task: bool,
     pub pc: bool,
+    pub aspace: bool,
     /// Counters that were read.
     pub read: bool,
-    /// More of a [`Sample`] than its address and mode.
+    /// A whole [`Sample`] beside each row.
     pub details: bool,
 }
 
@@ -42,6 +43,7 @@ pub(crate) struct BlockFields {
 pub(crate) struct BlockRow {
     pub time: Nanos,
     pub pc: u64,
+    pub aspace: u64,
     /// Its count, or the first of those that were read. `None` where none were.
     pub event: Option<EventId>,
     pub amount: u64,
@@ -94,27 +96,28 @@ impl Block {
         self.frames.clear();
     }
 
-    /// Whether all fields of its rows mean something.
-    pub(crate) fn is_complete(&self) -> bool {
-        self.fields.time && self.fields.task && self.fields.pc
+    #[inline(always)]
+    pub(crate) fn origin(&self, index: usize) -> Origin {
+        self.fields.of(&self.rows[index].origin())
     }
 
     /// A row's sample, which means something if the block has addresses.
     #[inline(always)]
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
+        let row = &self.rows[index];
         match self.details.get(index) {
             Some((sample, frames)) => Sample { stack: &self.frames[frames.clone()], ..*sample },
-            None => self.rows[index].sample(),
+            None => Sample { aspace: self.fields.aspace.then_some(row.aspace), ..row.sample() },
         }
     }
 
     /// Gives `sink` its samples one by one.
     pub(crate) fn unroll(&self, sink: &mut (impl Sink + ?Sized)) -> Result<()> {
-        let (mut list, has) = (Vec::new(), self.fields);
-        self.rows.iter().enumerate().try_for_each(|(index, row)| {
+        let mut list = Vec::new();
+        (0..self.rows.len()).try_for_each(|index| {
             list.clear();
             list.extend(self.counts(index));
-            sink.record(Record::Counts(&has.of(&row.origin()), &list, has.pc.then_some(&self.sample(index))))
+            sink.record(Record::Counts(&self.origin(index), &list, self.fields.pc.then_some(&self.sample(index))))
         })
     }
 }

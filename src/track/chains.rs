@@ -31,7 +31,7 @@ impl Chains {
         self.used = 0;
         for (position, row) in (first..).zip(&block.rows[first..]) {
             let Some(event) = row.event else { continue };
-            let key = lanes.source_of(&row.origin()).key_with(event);
+            let key = lanes.source_of(&block.fields.of(&row.origin())).key_with(event);
             let slot = spread(key) % SLOTS;
             let rows = match self.chains[..self.used].get_mut(usize::from(self.slots[slot])) {
                 Some(chain) if chain.key == key => &mut chain.rows,

@@ -182,8 +182,11 @@ impl<T: Timeline> Ledger<T> {
     pub fn book_column(&mut self, series: &mut Series, strip: &Strip, column: usize) {
         let (account, sum) = (&mut self.accounts[series.event.index()], strip.totals[column]);
         if sum > 0 {
+            // Raising the peak as it goes would make each comparison wait for a division.
             let mut peak = account.peak_rate;
-            strip.column(column).for_each(|interval| raise(&mut peak, interval.amount, interval.nanos()));
+            if strip.column(column).any(|interval| interval.amount > peak * interval.nanos()) {
+                strip.column(column).for_each(|interval| raise(&mut peak, interval.amount, interval.nanos()));
+            }
             (account.totals.total, account.peak_rate) = (account.totals.total + sum, peak);
             *series.total.get_or_insert(0) += sum;
         }
@@ -307,8 +310,6 @@ fn silent_run(event: &Event) -> Option<u64> {
 #[inline(always)]
 fn raise(peak_rate: &mut f64, amount: f64, nanos: f64) {
     if amount > *peak_rate * nanos {
-        // Otherwise the division is done each time, and the next comparison waits for it.
-        std::hint::cold_path();
         *peak_rate = amount / nanos;
     }
 }

@@ -1,5 +1,7 @@
 //! Routes each record to its series.
 
+use std::borrow::Borrow;
+
 use rustc_hash::FxHashMap;
 
 use super::chains::Chains;
@@ -157,26 +159,23 @@ impl<T: Timeline> EventTracker<T> {
     /// Takes a [`Record::Counts`], for sinks that have matched it already.
     #[inline]
     pub(crate) fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
-        if self.takes_all {
-            self.all_counts(origin, counts.iter().copied())
-        } else {
-            self.selected_counts(origin, counts)
-        }
+        if self.takes_all { self.all_counts(origin, counts.iter()) } else { self.selected_counts(origin, counts) }
     }
 
     /// Whether it takes the block whole, with no look at the selection.
     pub(crate) fn takes_whole(&self, block: &Block) -> bool {
-        self.takes_all && block.is_complete()
+        self.takes_all && block.fields.time
     }
 
     #[inline(always)]
-    fn all_counts(&mut self, origin: &Origin, counts: impl Iterator<Item = Count>) -> Result<()> {
+    fn all_counts(&mut self, origin: &Origin, counts: impl Iterator<Item = impl Borrow<Count>>) -> Result<()> {
         let source = self.ledger.lanes.source_of(origin);
         for count in counts {
+            let count: &Count = count.borrow();
             let index = self.series_of(source, count.event)?;
             let series = &mut self.series[index];
-            self.ledger.enter(series, &count, true, true)?;
-            series.count(origin.time, &count, &mut self.ledger)?;
+            self.ledger.enter(series, count, true, true)?;
+            series.count(origin.time, count, &mut self.ledger)?;
         }
         Ok(())
     }
@@ -184,7 +183,7 @@ impl<T: Timeline> EventTracker<T> {
     /// Takes the rows of one chain.
     fn chain(&mut self, block: &Block, mut rows: &[u16]) -> Result<()> {
         while let Some(&first) = rows.first() {
-            let origin = block.rows[usize::from(first)].origin();
+            let origin = block.origin(first.into());
             let mut taken = 0;
             if rows.len() >= SHORTEST_STRIP {
                 let source = self.ledger.lanes.source_of(&origin);
@@ -385,6 +384,9 @@ impl<T: Timeline> Sink for EventTracker<T> {
     fn block(&mut self, block: &Block) -> Result<()> {
         if !self.takes_whole(block) {
             return block.unroll(self);
+        }
+        if block.rows.len() < SHORTEST_STRIP {
+            return (0..block.rows.len()).try_for_each(|row| self.all_counts(&block.origin(row), block.counts(row)));
         }
         let (mut chains, mut next) = (std::mem::take(&mut self.chains), 0);
         while next < block.rows.len() {

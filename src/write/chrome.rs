@@ -12,6 +12,7 @@ use std::slice;
 use rustc_hash::FxBuildHasher;
 
 use super::background::Background;
+use super::json_text::{Opening, escaped, microseconds, number};
 use super::{
     BranchRecord, CONTEXT_SLOTS, MADE_UP_PID, PcSample, Point, SampleContext, StackStore, TraceWriter, Track, TrackId,
     TrackKind, TrackPlace, address, as_whole, branch_lines,
@@ -32,8 +33,8 @@ const SHARED_ROWS: [(i64, &str); 2] =
 /// Linux's highest id has this many.
 const TASK_DIGITS: usize = 7;
 /// Together at most 4 MB.
-const RECENT_SAMPLES: usize = 1024;
-const MAX_RECENT_TEXT: usize = 4096;
+const RECENT_SAMPLES: usize = 2048;
+const MAX_RECENT_TEXT: usize = 2048;
 
 type SampleKey = (u64, u32, i32, Option<u64>);
 
@@ -46,6 +47,7 @@ pub(super) struct Chrome<W> {
     /// What followed the time of recent samples, by stack, event, thread and address space.
     recent: Vec<(SampleKey, Vec<u8>)>,
     contexts: Vec<Option<SampleContext>>,
+    opening: Opening,
     own_rows: usize,
     shared_rows_named: [bool; 2],
     /// The sampled events' names and the stack store's function names, escaped and without quotes.
@@ -71,23 +73,6 @@ struct LastBranch {
     is_empty: bool,
 }
 
-fn escaped(text: &str) -> Vec<u8> {
-    let quoted = serde_json::Value::from(text).to_string();
-    quoted.as_bytes()[1..quoted.len() - 1].into()
-}
-
-#[inline]
-fn number(number: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
-#[inline]
-fn microseconds(nanos: Nanos, out: &mut Vec<u8>) {
-    number(nanos / 1000, out);
-    let digit = |scale: u64| b'0' + (nanos % 1000 / scale % 10) as u8;
-    out.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
-}
-
 fn padded_title(lane: &Lane, cpu_digits: usize) -> String {
     let digits = match lane.split {
         Some(Split::Thread | Split::Process) if lane.rank >= 0 => TASK_DIGITS,
@@ -107,6 +92,7 @@ impl<W> Chrome<W> {
             sample_rows: Vec::new(),
             recent: vec![Default::default(); RECENT_SAMPLES],
             contexts: vec![None; CONTEXT_SLOTS],
+            opening: Opening::default(),
             own_rows: 0,
             shared_rows_named: [false; 2],
             events: Vec::new(),
@@ -126,10 +112,8 @@ impl<W> Chrome<W> {
     #[inline(always)]
     fn event_at(&mut self, time: Nanos) -> &mut Vec<u8> {
         let epoch = *self.epoch.get_or_insert_with(|| if time < PRECISE_UNTIL { 0 } else { (time / DAY - 1) * DAY });
-        let out = &mut self.out.buffer;
-        out.extend_from_slice(b",\n{\"pid\":5000000,\"ts\":");
-        microseconds(time.saturating_sub(epoch), out);
-        out
+        self.opening.append(time.saturating_sub(epoch), &mut self.out.buffer);
+        &mut self.out.buffer
     }
 
     /// Takes one of the rows, if any is left.
@@ -194,8 +178,6 @@ impl<W> Chrome<W> {
         self.out.buffer.extend_from_slice(format!(",\n{event}").as_bytes());
     }
 }
-
-const _: () = assert!(MADE_UP_PID == 5_000_000, "event_at spells it out");
 
 impl<W> TraceWriter<W> for Chrome<W> {
     fn track(&mut self, id: TrackId, track: &Track) {
@@ -270,14 +252,17 @@ impl<W> TraceWriter<W> for Chrome<W> {
             let Some(context) = self.contexts[usize::from(slot)] else { continue };
             let key = (stacks.first_id + u64::from(stack), context.event, context.task.tid, context.aspace);
             let slot = FxBuildHasher.hash_one((key.0, key.1, key.2)) as usize % RECENT_SAMPLES;
-            let mut text = std::mem::take(&mut self.recent[slot].1);
-            if std::mem::replace(&mut self.recent[slot].0, key) != key || text.is_empty() {
+            if self.recent[slot].0 != key || self.recent[slot].1.is_empty() {
+                let mut text = std::mem::take(&mut self.recent[slot].1);
                 text.clear();
                 self.describe(&context, stack.into(), stacks, &mut text);
+                self.recent[slot] = (key, text);
             }
-            self.event_at(time).extend_from_slice(&text);
-            if text.capacity() <= MAX_RECENT_TEXT {
-                self.recent[slot].1 = text;
+            self.event_at(time);
+            let text = &mut self.recent[slot].1;
+            self.out.buffer.extend_from_slice(text);
+            if text.capacity() > MAX_RECENT_TEXT {
+                *text = Vec::new();
             }
         }
     }

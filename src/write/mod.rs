@@ -3,6 +3,7 @@
 mod background;
 mod chrome;
 mod csv;
+mod json_text;
 mod perfetto;
 mod queue;
 mod stack_store;

@@ -193,7 +193,7 @@ impl Buffer {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn parse_record(bytes: &[u8]) -> Option<(u16, Payload<'_>, &[u8])> {
     let mut fields = Order::Little.fields(bytes);
     let (kind, event) = (fields.u16()? as u8, fields.u16()?);

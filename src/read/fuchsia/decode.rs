@@ -4,7 +4,9 @@ use super::buffer::{Buffer, Payload, RawRecord};
 use super::meaning::{Meaning, Meanings};
 use crate::read::bytes::Seekable;
 use crate::read::feed::Feed;
-use crate::record::{Branch, BranchKind, BranchStack, Count, EventKind, Mode, Origin, Record, Sample};
+use crate::record::{
+    Block, BlockRow, Branch, BranchKind, BranchStack, Count, EventKind, Mode, Nanos, Origin, Record, Sample, Task,
+};
 use crate::{Error, Result};
 
 /// Fuchsia documents bit 16 as the mispredict flag, but its kernel leaves the hardware's bit 63.
@@ -18,16 +20,82 @@ pub fn decode(
     feed: &mut Feed<'_>,
 ) -> Result<()> {
     let stop = buffer.stop_group(input)?.unwrap_or(u64::MAX);
-    let wants_branches = feed.wants().branches;
-    let (mut time, mut ticks) = (None, 0);
-    let mut branches = Vec::new();
-    buffer.walk(input, buffer.records(), |RawRecord { offset, event: id, payload }| {
-        if let Payload::Time(now) = payload {
-            (time, ticks) = (buffer.nanos(now), now);
-            if id == 0 {
-                return Ok(());
+    let (wants_branches, (time, ticks, branches, block)) = (feed.wants().branches, Default::default());
+    let mut decoder = Decoder { cpu, buffer, stop, wants_branches, time, ticks, branches, block };
+    let outcome = buffer.walk(
+        input,
+        buffer.records(),
+        #[inline(always)]
+        |record| decoder.take(record, meanings, feed),
+    );
+    // The samples before a damaged record still stand.
+    decoder.send_block(feed).and(outcome)
+}
+
+struct Decoder<'a> {
+    cpu: u32,
+    buffer: &'a Buffer,
+    /// The offset of the stop group.
+    stop: u64,
+    wants_branches: bool,
+    time: Option<Nanos>,
+    ticks: u64,
+    branches: Vec<Branch>,
+    /// The samples that have not been sent yet.
+    block: Block,
+}
+
+fn mode(pc: u64) -> Mode {
+    if pc >> 63 == 1 { Mode::Kernel } else { Mode::User }
+}
+
+impl Decoder<'_> {
+    /// Collects the plain samples that most buffers consist of, and sends any other record at once.
+    #[inline(always)]
+    fn take(&mut self, record: RawRecord<'_>, meanings: &mut Meanings<'_>, feed: &mut Feed<'_>) -> Result<()> {
+        let (has_pc, aspace, pc) = match record.payload {
+            Payload::Time(ticks) => {
+                (self.time, self.ticks) = (self.buffer.nanos(ticks), ticks);
+                if record.event == 0 {
+                    return Ok(());
+                }
+                (false, 0, 0)
             }
+            Payload::Tick => (false, 0, 0),
+            Payload::Pc { aspace, pc } => (true, aspace, pc),
+            Payload::LastBranch { .. } if !self.wants_branches => return Ok(()),
+            _ => return self.send(RawRecord { ..record }, meanings, feed),
+        };
+        let is_plain =
+            |meaning: &&Meaning| meaning.takes_samples && meaning.kind == EventKind::Count && meaning.group.is_none();
+        let (Some(time), Some(meaning)) = (self.time, meanings.declared(record.event).filter(is_plain)) else {
+            return self.send(RawRecord { ..record }, meanings, feed);
+        };
+        if self.block.fields.pc != has_pc || self.block.rows.len() == Block::ROWS {
+            self.send_block(feed)?;
+            self.block.fields.pc = has_pc;
         }
+        let (event, amount, task) = (Some(meaning.event), meaning.period.unwrap_or(1), Task { pid: 0, tid: 0 });
+        self.block.rows.push(BlockRow { time, pc, aspace, event, amount, task, cpu: self.cpu, mode: mode(pc) });
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn send_block(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        if self.block.rows.is_empty() {
+            return Ok(());
+        }
+        (self.block.fields.time, self.block.fields.aspace) = (true, true);
+        let outcome = feed.send_block(&self.block);
+        self.block.clear();
+        outcome
+    }
+
+    #[inline(never)]
+    fn send(&mut self, record: RawRecord<'_>, meanings: &mut Meanings<'_>, feed: &mut Feed<'_>) -> Result<()> {
+        self.send_block(feed)?;
+        let RawRecord { offset, event: id, payload } = record;
+        let Decoder { cpu, buffer, stop, time, ticks, ref mut branches, .. } = *self;
         let on_cpu = Origin { time, cpu: Some(cpu), ..Origin::default() };
         let origin = |meaning: &Meaning| Origin {
             group: meaning.group,
@@ -46,8 +114,7 @@ pub fn decode(
             Payload::Time(_) | Payload::Tick | Payload::Pc { .. } => {
                 let sample = match payload {
                     Payload::Pc { aspace, pc } => {
-                        let mode = if pc >> 63 == 1 { Mode::Kernel } else { Mode::User };
-                        Some(Sample { pc, mode, aspace: Some(aspace), ..Sample::default() })
+                        Some(Sample { pc, mode: mode(pc), aspace: Some(aspace), ..Sample::default() })
                     }
                     _ => None,
                 };
@@ -77,7 +144,7 @@ pub fn decode(
                 let count = Count { is_sample: amount > 0 && offset < stop, ..Count::sample(meaning.event, amount) };
                 feed.send(Record::Counts(&origin(&meaning), &[count], None))
             }
-            Payload::LastBranch { aspace, entries } if wants_branches => {
+            Payload::LastBranch { aspace, entries } => {
                 branches.clear();
                 branches.extend(entries.iter().map(|entry| {
                     let [from, to, info] = entry.map(u64::from_le_bytes);
@@ -101,7 +168,6 @@ pub fn decode(
                     },
                 ))
             }
-            Payload::LastBranch { .. } => Ok(()),
         }
-    })
+    }
 }

@@ -61,12 +61,17 @@ impl<'a> Meanings<'a> {
     /// What `id` stands for. One that the survey missed is declared as `seen` describes it.
     #[inline]
     pub fn of(&mut self, id: u16, seen: impl FnOnce(&mut Sighting), feed: &mut Feed<'_>) -> Result<Meaning> {
-        if let Some(position) = self.ids.iter().position(|&own| own == id) {
-            return Ok(self.declared[position]);
+        if let Some(&meaning) = self.declared(id) {
+            return Ok(meaning);
         }
         let mut sighting = Sighting::default();
         seen(&mut sighting);
         self.declare(id, sighting, feed)
+    }
+
+    #[inline(always)]
+    pub fn declared(&self, id: u16) -> Option<&Meaning> {
+        self.declared.get(self.ids.iter().position(|&own| own == id)?)
     }
 
     fn known(&self, id: u16) -> Option<Known> {

@@ -34,6 +34,8 @@ pub mod field {
 const SMALLEST_ATTR: usize = 64;
 /// More than the limit on events, which leaves dummies out.
 const MAX_ATTRS: usize = u16::MAX as usize;
+/// The position of a field that a sample lacks. It is still out of range when a record's length is added.
+pub const ABSENT: usize = usize::MAX / 2;
 const ID_SLOTS: usize = 2048;
 /// simpleperf's period for a counter that is only read.
 const NEVER: u64 = 1 << 62;
@@ -82,7 +84,7 @@ impl HeadLayout {
         ];
         let [_, pc, task, time, address, _, _, cpu, period] = in_order.map(|field| {
             words += usize::from(sample_type & field != 0);
-            if sample_type & field != 0 { words - 1 } else { usize::MAX }
+            if sample_type & field != 0 { words - 1 } else { ABSENT }
         });
         HeadLayout { words, pc, task, time, address, cpu, period }
     }
@@ -98,6 +100,7 @@ impl Attr {
         let word = |offset| fields.at(offset).and_then(|mut fields| fields.u64()).unwrap_or(0);
         let flag = |bit| order.bitfield(word(40), bit, 1) == 1;
         let sample_type = word(24);
+        let head = HeadLayout::of(sample_type);
         Some(Attr {
             code: AttrCode {
                 kind: fields.at(0)?.u32()?,
@@ -117,8 +120,8 @@ impl Attr {
             has_trailer: flag(18),
             branch_sample_type: word(72),
             user_registers: word(80).count_ones().into(),
-            head: HeadLayout::of(sample_type),
-            read: ReadLayout::of(word(32)),
+            head,
+            read: ReadLayout::of(sample_type, word(32), head.words),
         })
     }
 

@@ -7,19 +7,20 @@ use std::hash::Hash;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
-use super::attr::Attr;
+use super::attr::{Attr, field};
 use super::catalog::Catalog;
-use super::sample::Reading;
-use crate::record::{Block, BlockRead, EventId, Nanos, Timing};
+use super::sample::ReadLayout;
+use crate::read::fields::Words;
+use crate::record::{BlockRow, EventId, Nanos, Timing};
 
 /// One group of counters, as opened on one CPU or thread.
 #[derive(Debug, Default)]
 struct Group {
     /// How many counters its longest reading had.
     size: usize,
-    /// Those that are events: each one's position in a reading, and its latest value.
+    /// Those that are events: each one's word in a sample, and its latest value.
     members: Vec<(usize, u64)>,
-    /// The first of their events, and the position of them all in [`Block::groups`].
+    /// As in [`Taken`].
     events: Option<(EventId, u32)>,
     /// The latest value of the first counter, which may be no event.
     leader: u64,
@@ -36,9 +37,11 @@ pub struct Deltas {
     groups: IndexMap<(u64, i32), Group, FxBuildHasher>,
     /// The group that was last seen with the same low bits of its key, which is quicker than hashing.
     recent: Recent,
-    /// The longest enabled time so far among a task's counters of one event, on any CPU or core type.
-    longest_enabled: IndexMap<(u32, u64, bool, bool, i32), u64, FxBuildHasher>,
+    longest_enabled: LongestEnabled,
 }
+
+/// The longest enabled time so far among a task's counters of one event, on any CPU or core type.
+type LongestEnabled = IndexMap<(u32, u64, bool, bool, i32), u64, FxBuildHasher>;
 
 #[derive(Debug)]
 struct Recent(Box<[u32; 1024]>);
@@ -49,68 +52,55 @@ impl Default for Recent {
     }
 }
 
+/// What goes with a reading's amounts.
+pub struct Taken {
+    /// The first of their events, and the position of them all in the list of groups.
+    pub events: (EventId, u32),
+    pub since: Option<Nanos>,
+    pub timing: Option<Timing>,
+}
+
 impl Deltas {
-    /// Gives the counts since the previous reading to the block's row at `index`. `sampled` is the attr that took it.
+    /// Appends a sample's counts since the previous reading to `amounts`. `sampled` is the attr that took it.
     #[inline(always)]
     pub fn count(
         &mut self,
-        reading: Reading<'_>,
-        (sampled, attr): (usize, &Attr),
-        catalog: &Catalog,
-        block: &mut Block,
-        index: usize,
-    ) -> Option<BlockRead> {
-        let row = &mut block.rows[index];
-        let (leader, tid) = (reading.value(0), if block.fields.task { row.task.tid } else { 0 });
+        sample: Words<'_>,
+        (sampled, catalog): (usize, &Catalog),
+        row: &BlockRow,
+        (amounts, groups): (&mut Vec<u64>, &mut IndexSet<Vec<EventId>>),
+    ) -> Option<Taken> {
+        let attr = &catalog.attrs.all[sampled];
         // Inherited counters share an id, but each thread counts alone.
-        let is_inherited = attr.inherit && block.fields.task && !catalog.is_cpu_wide();
-        let id = reading.id(0).unwrap_or_else(|| (sampled as u64) << 32 | u64::from(row.cpu));
-        let key = (id, if is_inherited { tid } else { 0 });
+        let is_inherited = attr.inherit && attr.has(field::TID) && !catalog.is_cpu_wide();
+        let (size, leader) = (attr.read.members(sample), sample.get(attr.read.value)?);
+        let id = sample.get(attr.read.id).unwrap_or_else(|| (sampled as u64) << 32 | u64::from(row.cpu));
+        let key = (id, if is_inherited { row.task.tid } else { 0 });
         let recent = &mut self.recent.0[id.wrapping_add(key.1 as u64) as usize % 1024];
         if self.groups.get_index(*recent as usize).is_none_or(|(own, _)| *own != key) {
             *recent = position_of(key, &mut self.groups) as u32;
         }
         let group = &mut self.groups[*recent as usize];
-        if leader < group.leader {
-            if !is_inherited {
-                // A later reading came first, and has covered this one.
+        if leader < group.leader || size != group.size {
+            std::hint::cold_path();
+            if leader < group.leader && is_inherited {
+                // A new thread has got an old one's id.
+                *group = Group::default();
+            }
+            if leader < group.leader || size < group.size {
+                // A later reading came first, and has covered this one; or the next will.
                 return None;
             }
-            // A new thread has got an old one's id.
-            *group = Group::default();
+            group.grow(sample, size, (sampled, catalog), groups);
         }
-        if group.size < reading.members {
-            group.grow(reading, sampled, catalog, &mut block.groups);
-        }
-        let timing = reading.times().map(|(enabled, running)| {
-            let ran = running.saturating_sub(std::mem::replace(&mut group.running, running));
-            let waited = enabled.saturating_sub(std::mem::replace(&mut group.enabled, enabled));
-            let enabled = match attr.code {
-                _ if attr.is_software() => ran,
-                _ if catalog.is_cpu_wide() => waited,
-                // A task's counter on one CPU stays enabled while the task runs on another.
-                code => {
-                    let known = group.longest.filter(|&(own, _)| own == tid).map(|(_, position)| position);
-                    let key =
-                        (code.kind, code.config & u64::from(u32::MAX), code.exclude_user, code.exclude_kernel, tid);
-                    let position = known.unwrap_or_else(|| position_of(key, &mut self.longest_enabled));
-                    group.longest = Some((tid, position));
-                    let longest = &mut self.longest_enabled[position];
-                    enabled.saturating_sub(std::mem::replace(longest, enabled.max(*longest)))
-                }
-            };
-            Timing { enabled, running: ran }
-        });
-        let first = block.amounts.len();
-        block.amounts.extend(group.members.iter_mut().map(|(position, previous)| {
-            let value = reading.value(*position).max(*previous);
-            value - std::mem::replace(previous, value)
-        }));
         group.leader = leader;
-        let since = std::mem::replace(&mut group.read_at, block.fields.time.then_some(row.time));
-        let (event, group) = group.events?;
-        (row.event, row.amount) = (Some(event), block.amounts[first]);
-        Some(BlockRead { group, first: first as u32, since, timing })
+        for (at, previous) in &mut group.members {
+            let value = sample.get(*at).unwrap_or(0).max(*previous);
+            amounts.push(value - std::mem::replace(previous, value));
+        }
+        let times = sample.get(attr.read.times).zip(sample.get(attr.read.times + 1));
+        let timing = times.map(|times| group.timing(times, (attr, catalog), row.task.tid, &mut self.longest_enabled));
+        Some(Taken { events: group.events?, since: group.read_at.replace(row.time), timing })
     }
 }
 
@@ -124,16 +114,46 @@ fn position_of<K: Hash + Eq, V: Default>(key: K, map: &mut IndexMap<K, V, FxBuil
 
 impl Group {
     /// Finds the events of a reading that is its first, or longer than any before.
-    #[cold]
-    fn grow(&mut self, reading: Reading<'_>, sampled: usize, catalog: &Catalog, groups: &mut IndexSet<Vec<EventId>>) {
-        let event_at = |position: usize| {
-            let index = reading.id(position).map_or(Some(sampled + position), |id| catalog.attrs.with_id(id));
-            Some((position, catalog.declared.get(index?)?.event?))
+    #[inline(never)]
+    fn grow(
+        &mut self,
+        sample: Words<'_>,
+        size: usize,
+        (sampled, catalog): (usize, &Catalog),
+        groups: &mut IndexSet<Vec<EventId>>,
+    ) {
+        let ReadLayout { value, id, stride, .. } = catalog.attrs.all[sampled].read;
+        let event_at = |member: usize| {
+            let index = sample.get(id + member * stride).map_or(Some(sampled + member), |id| catalog.attrs.with_id(id));
+            Some((value + member * stride, catalog.declared.get(index?)?.event?))
         };
-        let (positions, events): (Vec<usize>, Vec<EventId>) = (0..reading.members).filter_map(event_at).unzip();
+        let (places, events): (Vec<usize>, Vec<EventId>) = (0..size).filter_map(event_at).unzip();
         let latest = |index: usize| self.members.get(index).map_or(0, |&(_, value)| value);
-        self.members = positions.into_iter().enumerate().map(|(index, position)| (position, latest(index))).collect();
+        self.members = places.into_iter().enumerate().map(|(index, at)| (at, latest(index))).collect();
         self.events = events.first().copied().map(|first| (first, groups.insert_full(events).0 as u32));
-        self.size = reading.members;
+        self.size = size;
+    }
+
+    /// The times since the previous reading.
+    #[inline(never)]
+    fn timing(
+        &mut self,
+        (enabled, running): (u64, u64),
+        (attr, catalog): (&Attr, &Catalog),
+        tid: i32,
+        all: &mut LongestEnabled,
+    ) -> Timing {
+        let ran = running.saturating_sub(std::mem::replace(&mut self.running, running));
+        let waited = enabled.saturating_sub(std::mem::replace(&mut self.enabled, enabled));
+        if attr.is_software() || catalog.is_cpu_wide() {
+            return Timing { enabled: if attr.is_software() { ran } else { waited }, running: ran };
+        }
+        // A task's counter on one CPU stays enabled while the task runs on another.
+        let (code, known) = (&attr.code, self.longest.filter(|&(own, _)| own == tid));
+        let key = || (code.kind, code.config & u64::from(u32::MAX), code.exclude_user, code.exclude_kernel, tid);
+        let position = known.map_or_else(|| position_of(key(), all), |(_, position)| position);
+        self.longest = Some((tid, position));
+        let longest = &mut all[position];
+        Timing { enabled: enabled.saturating_sub(std::mem::replace(longest, enabled.max(*longest))), running: ran }
     }
 }

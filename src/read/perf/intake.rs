@@ -9,7 +9,7 @@ use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 use super::attr::{Attr, Attrs, field};
 use super::kind;
-use super::sample::{self, Needs, Reading};
+use super::sample::{self, Needs};
 use crate::order::{Consumer, Sorter};
 use crate::read::bytes::{ZSTD_WINDOW_LOG, check_expansion};
 use crate::read::fields::{Fields, Order};
@@ -177,7 +177,7 @@ impl<C: Consumer> Intake<C> {
                 let Some(body) = wanted_part(attr, order.fields(body), self.wants) else {
                     return Err(too_short(kind::SAMPLE, offset()));
                 };
-                let time = body.as_chunks().0.get(attr.head.time).map_or(UNTIMED, |time| order.word(*time));
+                let time = order.words(body).get(attr.head.time).unwrap_or(UNTIMED);
                 let header = Entry { kind: kind::SAMPLE, misc, attr: index, body, offset: 0 }.header();
                 self.sorter.push_start(time.max(UNTIMED), header, &rest[HEADER..], body.len())?;
             } else {
@@ -295,11 +295,8 @@ impl<C: Consumer> Intake<C> {
 /// Checks that a sample holds all that its attr promises, and gives its start up to the last wanted field.
 #[inline(always)]
 fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u8]> {
-    let mut fields = body.at(8 * attr.head.words)?;
+    let mut fields = attr.read.rest(body)?;
     let so_far = |fields: &Fields<'_>| &body.rest()[..body.rest().len() - fields.rest().len()];
-    if attr.has(field::READ) {
-        Reading::parse(attr, &mut fields)?;
-    }
     let counts = so_far(&fields);
     if !attr.has(field::CALLCHAIN | field::BRANCH_STACK | field::WEIGHT | field::WEIGHT_STRUCT) {
         return Some(counts);

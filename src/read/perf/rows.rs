@@ -4,15 +4,15 @@
 
 use super::attr::{Attr, HeadLayout, field};
 use super::catalog::{Catalog, Declared};
-use super::deltas::Deltas;
+use super::deltas::{Deltas, Taken};
 use super::intake::Entry;
 use super::kind;
-use super::sample::{self, Needs, Reading, Tail};
+use super::sample::{self, Needs, Tail};
 use crate::Result;
 use crate::order::Batch;
 use crate::read::feed::Feed;
-use crate::read::fields::{Fields, Order};
-use crate::record::{Block, BlockFields, BlockRow, BranchStack, EventId, Record, Sample, Task, Wants};
+use crate::read::fields::Order;
+use crate::record::{Block, BlockFields, BlockRead, BlockRow, BranchStack, EventId, Record, Sample, Task, Wants};
 
 /// All that is needed to make a row of one attr's sample.
 struct Plan {
@@ -47,7 +47,7 @@ impl Plan {
             head: attr.head,
             event: declared.event,
             period: declared.period,
-            fields: BlockFields { time, task, pc, read, details },
+            fields: BlockFields { time, task, pc, read, details, aspace: false },
             kind: traits.into_iter().fold(0, |bits, bit| bits << 1 | usize::from(bit)),
             has_branches,
             counts_nothing,
@@ -92,13 +92,9 @@ impl Rows {
         }
         for (index, entry) in entries.enumerate().take_while(|_| plan.fields.details) {
             let (attr, row) = (&catalog.attrs.all[entry.attr], block.rows[index]);
-            let data_address = entry.body.as_chunks().0.get(attr.head.address).map(|word| order.word(*word));
-            let mut sample = Sample { data_address, ..row.sample() };
-            let mut fields = after_head(order, attr, &entry);
-            if plan.fields.read {
-                Reading::parse(attr, &mut fields);
-            }
-            let branches = self.tail.decode(attr, fields, self.wants, &mut sample);
+            let mut sample = Sample { data_address: order.words(entry.body).get(attr.head.address), ..row.sample() };
+            let fields = attr.read.rest(order.fields(entry.body));
+            let branches = fields.and_then(|fields| self.tail.decode(attr, fields, self.wants, &mut sample));
             block.add_details(&sample);
             if let Some((event, entries)) = plan.event.zip(branches).filter(|_| plan.has_branches) {
                 let kind = sample::branch_kind(attr);
@@ -109,11 +105,6 @@ impl Rows {
         }
         feed.send_block(block).map(|()| block.rows.len())
     }
-}
-
-#[inline(always)]
-fn after_head<'a>(order: Order, attr: &Attr, entry: &Entry<'a>) -> Fields<'a> {
-    order.fields(entry.body.get(8 * attr.head.words..).unwrap_or_default())
 }
 
 /// Adds a row for each of the leading entries that are samples of this kind of plan.
@@ -128,17 +119,16 @@ fn add_rows<'a, const BIG: bool>(
     for entry in entries {
         let plan = plans.get(entry.attr).filter(|plan| entry.kind == kind::SAMPLE && plan.kind == kind);
         let Some(&Plan { ref head, event, period, .. }) = plan else { break };
-        let words = entry.body.as_chunks().0;
-        let word = |at: usize| words.get(at).map(|word| order.word(*word));
-        let halves = |at: usize| words.get(at).map_or((u32::MAX, u32::MAX), |word| order.halves(*word));
-        let (pid, tid) = halves(head.task);
+        let words = order.words(entry.body);
+        let (pid, tid) = words.halves(head.task).unwrap_or_default();
         rows.push(BlockRow {
-            time: word(head.time).unwrap_or(0),
-            pc: word(head.pc).unwrap_or(0),
+            time: words.get(head.time).unwrap_or(0),
+            pc: words.get(head.pc).unwrap_or(0),
+            aspace: 0,
             event,
-            amount: word(head.period).unwrap_or(period),
+            amount: words.get(head.period).unwrap_or(period),
             task: Task { pid: pid as i32, tid: tid as i32 },
-            cpu: halves(head.cpu).0,
+            cpu: words.halves(head.cpu).map_or(u32::MAX, |(cpu, _)| cpu),
             mode: sample::mode(entry.misc),
         });
     }
@@ -152,11 +142,15 @@ fn add_reads<'a, const BIG: bool>(
     block: &mut Block,
 ) {
     let order = if BIG { Order::Big } else { Order::Little };
-    for (index, entry) in entries.enumerate() {
-        let attr = &catalog.attrs.all[entry.attr];
-        block.rows[index].event = None;
-        let reading = Reading::parse(attr, &mut after_head(order, attr, &entry)).filter(|reading| reading.members > 0);
-        let read = reading.and_then(|reading| deltas.count(reading, (entry.attr, attr), catalog, block, index));
-        block.reads.push(read.unwrap_or_default());
+    let Block { fields, rows, reads, amounts, groups, .. } = block;
+    reads.resize(rows.len(), BlockRead::default());
+    for ((row, read), entry) in rows.iter_mut().zip(reads).zip(entries) {
+        let first = amounts.len();
+        let taken = deltas.count(order.words(entry.body), (entry.attr, catalog), row, (amounts, groups));
+        row.event = None;
+        if let Some(Taken { events: (event, group), since, timing }) = taken {
+            (row.event, row.amount) = (Some(event), amounts[first]);
+            *read = BlockRead { group, first: first as u32, since: since.filter(|_| fields.time), timing };
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The fields of a sample record.
 
-use super::attr::{Attr, field};
-use crate::read::fields::{Fields, Order};
+use super::attr::{ABSENT, Attr, field};
+use crate::read::fields::{Fields, Order, Words};
 use crate::record::{Branch, BranchKind, Mode, Sample, Wants};
 
 /// The bits of `read_format`.
@@ -25,65 +25,48 @@ const KERNEL_MARKER: u64 = -128i64 as u64;
 /// What follows this marker is a cookie, not a frame.
 const DEFERRED_MARKER: u64 = -640i64 as u64;
 
-/// How a sample's counter values are laid out, counted in words.
+/// Where a sample has its counters' cumulative values, counted in words. Absent fields are out of any range.
 #[derive(Debug, Clone, Copy)]
 pub struct ReadLayout {
-    is_group: bool,
-    /// Either follows the first word: a group's size, or a lone counter's value.
-    has_both_times: bool,
-    /// Where the first value is, and how far the next is from it.
-    first: usize,
-    stride: usize,
-    /// How far an id is from its value.
-    id: Option<usize>,
+    size: usize,
+    /// The enabled time, which the running time follows.
+    pub times: usize,
+    /// The first counter's value and id, and how far the next counter's are from them.
+    pub value: usize,
+    pub id: usize,
+    pub stride: usize,
 }
 
 impl ReadLayout {
-    pub fn of(read_format: u64) -> Self {
+    /// The layout of the values that follow `head` words.
+    pub fn of(sample_type: u64, read_format: u64, head: usize) -> Self {
+        let mut layout = ReadLayout { size: ABSENT, times: ABSENT, value: head, id: ABSENT, stride: 0 };
+        if sample_type & field::READ == 0 {
+            return layout;
+        }
         let has = |bit: u64| usize::from(read_format & bit != 0);
         let times = has(read_format::ENABLED) + has(read_format::RUNNING);
-        let is_group = has(read_format::GROUP) == 1;
-        let (first, id) = if is_group { (1 + times, 1) } else { (0, 1 + times) };
-        let stride = id + has(read_format::ID) + has(read_format::LOST);
-        let id = (has(read_format::ID) == 1).then_some(id);
-        ReadLayout { is_group, has_both_times: times == 2, first, stride, id }
-    }
-}
-
-/// The cumulative counter values in a sample.
-#[derive(Debug, Clone, Copy)]
-pub struct Reading<'a> {
-    pub members: usize,
-    words: &'a [[u8; 8]],
-    layout: ReadLayout,
-    order: Order,
-}
-
-impl<'a> Reading<'a> {
-    #[inline(always)]
-    pub fn parse(attr: &Attr, fields: &mut Fields<'a>) -> Option<Self> {
-        let layout = attr.read;
-        // No record has room for more.
-        let members = if layout.is_group { u16::try_from(fields.at(0)?.u64()?).ok()?.into() } else { 1 };
-        let words = fields.bytes(8 * (layout.first + members * layout.stride) as u64)?.as_chunks().0;
-        Some(Reading { members, words, layout, order: fields.order })
+        // A group has its times before its values; a lone counter has them between its value and its id.
+        let mut id = 1 + times;
+        if has(read_format::GROUP) == 1 {
+            (layout.size, layout.value, id) = (head, head + 1 + times, 1);
+        }
+        layout.stride = id + has(read_format::ID) + has(read_format::LOST);
+        layout.times = if times == 2 { head + 1 } else { ABSENT };
+        layout.id = if has(read_format::ID) == 1 { layout.value + id } else { ABSENT };
+        layout
     }
 
-    /// The enabled and the running time.
+    /// How many counters a sample has values of. No record has room for the most that this gives.
     #[inline(always)]
-    pub fn times(&self) -> Option<(u64, u64)> {
-        self.layout.has_both_times.then(|| (self.order.word(self.words[1]), self.order.word(self.words[2])))
+    pub fn members(&self, sample: Words<'_>) -> usize {
+        sample.get(self.size).map_or(1, |size| size.min(1 << 16) as usize)
     }
 
-    /// 0 past its last member.
+    /// The fields of a sample that follow its head and its values.
     #[inline(always)]
-    pub fn value(&self, member: usize) -> u64 {
-        self.words.get(self.layout.first + member * self.layout.stride).map_or(0, |word| self.order.word(*word))
-    }
-
-    #[inline(always)]
-    pub fn id(&self, member: usize) -> Option<u64> {
-        Some(self.order.word(*self.words.get(self.layout.first + member * self.layout.stride + self.layout.id?)?))
+    pub fn rest<'a>(&self, sample: Fields<'a>) -> Option<Fields<'a>> {
+        sample.at(8 * (self.value + self.members(sample.order.words(sample.rest())) * self.stride))
     }
 }
 
