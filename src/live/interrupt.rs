@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rustix::process::Signal;
+use rustix::process::{Signal, getpgrp};
+use rustix::termios::tcgetpgrp;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{SigId, flag, low_level};
 
@@ -66,9 +67,6 @@ impl Drop for Interrupt {
 
 /// Whether the command has had this signal too: a terminal sends Ctrl-C to its whole foreground group.
 pub(super) fn reached_command(signal: Signal) -> bool {
-    let is_foreground = |terminal: File| {
-        // SAFETY: both calls only return a number.
-        unsafe { libc::tcgetpgrp(std::os::fd::AsRawFd::as_raw_fd(&terminal)) == libc::getpgrp() }
-    };
+    let is_foreground = |terminal: File| tcgetpgrp(terminal).is_ok_and(|group| group == getpgrp());
     signal == Signal::INT && File::open("/dev/tty").is_ok_and(is_foreground)
 }

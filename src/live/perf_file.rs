@@ -11,13 +11,13 @@ use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, perf_event_attr};
 
 use super::host::{self, now, value_in};
 use crate::events::{AttrCode, CpuId, Machine, kind};
+use crate::read::perf::kind::FINISHED_ROUND;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const HEADER_BYTES: u64 = 104;
 const ATTR_BYTES: usize = PERF_ATTR_SIZE_VER5 as usize;
 /// A section is an offset and a size.
 const SECTION_BYTES: u64 = 16;
-const FINISHED_ROUND: u32 = 68;
 
 /// The sections that follow the data, by their bit in the header.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
