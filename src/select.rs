@@ -81,6 +81,9 @@ pub(crate) struct Selector {
     /// Whether each task is wanted, worked out when it is first asked for under its current name.
     verdicts: FxHashMap<Task, bool>,
     kept_a_place: bool,
+    /// Whether any record that was asked about names its CPU, and any its task.
+    saw_cpu: bool,
+    saw_task: bool,
 }
 
 impl Selector {
@@ -96,6 +99,8 @@ impl Selector {
             names: FxHashMap::default(),
             verdicts: FxHashMap::default(),
             kept_a_place: false,
+            saw_cpu: false,
+            saw_task: false,
         }
     }
 
@@ -211,6 +216,8 @@ impl Selector {
                 None => processes.is_empty() && threads.is_empty(),
             };
         self.kept_a_place |= kept;
+        self.saw_cpu |= origin.cpu.is_some();
+        self.saw_task |= origin.task.is_some();
         kept
     }
 
@@ -223,7 +230,16 @@ impl Selector {
             return refuse(format!("--event matches none of its events: {}", names.join(", ")));
         }
         if self.restricts_places && !self.kept_a_place {
-            return refuse("no record matches --cpu, --process and --thread; `cpuperf-import tally --by cpu` (or process, or thread) lists what it holds".into());
+            let Selection { cpus, processes, threads, .. } = &self.selection;
+            let cause = if !cpus.is_empty() && !self.saw_cpu && self.saw_task {
+                "its records name no CPU, so --cpu cannot apply; `perf record --sample-cpu` records it"
+            } else if processes.len() + threads.len() > 0 && !self.saw_task && self.saw_cpu {
+                "its records name no thread, so --process and --thread cannot apply"
+            } else {
+                "no record matches --cpu, --process and --thread; \
+                 `cpuperf-import tally --by cpu` (or process, or thread) lists what it holds"
+            };
+            return refuse(cause.into());
         }
         match (self.begin, latest) {
             _ if !self.has_window() => Ok(()),

@@ -1,10 +1,12 @@
 //! Finds the files that were recorded, and refuses look-alikes.
 
 use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use tempfile::NamedTempFile;
 
 use super::SymbolOptions;
 use super::elf::{Binary, ElfFile};
@@ -44,7 +46,7 @@ impl Unnamed {
                 "no build id was recorded, and the file here does not fit what was mapped; \
                  --symfs DIR names a copy of the recorded files"
             }
-            Unnamed::NoVdso => "perf's build-id cache has no copy of the recorded one",
+            Unnamed::NoVdso => "it is not known to be this kernel's, and perf's build-id cache has no copy of it",
             Unnamed::Unverified => {
                 "no build id was recorded, and the recording is not known to be of this machine; \
                  --symfs DIR names a copy of its files"
@@ -81,6 +83,17 @@ fn id_paths(build_id: &[u8]) -> impl Iterator<Item = String> {
     let unpadded = [16, 8].into_iter().filter_map(|length| build_id.get(..length).filter(|_| length < build_id.len()));
     let ids = [build_id].into_iter().chain(unpadded).filter(|id| same_build(build_id, id));
     ids.map(|id| format!(".build-id/{:02x}/{}", id[0], hex::encode(&id[1..])))
+}
+
+/// The vDSO is in no file, so it is copied out of this process's memory.
+fn own_vdso() -> Option<ElfFile> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    let (start, end) = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?.split_once('-')?;
+    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let (mut memory, mut copy) = (File::open("/proc/self/mem").ok()?, NamedTempFile::new().ok()?);
+    memory.seek(SeekFrom::Start(start)).and_then(|_| io::copy(&mut memory.take(end - start), &mut copy)).ok()?;
+    ElfFile::open(copy.path())
 }
 
 fn kernel_setting(name: &str) -> Option<String> {
@@ -133,6 +146,9 @@ impl Finder {
     /// A module's file, with its separate debug file if it has one. `mapped` holds the first offsets seen mapped.
     pub(super) fn binary(&self, module: &Module, mapped: &Range<u64>) -> Result<Binary, Unnamed> {
         let Module { path, build_id, .. } = module;
+        if let Some(vdso) = (path == VDSO).then(|| self.running_vdso(build_id)).flatten() {
+            return Ok(self.with_debug_file(vdso, Path::new(path)));
+        }
         let absent = if path == VDSO { Unnamed::NoVdso } else { Unnamed::Missing };
         // A name such as `[vdso]` is no path.
         let is_path = path.starts_with('/');
@@ -156,6 +172,13 @@ impl Finder {
             file.ok_or(failure)?
         };
         Ok(self.with_debug_file(file, path))
+    }
+
+    /// This process's own vDSO, if it has the recorded build id or, without one, is of the recorded kernel.
+    fn running_vdso(&self, build_id: &[u8]) -> Option<ElfFile> {
+        let is_this_kernel = self.is_live || self.is_this_machine() && self.is_this_release();
+        let vdso = (is_this_kernel || !build_id.is_empty()).then(own_vdso)??;
+        (build_id.is_empty() || same_build(build_id, vdso.build_id())).then_some(vdso)
     }
 
     /// Adds the debug file of `file`, which was at `path` on the recorded machine.

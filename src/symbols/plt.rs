@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use object::elf::SHF_ALLOC;
 use object::read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader};
 use object::{Architecture, Object, ObjectSection};
 
@@ -36,7 +37,8 @@ impl Stubs {
 /// What the loader puts in a slot. Linkers put those relocations after the others, of which there may be millions.
 pub(super) fn target<'a, Elf: FileHeader>(elf: &ElfFile<'a, Elf>, slot: u64) -> Option<Target<'a>> {
     let (endian, bytes, symbols) = (elf.endian(), elf.data(), elf.elf_dynamic_symbol_table());
-    let mut sections = elf.elf_section_table().iter().rev().filter(|section| section.link(endian) == symbols.section());
+    let mut sections =
+        elf.elf_section_table().iter().rev().filter(|section| section.sh_flags(endian).contains(SHF_ALLOC));
     let (symbol, addend) = sections.find_map(|section| match section.rela(endian, bytes).ok()? {
         Some((entries, _)) => {
             let entry = entries.iter().rfind(|entry| entry.r_offset(endian).into() == slot)?;
@@ -58,7 +60,10 @@ fn decoded(elf: &object::File<'_>) -> Vec<(Range<u64>, u64)> {
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = elf.section_by_name(name) else { continue };
         let code = section.data().unwrap_or_default();
-        let size = if name == ".plt.got" && !code.starts_with(ENDBR64) { 8 } else { 16 };
+        // A static program's stubs are a jump and a `nop`, like those of `.plt.got`.
+        let is_short = matches!(code, [0xff, 0x25, _, _, _, _, 0x66, 0x90, ..])
+            || name == ".plt.got" && !code.starts_with(ENDBR64);
+        let size = if is_short { 8 } else { 16 };
         for (index, stub) in code.chunks_exact(size).enumerate() {
             let jump = stub.strip_prefix(ENDBR64).unwrap_or(stub);
             if let [0xff, 0x25, a, b, c, d, rest @ ..] | [0xf2, 0xff, 0x25, a, b, c, d, rest @ ..] = jump {

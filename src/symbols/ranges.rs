@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Debug, Clone)]
 pub(super) struct RangeMap<T> {
@@ -49,6 +50,46 @@ impl<T: Copy> RangeMap<T> {
     }
 }
 
+/// A [`RangeMap`] whose copies share what they had in common, so that a fork costs little however much is mapped.
+#[derive(Debug)]
+pub(super) struct SharedRanges<T> {
+    /// Newer layers hide older ones. All but the newest are under half the size of the one before, so they are few.
+    layers: Vec<Arc<RangeMap<T>>>,
+}
+
+impl<T> Default for SharedRanges<T> {
+    fn default() -> Self {
+        SharedRanges { layers: Vec::new() }
+    }
+}
+
+impl<T: Copy> SharedRanges<T> {
+    pub(super) fn insert(&mut self, range: Range<u64>, value: T) {
+        if self.layers.last_mut().and_then(Arc::get_mut).is_none() {
+            self.layers.push(Arc::default());
+        }
+        let newest = self.layers.len() - 1;
+        Arc::make_mut(&mut self.layers[newest]).insert(range, value);
+    }
+
+    /// As [`RangeMap::get`].
+    pub(super) fn get(&self, address: u64, same: &mut Range<u64>) -> Option<T> {
+        self.layers.iter().rev().find_map(|layer| layer.get(address, same))
+    }
+
+    /// A copy. Later changes to either leave the other alone.
+    pub(super) fn fork(&mut self) -> Self {
+        while let [.., older, newer] = &mut self.layers[..]
+            && newer.pieces.len() * 2 >= older.pieces.len()
+        {
+            let older = Arc::make_mut(older);
+            newer.pieces.iter().for_each(|(&start, &(end, value))| older.insert(start..end, value));
+            self.layers.pop();
+        }
+        SharedRanges { layers: self.layers.clone() }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use rand::rngs::StdRng;
@@ -70,6 +111,43 @@ mod tests {
                 let found = map.get(address, &mut same);
                 assert!(same.contains(&address) && same.all(|other| painted[other as usize] == found));
             }
+        }
+    }
+
+    #[test]
+    fn copies_change_apart() {
+        let mut random = StdRng::seed_from_u64(2);
+        let mut family = vec![(SharedRanges::default(), [None; 200])];
+        for value in 0..1000 {
+            let chosen = random.random_range(0..family.len());
+            let (map, painted) = &mut family[chosen];
+            let start = random.random_range(0..190);
+            let end = start + random.random_range(0..10);
+            map.insert(start as u64..end as u64, value);
+            painted[start..end].fill(Some(value));
+            if value % 20 == 0 {
+                let child = (map.fork(), *painted);
+                family.push(child);
+            }
+        }
+        for ((map, painted), address) in family.iter().flat_map(|one| (0..200).map(move |address| (one, address))) {
+            let mut same = 0..200;
+            let found = map.get(address, &mut same);
+            assert!(same.contains(&address) && same.all(|other| painted[other as usize] == found));
+        }
+    }
+
+    #[test]
+    fn a_child_that_maps_a_page_does_not_copy_its_parents_ranges() {
+        let mut parent = SharedRanges::default();
+        (0..1000).for_each(|page| parent.insert(page..page + 1, page));
+        for page in 1000..2000 {
+            let mut child = parent.fork();
+            child.insert(5000..5001, 0);
+            let own = child.layers.iter().filter(|layer| Arc::strong_count(layer) == 1);
+            assert_eq!(own.map(|layer| layer.pieces.len()).sum::<usize>(), 1);
+            assert!(child.layers.len() <= 12);
+            parent.insert(page..page + 1, page);
         }
     }
 }

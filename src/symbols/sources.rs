@@ -9,7 +9,7 @@ use super::ahead::Ahead;
 use super::elf::Binary;
 use super::files::{Finder, Unnamed};
 use super::kernel::{Kallsyms, KernelPart, RecordedKernel};
-use super::modules::{Kind, Modules};
+use super::modules::{Kind, Module, Modules, VDSO};
 use super::table::JitMap;
 use super::{Location, ModuleIndex, SymbolOptions};
 use crate::record::Note;
@@ -52,7 +52,12 @@ impl Sources {
     /// Notes that a module was mapped, up to the address `end`.
     pub(super) fn expect(&mut self, index: ModuleIndex, end: u64) {
         let Sources { finder, modules, kernel, loaded, ahead, kallsyms, .. } = self;
-        match modules.get(index).kind {
+        let Module { path, build_id, kind } = modules.get(index);
+        match kind {
+            // A 32-bit process has another vDSO of the same name, and without a build id nothing tells them apart.
+            Kind::File if path == VDSO && build_id.is_empty() && (end <= 1 << 32) != (usize::BITS == 32) => {
+                loaded.insert(index, Err(Unnamed::NoVdso));
+            }
             Kind::File if !loaded.contains_key(&index) => {
                 ahead.start_file(finder, index, modules.get(index), modules.first_mapped(index));
             }
@@ -146,7 +151,9 @@ impl Sources {
             if modules.len() > LISTED_MODULES {
                 list += &format!(" and {} more", modules.len() - LISTED_MODULES);
             }
-            Note::info(format!("functions in {list} have no names: {}", why.explanation()))
+            // A stripped file still names what it exports.
+            let some = if why == Unnamed::Stripped { "some " } else { "" };
+            Note::info(format!("{some}functions in {list} have no names: {}", why.explanation()))
         };
         causes.into_iter().map(note).collect()
     }

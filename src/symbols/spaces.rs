@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ranges::RangeMap;
+use super::ranges::SharedRanges;
 use super::{Location, ModuleIndex};
 use crate::record::{Mode, Task};
 
@@ -81,10 +80,9 @@ impl RecentRegions {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 struct Space {
-    /// Shared with forked children until either side maps something.
-    regions: Arc<RangeMap<Region>>,
+    regions: SharedRanges<Region>,
     version: u32,
 }
 
@@ -110,7 +108,7 @@ impl Spaces {
             Some(pid) => &mut self.processes.entry(pid).or_default().space,
             None => &mut self.kernel,
         };
-        Arc::make_mut(&mut space.regions).insert(range, region);
+        space.regions.insert(range, region);
         space.version = self.versions;
     }
 
@@ -125,7 +123,8 @@ impl Spaces {
 
     pub(super) fn fork(&mut self, parent: Task, child: Task) {
         if child.pid != parent.pid && child.pid == child.tid {
-            let space = self.processes.get(&parent.pid).map(|parent| parent.space.clone()).unwrap_or_default();
+            let inherited = |Process { space, .. }: &mut Process| Space { regions: space.regions.fork(), ..*space };
+            let space = self.processes.get_mut(&parent.pid).map(inherited).unwrap_or_default();
             self.processes.insert(child.pid, Process { space, ..Process::default() });
         }
         self.add_thread(child);

@@ -6,10 +6,8 @@ use statrs::statistics::Statistics;
 
 use super::{Amount, EventTotal, Tally, units};
 use crate::record::Status;
+use crate::track::Tracked;
 use crate::{Error, Result};
-
-/// A day of runs, one a second, with a hundred events.
-const MAX_FIGURES: usize = 10_000_000;
 
 /// Merges tallies: each one's runs follow those before it, and events or cases of one name add up.
 #[derive(Debug, Default)]
@@ -50,14 +48,14 @@ impl Scope {
     fn add(&mut self, other: Tally) -> Result<()> {
         let tally = &mut self.tally;
         let before = tally.run_info.len();
-        check_size(tally.events.len().max(other.events.len()), before + other.run_info.len())?;
+        Tracked::check_size(tally.events.len().max(other.events.len()), before + other.run_info.len())?;
         let mut repeats: FxHashMap<String, usize> = FxHashMap::default();
         for event in other.events {
             let label = event.label();
             let repeat = *repeats.entry(label.clone()).and_modify(|repeat| *repeat += 1).or_default();
             let position = *self.positions.entry((label, repeat)).or_insert(tally.events.len());
             if position == tally.events.len() {
-                check_size(position + 1, before + other.run_info.len())?;
+                Tracked::check_size(position + 1, before + other.run_info.len())?;
                 tally.events.push(event.emptied());
             }
             tally.events[position].add(event, before)?;
@@ -237,16 +235,6 @@ impl EventTotal {
         self.code_samples.sort_keys();
         Ok(())
     }
-}
-
-/// Each event has an entry for every run, even for those that lack it.
-pub(super) fn check_size(events: usize, runs: usize) -> Result<()> {
-    if events.saturating_mul(runs) > MAX_FIGURES {
-        return Err(Error::Unusable(format!(
-            "{events} events in {runs} runs are more than {MAX_FIGURES} figures, which is the limit"
-        )));
-    }
-    Ok(())
 }
 
 /// Most merges have one input, whose lists of runs then need no copy.

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::merge::check_size;
 use super::{Amount, EventTotal, RunInfo, Tally};
 use crate::record::Status;
+use crate::track::Tracked;
 use crate::{Error, Result};
 
 /// The name and version of the saved form. Keys may be added within a version.
@@ -60,7 +60,7 @@ impl Tally {
     fn make_up_run_info(&mut self, input: &str) -> Result<()> {
         let listed = |event: &EventTotal| event.runs.len() + event.missing_runs.len();
         let runs = self.events.iter().map(|event| listed(event).max(1)).max().unwrap_or(0);
-        check_size(self.events.len(), runs)?;
+        Tracked::check_size(self.events.len(), runs)?;
         for event in self.events.iter_mut().filter(|event| !event.runs.is_empty()) {
             event.missing_runs.extend(listed(event)..runs);
         }

@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use super::series::Series;
-use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Strip, Timeline, TrackedEvent, Undrawn};
+use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Strip, Timeline, Tracked, TrackedEvent, Undrawn};
 use crate::display::{counted, exact_time};
 use crate::record::{Count, Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
 use crate::{Error, Result};
+
+/// A day of runs, one a second, with a hundred events.
+pub(super) const MAX_FIGURES: usize = 10_000_000;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Oddity {
@@ -74,6 +77,8 @@ impl<T: Timeline> Ledger<T> {
     }
 
     pub fn open_account(&mut self, event: &Event) {
+        // Past the limit, the end of the run refuses the recording.
+        let earlier_runs = Tracked::check_size(self.accounts.len(), self.runs.len()).map_or(0, |()| self.runs.len());
         let totals = TrackedEvent {
             event: event.clone(),
             status: event.status_if_silent,
@@ -84,8 +89,8 @@ impl<T: Timeline> Ledger<T> {
             timing: None,
             throttles: 0,
             per_lane: Vec::new(),
-            per_run: vec![silent_run(event); self.runs.len()],
-            unscaled_per_run: vec![silent_run(event); self.runs.len()],
+            per_run: vec![silent_run(event); earlier_runs],
+            unscaled_per_run: vec![silent_run(event); earlier_runs],
             readings: None,
         };
         self.accounts.push(Account {
@@ -251,6 +256,7 @@ impl<T: Timeline> Ledger<T> {
     }
 
     pub fn end_run(&mut self, run: &Run) -> Result<()> {
+        Tracked::check_size(self.accounts.len(), self.runs.len() + 1)?;
         let selector = &self.lanes.selector;
         let windowed = self
             .run_span
@@ -299,6 +305,18 @@ impl<T: Timeline> Ledger<T> {
                 "the kernel throttled sampling {times}, so sampled totals are too low; sample less often"
             )));
         }
+    }
+}
+
+impl Tracked {
+    /// Refuses more than memory should hold: each event has an entry for every run, even for those that lack it.
+    pub(crate) fn check_size(events: usize, runs: usize) -> Result<()> {
+        if events.saturating_mul(runs) > MAX_FIGURES {
+            return Err(Error::Unusable(format!(
+                "{events} events in {runs} runs are more than {MAX_FIGURES} figures, which is the limit"
+            )));
+        }
+        Ok(())
     }
 }
 

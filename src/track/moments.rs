@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::ledger::MAX_FIGURES;
 use super::share::Buckets;
 use super::{Flaw, Interval, Lanes, Timeline, Undrawn};
+use crate::display::counted;
 use crate::record::{Event, EventId, Nanos};
 use crate::{Error, Result};
 
@@ -62,12 +64,20 @@ impl Moments {
         Buckets { begin: lanes.begin(), width: self.width }
     }
 
-    fn moment(&mut self, number: u64) -> Result<&mut Moment> {
-        if self.moments.len() > MAX_MOMENTS {
+    /// Each moment has an entry for every event.
+    fn check_size(&self) -> Result<()> {
+        let most = MAX_MOMENTS.min(MAX_FIGURES / self.selected.max(1));
+        if self.moments.len() > most {
+            let events = counted(self.selected as u64, "event");
             return Err(Error::Usage(format!(
-                "--bucket cuts it into more than {MAX_MOMENTS} moments, which is the limit; widen it"
+                "--bucket cuts it into more than {most} moments, which is the limit for {events}; widen it"
             )));
         }
+        Ok(())
+    }
+
+    fn moment(&mut self, number: u64) -> Result<&mut Moment> {
+        self.check_size()?;
         let span = Buckets { begin: 0, width: self.width }.span_of(number);
         Ok(self.moments.entry(number).or_insert(Moment { span, counts: Vec::new(), flawed: false }))
     }
@@ -111,5 +121,9 @@ impl Timeline for Moments {
             self.moment(number)?.flawed = true;
         }
         Ok(())
+    }
+
+    fn run_end(&mut self) -> Result<()> {
+        self.check_size()
     }
 }

@@ -188,3 +188,21 @@ fn stubs_have_the_names_that_objdump_gives_them() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs objdump and a static libc"]
+#[cfg(target_arch = "x86_64")]
+fn every_stub_of_a_static_program_has_a_name_of_its_own() {
+    let program = Program::compile("cc", "inlined.c", &["-static", WITH_ID]);
+    let mut symbolizer = symbolizer("other", |_| {});
+    map(&mut symbolizer, Some(1), [0x40_0000, 0x10_0000, 0], program.name(), &BUILD_ID);
+    let listing = output_of(Command::new("objdump").args(["-d", "-j", ".plt", program.name()]));
+    let jumps = listing.lines().filter(|line| line.contains("jmp")).filter_map(|line| line.split_once(':'));
+    let mut names: Vec<String> = jumps
+        .map(|(address, _)| symbolizer.name_at(Some(1), Mode::User, crate::program::hex(address)).into())
+        .collect();
+    let stubs = names.len();
+    names.dedup();
+    assert!(names.len() * 4 > stubs * 3 && names.iter().all(|name| name.ends_with("@plt")), "{names:?}");
+    assert!(names.iter().any(|name| name.contains("strlen")), "{names:?}");
+}

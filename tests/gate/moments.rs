@@ -128,3 +128,23 @@ fn the_flags_of_a_moment_zoom_in_on_it() {
     }
     assert_says(&folder.run("tally stat --bucket 100ms --sort GHz", 2).err, "there are instructions, cycles, IPC");
 }
+
+#[test]
+fn too_many_figures_are_refused_before_they_are_stored() {
+    let events: Vec<_> = (0..20_000).map(|number| Event::new(format!("e{number}"), Method::Counted)).collect();
+    let declared = |options| {
+        let mut tracker = EventTracker::new(options, Moments::new(MS));
+        (0..).zip(&events).for_each(|(id, event)| tracker.record(Record::Event(EventId(id), event)).unwrap());
+        tracker
+    };
+    let mut tracker = declared(TrackOptions { bucket: Some(MS), ..TrackOptions::default() });
+    let long = Count { since: Some(0), ..Count::sample(EventId(0), 1_000_000) };
+    let error = tracker.record(Record::Counts(&at(600), &[long], None)).and_then(|()| tracker.finish().map(drop));
+    assert_says(&error.unwrap_err().to_string(), "more than 500 moments");
+
+    let mut tracker = EventTracker::new(TrackOptions::default(), ());
+    let run = cpuperf_import::record::Run::default();
+    (0..20_000).for_each(|_| tracker.record(Record::RunEnd(&run)).unwrap());
+    (0..).zip(&events[..600]).for_each(|(id, event)| tracker.record(Record::Event(EventId(id), event)).unwrap());
+    assert_says(&tracker.record(Record::RunEnd(&run)).unwrap_err().to_string(), "600 events in 20001 runs");
+}

@@ -176,3 +176,16 @@ fn perf_finds_the_format_of_a_renamed_tracepoint() {
     let (script, complaints) = run(Command::new("perf").args(["script", "-i"]).arg(&path), 0);
     assert!(script.contains("comm=true") && !complaints.contains("Error"), "{script}{complaints}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open, and a vDSO that names its clocks"]
+fn the_running_kernel_names_the_vdso() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "#include <time.h>\nint main(void) { for (int i = 0; i < 50000000; i++) time(0); }\n";
+    std::fs::write(folder.path().join("clock.c"), source).unwrap();
+    run(Command::new("cc").args(["clock.c", "-o", "clock"]).current_dir(&folder), 0);
+    let (_folder, path, _) = record("-e cpu-clock", &[folder.path().join("clock").to_str().unwrap()], 0);
+    let modules = &tally_of(&path, &["--by", "function"])["function_modules"];
+    let is_named = |(name, module): (&String, &serde_json::Value)| module == "[vdso]" && name.contains("time");
+    assert!(modules.as_object().unwrap().iter().any(is_named), "{modules}");
+}

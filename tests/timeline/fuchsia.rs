@@ -196,6 +196,21 @@ fn a_lone_buffer_has_the_cpu_that_its_name_gives() {
 }
 
 #[test]
+fn a_copy_of_a_buffer_counts_once_and_a_gap_is_told() {
+    let folder = session();
+    std::fs::copy(folder.join("run.0.1.cpuperf"), folder.join("run.0.1.cpuperf.gz")).unwrap();
+    let (tally, said) = folder.tally_ending("run.0.0.cpuperf run.0.1.cpuperf.gz run.0.1.cpuperf", 0);
+    assert_eq!(instructions(&tally)["total"], 614);
+    assert!(said.contains("run.0.1.cpuperf.gz is left out") && !said.contains("no file"), "{said}");
+    folder.run("tally run.0.0.cpuperf run.0.1.cpuperf run.1.1.cpuperf", 0).says("CPU 0 in iteration 1");
+}
+
+#[test]
+fn a_selection_by_what_was_not_recorded_says_so() {
+    session().run("tally a.cpsession --thread 1", 2).says("name no thread");
+}
+
+#[test]
 fn a_missing_or_empty_buffer_file_spares_the_others() {
     let folder = session().and("run.1.0.cpuperf", "");
     std::fs::remove_file(folder.join("run.0.0.cpuperf")).unwrap();

@@ -7,6 +7,7 @@ mod names;
 mod side_files;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -55,7 +56,8 @@ impl Recording {
 
     pub fn of_files(paths: &[PathBuf]) -> Self {
         let mut files: Vec<BufferFile> = paths.iter().map(|path| BufferFile::named(path).0).collect();
-        files.sort_by_key(|file| (file.iteration, file.cpu));
+        // Of a buffer and its compressed copy, the buffer comes first.
+        files.sort_by_key(|file| (file.iteration, file.cpu, file.cpu.map(|_| file.path.as_os_str().len())));
         let stems = BufferFile::named(&paths[0]).1.into_iter().chain(stems_of(&paths[0])).collect();
         Recording { files, opened: None, folder: paths[0].parent().map(Path::to_path_buf), stems, session: None }
     }
@@ -102,7 +104,7 @@ impl Recording {
         let revision = self.revision(options, &survey, spec.as_ref(), feed)?;
         let mut meanings = Meanings::new(&survey, revision, spec.as_ref(), &options.periods, feed)?;
 
-        let (mut current, mut remarks) = (None, Vec::new());
+        let (mut current, mut remarks) = (None, Vec::from_iter(self.gap()));
         let mut warned_of_clock = false;
         let faults = self.visit(&options.progress, |Visit { iteration, cpu, buffer, input }| {
             if current.replace(iteration).is_some_and(|previous| previous != iteration) {
@@ -148,6 +150,16 @@ impl Recording {
         }
         writeln!(out).map_err(Error::output)?;
         Ok(first_few(faults))
+    }
+
+    /// Tells of the first buffer that the names of the others show to be missing, as after a failed save.
+    fn gap(&self) -> Option<Note> {
+        let named: BTreeSet<_> = self.files.iter().filter_map(|file| Some((file.iteration, file.cpu?))).collect();
+        let last_cpu = named.iter().map(|&(_, cpu)| cpu).max().filter(|_| named.len() > 1)?;
+        let iterations: BTreeSet<u32> = named.iter().map(|&(iteration, _)| iteration).collect();
+        let mut expected = iterations.into_iter().flat_map(|iteration| (0..=last_cpu).map(move |cpu| (iteration, cpu)));
+        let (iteration, cpu) = expected.find(|buffer| !named.contains(buffer))?;
+        Some(Note::warning(format!("no file is given for CPU {cpu} in iteration {iteration}, so the totals lack it")))
     }
 
     fn survey(&mut self, depth: u64) -> Result<Survey> {
@@ -201,7 +213,11 @@ impl Recording {
     /// Visits every buffer that can be found. Damage to one spares the others, and comes back as notes.
     fn visit(&mut self, progress: &Progress, mut visit: impl FnMut(Visit<'_>) -> Result<()>) -> Result<Vec<Note>> {
         let (mut faults, mut next_cpu) = (Vec::new(), 0);
-        for file in &self.files {
+        for copies in self.files.chunk_by(BufferFile::is_same_buffer) {
+            let file = &copies[0];
+            faults.extend(copies[1..].iter().map(|copy| {
+                Note::warning(format!("{} is left out as a copy of {}", copy.path.display(), file.path.display()))
+            }));
             let prefix = if self.opened.is_some() { String::new() } else { format!("{}: ", file.path.display()) };
             let mut spare = |outcome: Result<()>, cpu: Option<u32>| match outcome {
                 Err(error)

@@ -65,6 +65,11 @@ impl BufferFile {
             None => (BufferFile { path: path.into(), iteration: 0, cpu: None }, None),
         }
     }
+
+    /// Whether both names give one iteration and CPU.
+    pub fn is_same_buffer(&self, other: &Self) -> bool {
+        self.cpu.is_some() && (self.iteration, self.cpu) == (other.iteration, other.cpu)
+    }
 }
 
 impl Session {
