@@ -1,11 +1,11 @@
-//! A `pmu-events` folder and a PMU in sysfs, with an event name. Small tables make this the quick way to fuzz names.
+//! A `pmu-events` folder and a sysfs, with an event name. Small tables make this the quick way to fuzz names.
 #![no_main]
 
 use cpuperf_import::events::{Machine, MachineOptions};
 use cpuperf_import_fuzz::{files, folder_of};
 use libfuzzer_sys::fuzz_target;
 
-const FILES: [&str; 9] = [
+const FILES: [&str; 16] = [
     "name",
     "x86/mapfile.csv",
     "x86/model/events.json",
@@ -15,6 +15,13 @@ const FILES: [&str; 9] = [
     "sys/cpu/events/alias",
     "sys/cpu/events/alias.scale",
     "sys/cpu/cpus",
+    "sys/uncore_cha_0/type",
+    "sys/uncore_cha_0/format/event",
+    "sys/uncore_cha_0/format/umask",
+    "sys/kernel/tracing/events/sched/switch/id",
+    "sys/cpu_atom/type",
+    "sys/cpu_atom/cpus",
+    "sys/cpu_atom/format/event",
 ];
 
 fuzz_target!(|input: &[u8]| {

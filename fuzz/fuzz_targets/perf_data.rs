@@ -1,10 +1,10 @@
-//! perf.data files and streams.
+//! perf.data files, streams and `--threads` directories.
 #![no_main]
 
 use std::io::Cursor;
 
 use cpuperf_import::read::Input;
-use cpuperf_import_fuzz::{Choices, exercise};
+use cpuperf_import_fuzz::{Choices, exercise, files, folder_of};
 use libfuzzer_sys::{Corpus, fuzz_target};
 
 fuzz_target!(|input: &[u8]| -> Corpus {
@@ -12,6 +12,9 @@ fuzz_target!(|input: &[u8]| -> Corpus {
     let Some((choices, bytes)) = Choices::split(input).filter(|(_, bytes)| is_perf_data(bytes)) else {
         return Corpus::Reject;
     };
-    exercise(choices, Input::from_reader("input", Cursor::new(bytes.to_vec())));
+    match files(bytes) {
+        [_, []] => exercise(choices, Input::from_reader("input", Cursor::new(bytes.to_vec()))),
+        _ => exercise(choices, Input::open(folder_of(bytes, ["data", "data.0", "data.1"]).path())),
+    }
     Corpus::Keep
 });

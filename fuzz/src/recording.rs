@@ -2,9 +2,10 @@
 
 use std::io;
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::sync::LazyLock;
 
 use cpuperf_import::Result;
-use cpuperf_import::branches::{BranchCollector, BranchOptions, Order};
+use cpuperf_import::branches::{BranchCollector, BranchOptions, Focus, Order};
 use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
 use cpuperf_import::read::{Input, Period, ReadOptions};
 use cpuperf_import::record::Split;
@@ -17,6 +18,11 @@ use cpuperf_import::values::{Field, ValueCollector, ValueOptions};
 use crate::{Choices, assert_json, assert_plain};
 
 const MILLISECOND: u64 = 1_000_000;
+
+static BY_NAME: LazyLock<Selection> = LazyLock::new(|| {
+    let patterns = |text: &str| vec![text.parse().unwrap()];
+    Selection { events: patterns("*c*"), threads: patterns("*e*"), ..Selection::default() }
+});
 
 struct Job {
     input: Input,
@@ -32,7 +38,7 @@ pub fn exercise(mut choices: Choices, input: Input) {
     let by = choices.pick([None, Some(Split::Thread), Some(Split::Process), Some(Split::Core)]);
     let window = Selection { from: Some(MILLISECOND), to: Some(200 * MILLISECOND), ..Selection::default() };
     let first_cpus = Selection { cpus: vec![0..=1], ..Selection::default() };
-    let selection = choices.pick([None, None, Some(window), Some(first_cpus)]).unwrap_or_default();
+    let selection = choices.pick([None, Some(BY_NAME.clone()), Some(window), Some(first_cpus)]).unwrap_or_default();
     // Without a window, a wild time would make millions of buckets, which is allowed but slow.
     let bucket = choices.pick([None, Some(0), selection.to.map(|_| 10 * MILLISECOND), None]);
     let periods = choices.pick([vec![Period { event: None, occurrences: 10_000 }], vec![]]);
@@ -96,7 +102,9 @@ fn moments(mut job: Job) -> Result<()> {
     let mut tracker = EventTracker::new(TrackOptions { bucket: Some(width), ..job.track }, Moments::new(width));
     job.input.read(&job.read, &mut tracker)?;
     let (tracked, moments) = tracker.finish()?;
-    let (tally, _) = tally_moments("input", (tracked, moments.into_moments()), &[], &Ranking::default())?;
+    let sort = job.choices.pick([None, Some("IPC"), Some("CPUs utilized"), Some("cycles")]).map(String::from);
+    let (tally, _) =
+        tally_moments("input", (tracked, moments.into_moments()), &[], &Ranking { sort, ..Ranking::default() })?;
     report(&tally, job.choices)
 }
 
@@ -114,11 +122,13 @@ fn report(tally: &Tally, mut choices: Choices) -> Result<()> {
 
 fn branches(mut job: Job) -> Result<()> {
     let (raw, selection) = (job.choices.pick([false, true]), job.track.selection);
-    let mut collector =
-        BranchCollector::new(BranchOptions { raw, selection, symbols: no_symbols(), ..BranchOptions::default() });
+    let focus = Focus { ranges: job.choices.pick([vec![], vec![0..=u32::MAX.into()]]), symbols: Vec::new() };
+    let mut collector = BranchCollector::new(BranchOptions { raw, focus, selection, symbols: no_symbols() });
     job.input.read(&job.read, &mut collector)?;
     let order = job.choices.pick([Order::Count, Order::Mispredicted, Order::Cycles]);
-    assert_plain(&collector.finish()?.report(order, Some(10))?.to_text());
+    let mut profile = collector.finish()?;
+    assert_plain(&profile.report(order, Some(10))?.to_text());
+    profile.notes();
     Ok(())
 }
 

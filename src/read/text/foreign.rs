@@ -110,7 +110,7 @@ const CONTENTS: &[(&str, &str)] = &[
         "it is the text of `perf script`; give the perf.data that it was made from",
     ),
     (
-        r"perf_event_paranoid|No permission to enable|^event syntax error|Workload failed|perf not found for kernel|perf: (command )?not found",
+        r"perf_event_paranoid|No permission to enable|^event syntax error|^ Usage: perf |Workload failed|perf not found for kernel|perf: (command )?not found",
         "it holds an error message of perf, and no counts; read the file to see what stopped `perf stat`",
     ),
     (r"^\[ perf record: ", "it holds the messages of `perf record`; give the perf.data that it wrote"),
