@@ -10,7 +10,8 @@ const FILES: [&str; 5] = ["a.0.0.cpuperf", "a.cpspec", "a.cpsession", "a.0.1.cpu
 fuzz_target!(|input: &[u8]| {
     let Some((choices, files)) = Choices::split(input) else { return };
     let folder = folder_of(files, FILES);
-    if let Some(first) = Input::open_folder(folder.path()).into_iter().flatten().next() {
-        exercise(choices, first);
+    let first = || Input::open_folder(folder.path()).into_iter().flatten().next();
+    if first().is_some() {
+        exercise(choices, &|| first().unwrap());
     }
 });

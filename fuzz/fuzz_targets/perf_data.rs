@@ -13,8 +13,11 @@ fuzz_target!(|input: &[u8]| -> Corpus {
         return Corpus::Reject;
     };
     match files(bytes) {
-        [_, []] => exercise(choices, Input::from_reader("input", Cursor::new(bytes.to_vec()))),
-        _ => exercise(choices, Input::open(folder_of(bytes, ["data", "data.0", "data.1"]).path())),
+        [_, []] => exercise(choices, &|| Input::from_reader("input", Cursor::new(bytes.to_vec()))),
+        _ => {
+            let folder = folder_of(bytes, ["data", "data.0", "data.1"]);
+            exercise(choices, &|| Input::open(folder.path()));
+        }
     }
     Corpus::Keep
 });

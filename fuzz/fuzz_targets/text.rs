@@ -9,6 +9,6 @@ use libfuzzer_sys::fuzz_target;
 
 fuzz_target!(|input: &[u8]| {
     if let Some((choices, bytes)) = Choices::split(input) {
-        exercise(choices, Input::from_reader("input", Cursor::new(bytes.to_vec())));
+        exercise(choices, &|| Input::from_reader("input", Cursor::new(bytes.to_vec())));
     }
 });

@@ -8,7 +8,7 @@ use cpuperf_import::Result;
 use cpuperf_import::branches::{BranchCollector, BranchOptions, Focus, Order};
 use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
 use cpuperf_import::read::{Input, Period, ReadOptions};
-use cpuperf_import::record::Split;
+use cpuperf_import::record::{Record, Sink, Split};
 use cpuperf_import::select::Selection;
 use cpuperf_import::symbols::{CodeSplit, SymbolOptions};
 use cpuperf_import::tally::{Collector, Merger, Ranking, Tally, tally_moments};
@@ -24,17 +24,17 @@ static BY_NAME: LazyLock<Selection> = LazyLock::new(|| {
     Selection { events: patterns("*c*"), threads: patterns("*e*"), ..Selection::default() }
 });
 
-struct Job {
-    input: Input,
+struct Job<'a> {
+    open: &'a dyn Fn() -> Input,
     read: ReadOptions,
     track: TrackOptions,
     choices: Choices,
 }
 
 /// Runs one command on a recording.
-pub fn exercise(mut choices: Choices, input: Input) {
+pub fn exercise(mut choices: Choices, open: &dyn Fn() -> Input) {
     let command: fn(Job) -> Result<()> =
-        choices.pick([convert, tally, convert, tally, moments, branches, values, dump]);
+        choices.pick([convert, tally, convert, blocks, moments, branches, values, dump]);
     let by = choices.pick([None, Some(Split::Thread), Some(Split::Process), Some(Split::Core)]);
     let window = Selection { from: Some(MILLISECOND), to: Some(200 * MILLISECOND), ..Selection::default() };
     let first_cpus = Selection { cpus: vec![0..=1], ..Selection::default() };
@@ -44,7 +44,7 @@ pub fn exercise(mut choices: Choices, input: Input) {
     let periods = choices.pick([vec![Period { event: None, occurrences: 10_000 }], vec![]]);
     let measured_to = choices.pick([None, None, None, Some(5_000 * MILLISECOND)]);
     let track = TrackOptions { by, bucket, selection, measured_to, measured_from: None };
-    let _ = command(Job { input, read: ReadOptions { periods, ..ReadOptions::default() }, track, choices });
+    let _ = command(Job { open, read: ReadOptions { periods, ..ReadOptions::default() }, track, choices });
 }
 
 /// A recording's totals, as `check` reads them.
@@ -73,7 +73,7 @@ fn convert(mut job: Job) -> Result<()> {
     let options = ConvertOptions { format, track, samples, branches, align, symbols, metrics: Vec::new() };
     let mut trace = Trace::new(Vec::new(), options)?;
     let mut converter = trace.converter(None, None);
-    job.input.read(&job.read, &mut converter)?;
+    (job.open)().read(&job.read, &mut converter)?;
     for event in converter.finish()?.events {
         assert_eq!(event.per_lane.iter().map(|(_, share)| share).sum::<u64>(), event.total);
     }
@@ -86,12 +86,29 @@ fn convert(mut job: Job) -> Result<()> {
     Ok(())
 }
 
+/// A closure takes records one by one, and so must give what the quick way in blocks gives.
+fn blocks(job: Job) -> Result<()> {
+    let totals = |in_blocks: bool| -> Result<String> {
+        let options = ConvertOptions { track: job.track.clone(), symbols: no_symbols(), ..ConvertOptions::default() };
+        let mut trace = Trace::new(io::sink(), options)?;
+        let mut converter = trace.converter(None, None);
+        match in_blocks {
+            true => (job.open)().read(&job.read, &mut converter)?,
+            false => (job.open)().read(&job.read, &mut |record: Record<'_>| converter.record(record))?,
+        };
+        let tracked = converter.finish()?;
+        Ok(format!("{:?}", (tracked.events, tracked.diagnostics, tracked.span)))
+    };
+    assert_eq!(totals(true).ok(), totals(false).ok());
+    Ok(())
+}
+
 fn tally(mut job: Job) -> Result<()> {
     let mut collector = Collector::new("input", TrackOptions { bucket: None, ..job.track });
     if let Some(split) = job.choices.pick([None, None, Some(CodeSplit::Function), Some(CodeSplit::Module)]) {
         collector = collector.by_code(split, no_symbols())?;
     }
-    job.input.read(&job.read, &mut collector)?;
+    (job.open)().read(&job.read, &mut collector)?;
     let mut tally = merged(collector)?;
     tally.derive_metrics(&[])?;
     report(&tally, job.choices)
@@ -100,7 +117,7 @@ fn tally(mut job: Job) -> Result<()> {
 fn moments(mut job: Job) -> Result<()> {
     let width = job.track.bucket.filter(|&width| width > 0).unwrap_or(u64::MAX / 1000);
     let mut tracker = EventTracker::new(TrackOptions { bucket: Some(width), ..job.track }, Moments::new(width));
-    job.input.read(&job.read, &mut tracker)?;
+    (job.open)().read(&job.read, &mut tracker)?;
     let (tracked, moments) = tracker.finish()?;
     let sort = job.choices.pick([None, Some("IPC"), Some("CPUs utilized"), Some("cycles")]).map(String::from);
     let (tally, _) =
@@ -124,7 +141,7 @@ fn branches(mut job: Job) -> Result<()> {
     let (raw, selection) = (job.choices.pick([false, true]), job.track.selection);
     let focus = Focus { ranges: job.choices.pick([vec![], vec![0..=u32::MAX.into()]]), symbols: Vec::new() };
     let mut collector = BranchCollector::new(BranchOptions { raw, focus, selection, symbols: no_symbols() });
-    job.input.read(&job.read, &mut collector)?;
+    (job.open)().read(&job.read, &mut collector)?;
     let order = job.choices.pick([Order::Count, Order::Mispredicted, Order::Cycles]);
     let mut profile = collector.finish()?;
     assert_plain(&profile.report(order, Some(10))?.to_text());
@@ -142,14 +159,14 @@ fn values(mut job: Job) -> Result<()> {
         selection: job.track.selection,
         symbols: no_symbols(),
     });
-    job.input.read(&job.read, &mut collector)?;
+    (job.open)().read(&job.read, &mut collector)?;
     assert_plain(&collector.finish(Some(10))?.0.to_text(3));
     Ok(())
 }
 
-fn dump(mut job: Job) -> Result<()> {
+fn dump(job: Job) -> Result<()> {
     let mut text = Vec::new();
-    job.input.dump(&job.read, &mut text)?;
+    (job.open)().dump(&job.read, &mut text)?;
     assert_plain(str::from_utf8(&text).unwrap());
     Ok(())
 }
