@@ -2,6 +2,7 @@
 
 mod open;
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -223,10 +224,15 @@ fn labels(inputs: &[Input]) -> Vec<Option<String>> {
     let short = |input: &Input| {
         input.path().and_then(Path::file_name).map_or(input.name().into(), |name| name.to_string_lossy().into_owned())
     };
+    let (mut by_short, mut by_name) = (HashMap::<String, usize>::new(), HashMap::<&str, usize>::new());
+    for input in inputs {
+        *by_short.entry(short(input)).or_default() += 1;
+        *by_name.entry(input.name()).or_default() += 1;
+    }
     let label = |(position, input): (usize, &Input)| match inputs {
         [_] => None,
-        _ if inputs.iter().filter(|other| short(other) == short(input)).count() == 1 => Some(short(input)),
-        _ if inputs.iter().filter(|other| other.name() == input.name()).count() == 1 => Some(input.name().into()),
+        _ if by_short[&short(input)] == 1 => Some(short(input)),
+        _ if by_name[input.name()] == 1 => Some(input.name().into()),
         _ => Some(format!("{} {}", input.name(), position + 1)),
     };
     inputs.iter().enumerate().map(label).collect()
