@@ -1,6 +1,7 @@
 //! Reads symbols on other threads, from when a mapping shows that they will be needed.
 //!
-//! perf records a file's build id only if samples hit it, so an id is the sign.
+//! perf records a file's build id only if samples hit it, so an id is the sign. Some files
+//! have none, so those that are large enough to be worth it are read on the chance.
 //! What is read here is just what would be read on demand, so results do not depend on timing.
 
 use std::ops::Range;
@@ -18,6 +19,8 @@ use super::modules::Module;
 
 /// Some recordings have an id for every file. Then no more than this many are read in vain.
 const MAX_FILES: usize = 16;
+/// So many bytes of code have symbols that take milliseconds to read.
+const LARGE_CODE: u64 = 8 << 20;
 
 /// What is read before it is asked for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -37,17 +40,18 @@ pub(super) struct Ahead {
 }
 
 /// A thread's result. One that could not start has none, and its work is done on demand.
-fn joined<T>(thread: Option<JoinHandle<T>>) -> Option<T> {
+pub(super) fn joined<T>(thread: Option<JoinHandle<T>>) -> Option<T> {
     Some(thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
 impl Ahead {
-    fn is_worthwhile(&self, finder: &Finder, build_id: &[u8]) -> bool {
-        self.what != Lookahead::Nothing && finder.options.enabled && !build_id.is_empty()
+    fn is_on(&self, finder: &Finder) -> bool {
+        self.what != Lookahead::Nothing && finder.options.enabled
     }
 
     pub(super) fn start_file(&mut self, finder: &Finder, index: ModuleIndex, module: &Module, mapped: &Range<u64>) {
-        if !self.is_worthwhile(finder, &module.build_id)
+        let was_hit = !module.build_id.is_empty();
+        if !(self.is_on(finder) && (was_hit || mapped.end - mapped.start > LARGE_CODE))
             || self.files.len() == MAX_FILES
             || self.files.contains_key(&index)
         {
@@ -56,7 +60,7 @@ impl Ahead {
         let (finder, module, mapped, what) = (finder.clone(), module.clone(), mapped.clone(), self.what);
         let thread = Builder::new().spawn(move || {
             let binary = finder.binary(&module, &mapped)?;
-            if what == Lookahead::SymbolsAndDwarf {
+            if was_hit && what == Lookahead::SymbolsAndDwarf {
                 binary.read_dwarf();
             }
             Ok(binary)
@@ -66,7 +70,7 @@ impl Ahead {
 
     /// Starts on the core kernel, whose code ends at `end`.
     pub(super) fn start_kernel(&mut self, finder: &Finder, kernel: &RecordedKernel, end: u64) {
-        if !self.is_worthwhile(finder, &kernel.build_id) {
+        if !self.is_on(finder) || kernel.build_id.is_empty() {
             return;
         }
         let (finder, kernel, is_wanted) = (finder.clone(), kernel.clone(), self.kernel_is_wanted.clone());

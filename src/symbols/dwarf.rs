@@ -1,6 +1,7 @@
 //! Inlined functions and source lines, from DWARF.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{self, EndianSlice, Reader, RunTimeEndian, SectionId};
@@ -25,32 +26,44 @@ pub(super) enum Purpose {
     Lines,
 }
 
-pub(super) struct Dwarf<'file> {
-    /// Borrows from `sections`, and so is declared, and dropped, before it.
-    context: Context<EndianSlice<'file, RunTimeEndian>>,
-    _sections: Vec<Cow<'file, [u8]>>,
+/// A file with debug information, and the file in which `dwz` has put what it shares with others.
+#[derive(Clone)]
+pub(super) struct DebugFiles {
+    pub own: Arc<ElfFile>,
+    pub supplement: Option<Arc<ElfFile>>,
 }
 
-impl<'file> Dwarf<'file> {
-    pub(super) fn load(file: &'file ElfFile, supplement: Option<&'file ElfFile>, purpose: Purpose) -> Option<Self> {
-        let elf = file.parse().filter(Object::has_debug_symbols)?;
+pub(super) struct Dwarf {
+    /// Borrows from the other two, and so is declared, and dropped, before them. Methods tie what they return to `self`.
+    context: Context<EndianSlice<'static, RunTimeEndian>>,
+    _inflated: Vec<Vec<u8>>,
+    _files: DebugFiles,
+}
+
+impl Dwarf {
+    pub(super) fn load(files: DebugFiles, purpose: Purpose) -> Option<Self> {
+        let elf = files.own.parse().filter(Object::has_debug_symbols)?;
         let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        let mut sections = Vec::new();
-        let mut section = |elf: &object::File<'file>, id: SectionId| {
+        let mut inflated = Vec::new();
+        let mut section = |elf: &object::File<'_>, id: SectionId| {
             let section = elf.section_by_name(id.name()).filter(|_| !UNUSED.contains(&id));
-            let data = section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())?;
-            let is_unwanted = id == SectionId::DebugLine && purpose == Purpose::Inlined;
-            sections.push(if is_unwanted { without_rows(EndianSlice::new(&data, endian)).into() } else { data });
-            let bytes: *const [u8] = &*sections[sections.len() - 1];
-            // SAFETY: the bytes are the file's, or on the heap, where they stay until `sections` is dropped.
+            let mut data = section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())?;
+            if id == SectionId::DebugLine && purpose == Purpose::Inlined {
+                data = without_rows(EndianSlice::new(&data, endian)).into();
+            }
+            let bytes: *const [u8] = match data {
+                Cow::Borrowed(bytes) => bytes,
+                Cow::Owned(bytes) => &inflated.push_mut(bytes)[..],
+            };
+            // SAFETY: the bytes are in a map or on the heap, where they stay until `files` and `inflated` are dropped.
             Ok::<_, object::Error>(EndianSlice::new(unsafe { &*bytes }, endian))
         };
         let mut dwarf = gimli::Dwarf::load(|id| section(&elf, id)).ok()?;
-        if let Some(elf) = supplement.and_then(ElfFile::parse) {
+        if let Some(elf) = files.supplement.as_deref().and_then(ElfFile::parse) {
             dwarf.load_sup(|id| section(&elf, id)).ok()?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        Some(Dwarf { context: Context::from_dwarf(dwarf).ok()?, _sections: sections })
+        Some(Dwarf { context: Context::from_dwarf(dwarf).ok()?, _inflated: inflated, _files: files })
     }
 
     /// The mangled names of the functions inlined at an address, outermost first.

@@ -3,13 +3,16 @@
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
 
 use memmap2::Mmap;
 use object::elf::{PF_X, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Object, ObjectKind, ObjectSection};
 
-use super::dwarf::{Dwarf, Purpose};
+use super::ahead::joined;
+use super::dwarf::{DebugFiles, Dwarf, Purpose};
 use super::files::open_regular;
 use super::plt::{Stubs, Target, target};
 use super::symtab::{Symbols, symbols};
@@ -123,11 +126,13 @@ fn segments<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Vec<S
 
 /// A program or library, with its debug information. DWARF and stubs are read when they are first needed.
 pub(crate) struct Binary {
-    /// One for each [`Purpose`]. They borrow from the files below, and so are declared, and dropped, before them.
-    dwarf: [OnceCell<Option<Dwarf<'static>>>; 2],
-    file: ElfFile,
-    debug: Option<ElfFile>,
-    supplement: Option<ElfFile>,
+    file: Arc<ElfFile>,
+    /// The separate debug file, or else `file` again.
+    debug: DebugFiles,
+    /// One for each [`Purpose`].
+    dwarf: [OnceCell<Option<Dwarf>>; 2],
+    /// The thread that is reading DWARF for inlined functions.
+    reader: Cell<Option<JoinHandle<Option<Dwarf>>>>,
     segments: Vec<Segment>,
     symbols: Symbols,
     /// Whether `symbols` are the debug file's.
@@ -142,9 +147,10 @@ impl Binary {
         let segments = for_class!(file, segments);
         let full = debug.as_ref().map(|debug| for_class!(debug, symbols)).filter(|symbols| symbols.is_full);
         let (has_debug_symbols, symbols) = (full.is_some(), full.unwrap_or_else(|| for_class!(file, symbols)));
-        let (dwarf, stubs) = Default::default();
-        let skips_inlined = Cell::new(debug.as_ref().unwrap_or(&file).has_costly_dwarf());
-        Binary { dwarf, file, debug, supplement, segments, symbols, has_debug_symbols, skips_inlined, stubs }
+        let (file, (dwarf, reader, stubs)) = (Arc::new(file), Default::default());
+        let debug = DebugFiles { own: debug.map_or(file.clone(), Arc::new), supplement: supplement.map(Arc::new) };
+        let skips_inlined = Cell::new(debug.own.has_costly_dwarf());
+        Binary { file, debug, dwarf, reader, segments, symbols, has_debug_symbols, skips_inlined, stubs }
     }
 
     pub(crate) fn segments(&self) -> &[Segment] {
@@ -169,7 +175,7 @@ impl Binary {
 
     /// The extent and the mangled name of the function at an address.
     pub(crate) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
-        let file = self.debug.as_ref().filter(|_| self.has_debug_symbols).unwrap_or(&self.file);
+        let file = if self.has_debug_symbols { &self.debug.own } else { &self.file };
         self.symbols.at(address, &file.bytes)
     }
 
@@ -211,13 +217,15 @@ impl Binary {
         self.skips_inlined.get()
     }
 
-    fn dwarf(&self, purpose: Purpose) -> Option<&Dwarf<'static>> {
-        let load = || {
-            let dwarf = Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref(), purpose)?;
-            // SAFETY: it borrows only mapped bytes, which do not move with `self` and are unmapped after
-            // it is dropped. Its methods tie what they return to the borrow of it.
-            Some(unsafe { std::mem::transmute::<Dwarf<'_>, Dwarf<'static>>(dwarf) })
-        };
+    /// Starts on what [`Binary::inlined_at`] needs, on another thread.
+    pub(super) fn start_dwarf(&self) {
+        let files = self.debug.clone();
+        self.reader.set(Builder::new().spawn(|| Dwarf::load(files, Purpose::Inlined)).ok());
+    }
+
+    fn dwarf(&self, purpose: Purpose) -> Option<&Dwarf> {
+        let started = || joined(if purpose == Purpose::Inlined { self.reader.take() } else { None });
+        let load = || started().unwrap_or_else(|| Dwarf::load(self.debug.clone(), purpose));
         self.dwarf[purpose as usize].get_or_init(load).as_ref()
     }
 }

@@ -20,8 +20,10 @@ const MAX_LISTED: usize = 1_500_000;
 const MAX_STACKS: usize = 229_000;
 /// A module that this many different samples end in is worth the cost of its DWARF.
 const HOT_STACKS: usize = 200;
-/// These take 256 kB.
-const RECENT_STACKS: usize = 1 << 14;
+/// One with this many is likely to be, so its DWARF is read meanwhile.
+const WARM_STACKS: usize = 40;
+/// These take 1 MB.
+const RECENT_STACKS: usize = 1 << 16;
 const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
 
 /// Names a module. Ids count from 1.
@@ -223,7 +225,7 @@ impl Stacks {
     ) -> StackId {
         let id = self.find_or_define(symbolizer, scope.view, &sample, fingerprint, define);
         if self.ids.recent.is_empty() {
-            self.ids.recent.resize(RECENT_STACKS, (0, 0));
+            self.ids.recent = vec![(0, 0); RECENT_STACKS];
         }
         self.ids.recent[recent_slot(fingerprint)] = (fingerprint, id);
         id
@@ -271,10 +273,12 @@ impl Stacks {
         match (binary.filter(|binary| binary.skips_inlined()), &mut *heat) {
             (None, _) => *heat = Heat::Settled,
             (Some(binary), Heat::Warming(stacks)) => {
-                if stacks.insert(fingerprint) && stacks.len() == HOT_STACKS {
-                    binary.show_inlined();
-                    return true;
+                match stacks.insert(fingerprint).then_some(stacks.len()) {
+                    Some(WARM_STACKS) => binary.start_dwarf(),
+                    Some(HOT_STACKS) => binary.show_inlined(),
+                    _ => {}
                 }
+                return !binary.skips_inlined();
             }
             _ => *heat = Heat::Warming(FxHashSet::from_iter([fingerprint])),
         }

@@ -133,7 +133,7 @@ pub(crate) struct Row {
 }
 
 /// A writer keeps this many [`SampleContext`]s, so that a sample need only name its own.
-pub(crate) const CONTEXT_SLOTS: usize = 2048;
+pub(crate) const CONTEXT_SLOTS: usize = 4096;
 
 /// What many samples have in common.
 #[derive(Debug, Clone, Copy)]

@@ -4,6 +4,7 @@
 //! keep their order. So a batch has a list for each kind of thing, which keeps its loops tight.
 
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::stack_store::{NewStacks, StackStore};
@@ -159,7 +160,11 @@ impl<W> Queue<W> {
         if self.origin > 0 {
             self.batch.shift(self.origin);
         }
-        self.stage.send(&mut self.batch)
+        let (points, samples) = (self.batch.points.len(), self.batch.samples.len());
+        self.stage.send(&mut self.batch)?;
+        claim(&mut self.batch.points, points);
+        claim(&mut self.batch.samples, samples);
+        Ok(())
     }
 
     pub fn finish(mut self) -> io::Result<(W, Sizes)> {
@@ -167,4 +172,12 @@ impl<W> Queue<W> {
         let (writer, _, sizes) = self.stage.stop()?;
         Ok((writer.finish()?, sizes))
     }
+}
+
+/// Brings the room for `length` entries into this core's cache, at once. Another core has just read it,
+/// and taking it back line by line, as it is filled, can cost as much as all else that a sample needs.
+fn claim<T: Copy>(list: &mut Vec<T>, length: usize) {
+    let room = list.spare_capacity_mut();
+    let length = length.min(room.len());
+    room[..length].fill(MaybeUninit::zeroed());
 }
