@@ -13,12 +13,14 @@ use object::{Object, ObjectKind, ObjectSection};
 
 use super::ahead::joined;
 use super::dwarf::{DebugFiles, Dwarf, Purpose};
-use super::files::open_regular;
+use super::files::map;
 use super::plt::{Stubs, Target, target};
 use super::symtab::{Symbols, symbols};
 
 /// Compressed DWARF of this size, such as a distribution's for libc, takes longer to inflate than most recordings to convert.
 const COSTLY_DWARF: u64 = 1 << 20;
+/// A separate file is mostly a distribution's, such as that of the loader, which every program passes through.
+const COSTLY_SEPARATE_DWARF: u64 = 128 << 10;
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// Runs a function that is generic over the ELF class.
@@ -41,10 +43,7 @@ pub(super) struct ElfFile {
 
 impl ElfFile {
     pub(super) fn open(path: &Path) -> Option<Self> {
-        // SAFETY: the map is only read, by parsers that check bounds. Linkers and package managers
-        // replace a binary with a new file, which leaves a map of the old one intact.
-        let bytes = unsafe { Mmap::map(&open_regular(path)?) }.ok()?;
-        let mut file = ElfFile { path: path.into(), bytes, build_id: Vec::new() };
+        let mut file = ElfFile { path: path.into(), bytes: map(path)?, build_id: Vec::new() };
         file.build_id = file.parse()?.build_id().ok().flatten().unwrap_or_default().into();
         Some(file)
     }
@@ -65,11 +64,9 @@ impl ElfFile {
         self.parse().is_some_and(|elf| elf.has_debug_symbols())
     }
 
-    fn has_costly_dwarf(&self) -> bool {
+    fn has_compressed_dwarf(&self, bytes: u64) -> bool {
         let range = self.parse().and_then(|elf| elf.section_by_name(".debug_info")?.compressed_file_range().ok());
-        range.is_some_and(|range| {
-            range.format != object::CompressionFormat::None && range.compressed_size >= COSTLY_DWARF
-        })
+        range.is_some_and(|range| range.format != object::CompressionFormat::None && range.compressed_size >= bytes)
     }
 
     /// Whether a loader would map these file offsets of it as code. Another file of its name seldom passes.
@@ -147,9 +144,10 @@ impl Binary {
         let segments = for_class!(file, segments);
         let full = debug.as_ref().map(|debug| for_class!(debug, symbols)).filter(|symbols| symbols.is_full);
         let (has_debug_symbols, symbols) = (full.is_some(), full.unwrap_or_else(|| for_class!(file, symbols)));
+        let costly = if debug.is_some() { COSTLY_SEPARATE_DWARF } else { COSTLY_DWARF };
         let (file, (dwarf, reader, stubs)) = (Arc::new(file), Default::default());
         let debug = DebugFiles { own: debug.map_or(file.clone(), Arc::new), supplement: supplement.map(Arc::new) };
-        let skips_inlined = Cell::new(debug.own.has_costly_dwarf());
+        let skips_inlined = Cell::new(debug.own.has_compressed_dwarf(costly));
         Binary { file, debug, dwarf, reader, segments, symbols, has_debug_symbols, skips_inlined, stubs }
     }
 

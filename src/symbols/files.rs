@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use memmap2::Mmap;
 use tempfile::NamedTempFile;
 
 use super::SymbolOptions;
@@ -64,8 +65,14 @@ impl Unnamed {
 }
 
 /// Opens a regular file. Paths come from recordings, and opening a pipe or a device could block or act.
-pub(super) fn open_regular(path: &Path) -> Option<File> {
+fn open_regular(path: &Path) -> Option<File> {
     path.is_file().then(|| File::open(path).ok())?
+}
+
+pub(super) fn map(path: &Path) -> Option<Mmap> {
+    // SAFETY: the map is only read, by parsers that check bounds. Linkers, package managers and perf
+    // replace a file with a new one, which leaves a map of the old one intact.
+    unsafe { Mmap::map(&open_regular(path)?) }.ok()
 }
 
 pub(super) fn open_text(path: &Path) -> Option<Lines> {

@@ -1,4 +1,4 @@
-//! The kernel's symbols, in the format of `/proc/kallsyms`.
+//! Finds the recorded kernel's symbols, and reads as few of them as will do.
 //!
 //! Each boot moves the kernel by one random distance, which a reference symbol
 //! reveals, and each loadable module by another, which nothing reveals. So a
@@ -10,16 +10,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use memmap2::Mmap;
 use object::Endianness;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
-use rustc_hash::FxHashMap;
 
-use super::files::{Finder, Unnamed, open_text, same_build};
-use super::table::{Lines, NamePool, PooledName, hex_word, word};
+use super::files::{Finder, Unnamed, map, open_text, same_build};
+use super::kallsyms::{Function, Listing, PAGE};
+use super::table::Lines;
 
-/// How far the last symbol reaches, and how far into a module its first one may be.
-const PAGE: u64 = 4096;
+/// So many searches of the text take about as long as reading all of it.
+const MAX_SEARCHES: u32 = 2000;
 
 /// What the recording says of its kernel.
 #[derive(Debug, Clone, Default)]
@@ -38,22 +39,14 @@ pub(super) enum KernelPart {
     Unmapped,
 }
 
-struct Symbol {
-    address: u64,
-    name: PooledName,
-    /// Data has no name here, and only ends the function before it.
-    is_code: bool,
-    /// The number of its loadable module, or 0.
-    owner: u32,
-}
-
 pub(super) struct Kallsyms {
     /// The lines not read yet. The kernel takes 30 ms or more to print them all.
     unread: Option<Lines>,
-    symbols: Vec<Symbol>,
-    names: NamePool,
-    /// Each loadable module's number, from 1, and the lowest address of its code.
-    modules: FxHashMap<Vec<u8>, (u32, u64)>,
+    read: Listing,
+    /// The whole text, where it is in order and in a file, while searching it is quicker than reading on.
+    searchable: Option<Mmap>,
+    searches: u32,
+    found: Listing,
     /// What to add to a recorded address in the core kernel, wrapping.
     shift: u64,
     /// Whether the symbols are known to be of the recorded boot.
@@ -83,24 +76,27 @@ impl Kallsyms {
 
     /// The build-id cache's copy. It is ten times as quick to read as `/proc`, but may be of an earlier boot.
     fn cached(finder: &Finder, kernel: &RecordedKernel) -> Option<Self> {
-        let text =
-            finder.cache_entries(&kernel.build_id).into_iter().find_map(|dir| open_text(&dir.join("kallsyms")))?;
-        Self::open(text, kernel, true, false).ok()
+        let mut paths = finder.cache_entries(&kernel.build_id).into_iter().map(|dir| dir.join("kallsyms"));
+        let (text, searchable) = paths.find_map(|path| Some((open_text(&path)?, map(&path))))?;
+        Some(Kallsyms { searchable, ..Self::open(text, kernel, true, false).ok()? })
     }
 
     /// Reads ahead as far as a recorded address of the core kernel, or until `stop` is set.
     pub(super) fn read_ahead(&mut self, end: u64, stop: &AtomicBool) {
         let end = end.wrapping_add(self.shift);
-        self.read_until(|address, _| address >= end || stop.load(Ordering::Relaxed));
+        if self.searchable.is_none() {
+            self.read_until(|address, _| address >= end || stop.load(Ordering::Relaxed));
+        }
     }
 
     /// Text that the kernel printed is `in_order`, and so is read only as far as needed.
     fn open(lines: Lines, kernel: &RecordedKernel, in_order: bool, vouched_for: bool) -> Result<Self, Unnamed> {
         let mut table = Kallsyms {
             unread: Some(lines),
-            symbols: Vec::new(),
-            names: NamePool::default(),
-            modules: FxHashMap::default(),
+            read: Listing::default(),
+            searchable: None,
+            searches: 0,
+            found: Listing::default(),
             shift: 0,
             same_boot: vouched_for,
         };
@@ -111,7 +107,7 @@ impl Kallsyms {
             found = found.or(is_reference(name).then_some(address));
             in_order && (found.is_some() || reference.is_none())
         });
-        if table.symbols.is_empty() {
+        if table.read.last_address().is_none() {
             return Err(if in_order { Unnamed::KernelHidden } else { Unnamed::KallsymsUnusable });
         }
         match (found, reference) {
@@ -131,56 +127,40 @@ impl Kallsyms {
     fn read_until(&mut self, mut is_enough: impl FnMut(u64, &[u8]) -> bool) {
         let Some(lines) = &mut self.unread else { return };
         while let Some(line) = lines.next() {
-            // Hidden addresses are printed as 0.
-            let Some((address @ 1.., rest)) = hex_word(line) else { continue };
-            let (kind, mut name) = word(rest);
-            let is_code = matches!(kind, b"t" | b"T" | b"w" | b"W");
-            if name.is_empty() || name.starts_with(b"$") || matches!(kind, b"a" | b"A") {
-                continue;
-            }
-            let mut owner = 0;
-            if name.ends_with(b"]")
-                && let (own, [b'[', module @ .., b']']) = word(name)
-            {
-                let number = self.modules.len() as u32 + 1;
-                let (number, lowest) = self.modules.entry(module.into()).or_insert((number, u64::MAX));
-                *lowest = if is_code { address.min(*lowest) } else { *lowest };
-                (name, owner) = (own, *number);
-            }
-            let pooled = if is_code { self.names.add(name) } else { PooledName::default() };
-            self.symbols.push(Symbol { address, name: pooled, is_code, owner });
-            if owner == 0 && is_enough(address, name) {
+            if self.read.add(line).is_some_and(|(address, name)| is_enough(address, name)) {
                 return;
             }
         }
         self.unread = None;
-        self.symbols.sort_by_key(|symbol| symbol.address);
+        self.read.sort();
     }
 
     /// The function at a recorded address, in a part of the kernel that was mapped at `base`.
     pub(super) fn function_at(&mut self, part: &KernelPart, base: u64, address: u64) -> Option<(Range<u64>, &[u8])> {
         let shift = if *part == KernelPart::Core { self.shift } else { 0 };
         let address = address.wrapping_add(shift);
-        if self.symbols.last().is_none_or(|last| last.address <= address) || *part != KernelPart::Core {
-            self.read_until(|read, _| read > address && *part == KernelPart::Core);
-        }
-        let after = self.symbols.partition_point(|symbol| symbol.address <= address);
-        let start = self.symbols[..after].last()?.address;
-        // Of several names for one address, perf shows the last.
-        let mut aliases = self.symbols[..after].iter().rev().take_while(|symbol| symbol.address == start);
-        let symbol = aliases.find(|symbol| symbol.is_code)?;
-        let next = self.symbols.get(after).filter(|next| next.owner == symbol.owner);
-        let end = next.map_or((start | (PAGE - 1)).saturating_add(PAGE), |next| next.address);
+        let is_core = *part == KernelPart::Core;
+        let listing = match &self.searchable {
+            Some(text) if is_core && self.searches < MAX_SEARCHES => {
+                (self.found, self.searches) = (Listing::around(address, text), self.searches + 1);
+                &self.found
+            }
+            _ => {
+                if !is_core || self.read.last_address().is_none_or(|last| last <= address) {
+                    self.read_until(|read, _| is_core && read > address);
+                }
+                &self.read
+            }
+        };
+        let Function { extent, name, owner } = listing.function_at(address)?;
         let belongs = match part {
-            KernelPart::Core => symbol.owner == 0 || self.same_boot,
-            KernelPart::Loadable { name } => self.modules.get(name.as_bytes()).is_some_and(|&(number, lowest)| {
-                number == symbol.owner && (self.same_boot || lowest.wrapping_sub(base) < PAGE)
+            KernelPart::Core => owner == 0 || self.same_boot,
+            KernelPart::Loadable { name } => listing.modules.get(name.as_bytes()).is_some_and(|&(number, lowest)| {
+                number == owner && (self.same_boot || lowest.wrapping_sub(base) < PAGE)
             }),
             KernelPart::Unmapped => self.same_boot,
         };
-        let name = self.names.get(symbol.name);
-        let ends_text = matches!(name, b"_etext" | b"_einittext");
-        (belongs && address < end && !ends_text).then_some((start.wrapping_sub(shift)..end.wrapping_sub(shift), name))
+        belongs.then_some((extent.start.wrapping_sub(shift)..extent.end.wrapping_sub(shift), name))
     }
 }
 
