@@ -61,7 +61,7 @@ impl Ahead {
         let thread = Builder::new().spawn(move || {
             let binary = finder.binary(&module, &mapped)?;
             if was_hit && what == Lookahead::SymbolsAndDwarf {
-                binary.read_dwarf();
+                binary.inlined();
             }
             Ok(binary)
         });

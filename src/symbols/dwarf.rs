@@ -1,13 +1,15 @@
-//! Inlined functions and source lines, from DWARF.
+//! A file's DWARF sections, for inlined functions and source lines.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use addr2line::Context;
-use addr2line::gimli::{self, EndianSlice, Reader, RunTimeEndian, SectionId};
+use addr2line::gimli::{self, EndianSlice, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
 
 use super::elf::ElfFile;
+use super::inlined::{Inlined, Section};
 
 /// Sections that say nothing of functions or lines, and would only take time to inflate.
 const UNUSED: [SectionId; 6] = [
@@ -19,13 +21,6 @@ const UNUSED: [SectionId; 6] = [
     SectionId::DebugTypes,
 ];
 
-/// What DWARF is read for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Inlined,
-    Lines,
-}
-
 /// A file with debug information, and the file in which `dwz` has put what it shares with others.
 #[derive(Clone)]
 pub(super) struct DebugFiles {
@@ -34,24 +29,23 @@ pub(super) struct DebugFiles {
 }
 
 pub(super) struct Dwarf {
-    /// Borrows from the other two, and so is declared, and dropped, before them. Methods tie what they return to `self`.
-    context: Context<EndianSlice<'static, RunTimeEndian>>,
+    /// These three borrow from the other two, and so are declared, and dropped, before them.
+    /// Methods tie what they return to `self`.
+    inlined: OnceCell<Inlined>,
+    lines: OnceCell<Option<Context<Section>>>,
+    sections: Arc<gimli::Dwarf<Section>>,
     _inflated: Vec<Vec<u8>>,
     _files: DebugFiles,
 }
 
 impl Dwarf {
-    pub(super) fn load(files: DebugFiles, purpose: Purpose) -> Option<Self> {
+    pub(super) fn load(files: DebugFiles) -> Option<Self> {
         let elf = files.own.parse().filter(Object::has_debug_symbols)?;
         let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
         let mut inflated = Vec::new();
         let mut section = |elf: &object::File<'_>, id: SectionId| {
             let section = elf.section_by_name(id.name()).filter(|_| !UNUSED.contains(&id));
-            let mut data = section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())?;
-            if id == SectionId::DebugLine && purpose == Purpose::Inlined {
-                data = without_rows(EndianSlice::new(&data, endian)).into();
-            }
-            let bytes: *const [u8] = match data {
+            let bytes: *const [u8] = match section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())? {
                 Cow::Borrowed(bytes) => bytes,
                 Cow::Owned(bytes) => &inflated.push_mut(bytes)[..],
             };
@@ -63,47 +57,72 @@ impl Dwarf {
             dwarf.load_sup(|id| section(&elf, id)).ok()?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        Some(Dwarf { context: Context::from_dwarf(dwarf).ok()?, _inflated: inflated, _files: files })
+        let (inlined, lines) = Default::default();
+        Some(Dwarf { inlined, lines, sections: Arc::new(dwarf), _inflated: inflated, _files: files })
     }
 
-    /// The mangled names of the functions inlined at an address, outermost first.
-    /// `None` if the function there has no debug information.
-    pub(super) fn inlined_at(&self, address: u64) -> Option<Vec<&[u8]>> {
-        let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
-        // The last frame is the function that the others were inlined into.
-        let (mut inner, mut names) = (frames.next().ok()??.function, Vec::new());
-        while let Ok(Some(frame)) = frames.next() {
-            names.extend(std::mem::replace(&mut inner, frame.function).map(|function| function.name.slice()));
-        }
-        names.reverse();
-        Some(names)
+    pub(super) fn inlined(&self) -> &Inlined {
+        self.inlined.get_or_init(|| Inlined::new(&self.sections))
+    }
+
+    fn context(&self) -> Option<&Context<Section>> {
+        self.lines.get_or_init(|| Context::from_arc_dwarf(self.sections.clone()).ok()).as_ref()
     }
 
     /// `file:line` of an address.
     pub(super) fn line_at(&self, address: u64) -> Option<String> {
-        let location = self.context.find_location(address).ok()??;
+        let location = self.context()?.find_location(address).ok()??;
         Some(format!("{}:{}", location.file?, location.line?))
     }
 }
 
-/// A line section with an empty table in place of each of these.
-///
-/// addr2line runs a unit's whole line program before it names one inlined function, which is half of its work.
-fn without_rows(mut tables: EndianSlice<'_, RunTimeEndian>) -> Vec<u8> {
-    // Version 2's header: its length, version and header length, then units of 1 and no opcodes or files.
-    let empty = match tables.endian() {
-        RunTimeEndian::Little => [13, 0, 0, 0, 2, 0, 7, 0, 0, 0, 1, 0, 0, 1, 1, 0, 0],
-        RunTimeEndian::Big => [0, 0, 0, 13, 0, 2, 0, 0, 0, 7, 1, 0, 0, 1, 1, 0, 0],
-    };
-    let mut section = vec![0; tables.len()];
-    while let rest = tables.len()
-        && let Some(table) = section.len().checked_sub(rest).and_then(|start| section[start..].first_chunk_mut())
-        && tables.read_initial_length().and_then(|(length, _)| tables.skip(length)).is_ok()
-    {
-        // Linkers may pad with zeros, which read as tables of no length.
-        if rest - tables.len() >= empty.len() {
-            *table = empty;
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::path::PathBuf;
+
+    use super::*;
+
+    /// The number of addresses that were compared, among every `step`th, at which something is inlined.
+    fn compare_with_addr2line(path: PathBuf, step: usize) -> usize {
+        let own = Arc::new(ElfFile::open(&path).unwrap());
+        let code =
+            own.parse().unwrap().section_by_name(".text").map(|code| code.address()..code.address() + code.size());
+        let supplement = own.supplement_link().and_then(|(path, _)| ElfFile::open(&path)).map(Arc::new);
+        let dwarf = Dwarf::load(DebugFiles { own, supplement }).unwrap();
+        let has_inlined = |&address: &u64| {
+            let mut frames = dwarf.context().unwrap().find_frames(address).skip_all_loads().unwrap();
+            let mut want: Vec<_> = std::iter::from_fn(|| frames.next().unwrap()).map(|frame| frame.function).collect();
+            // The last frame is the function that the others were inlined into.
+            want.pop();
+            let want: Vec<_> = want.into_iter().rev().flatten().map(|function| function.name.slice()).collect();
+            let calls = dwarf.inlined().at(address).into_iter().flatten();
+            let got: Vec<_> = calls.filter_map(|call| dwarf.inlined().name(call)).collect();
+            assert!(got == want, "{} {address:#x}: {} calls, not {}", path.display(), got.len(), want.len());
+            !want.is_empty()
+        };
+        code.unwrap().step_by(step).filter(has_inlined).count()
+    }
+
+    #[test]
+    fn inlined_functions_in_this_test_program_are_those_of_addr2line() {
+        assert!(compare_with_addr2line(std::env::current_exe().unwrap(), 4001) > 100);
+    }
+
+    #[test]
+    #[ignore = "needs g++ and dwz"]
+    fn so_are_those_of_cpp_however_it_is_built() {
+        let folder = tempfile::tempdir().unwrap();
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/code/inlined.cc");
+        for build in [
+            "g++ -O2 -g $0 -o a",
+            "g++ -O2 -gdwarf-4 -gz -flto $0 -o a",
+            "g++ -O2 -g -ffunction-sections -Wl,--gc-sections $0 -o a",
+            "g++ -O2 -g $0 -o a && cp a b && dwz -m $PWD/shared a b",
+            "g++ -O2 -g $0 -o a && objcopy --remove-section .debug_aranges a",
+        ] {
+            let status = std::process::Command::new("sh").args(["-c", build, source]).current_dir(&folder).status();
+            assert!(status.unwrap().success(), "{build}");
+            assert!(compare_with_addr2line(folder.path().join("a"), 1) > 500, "{build}");
         }
     }
-    section
 }

@@ -12,8 +12,9 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Object, ObjectKind, ObjectSection};
 
 use super::ahead::joined;
-use super::dwarf::{DebugFiles, Dwarf, Purpose};
+use super::dwarf::{DebugFiles, Dwarf};
 use super::files::map;
+use super::inlined::Inlined;
 use super::plt::{Stubs, Target, target};
 use super::symtab::{Symbols, symbols};
 
@@ -126,9 +127,8 @@ pub(crate) struct Binary {
     file: Arc<ElfFile>,
     /// The separate debug file, or else `file` again.
     debug: DebugFiles,
-    /// One for each [`Purpose`].
-    dwarf: [OnceCell<Option<Dwarf>>; 2],
-    /// The thread that is reading DWARF for inlined functions.
+    dwarf: OnceCell<Option<Dwarf>>,
+    /// The thread that is reading `dwarf`.
     reader: Cell<Option<JoinHandle<Option<Dwarf>>>>,
     segments: Vec<Segment>,
     symbols: Symbols,
@@ -190,12 +190,12 @@ impl Binary {
 
     /// `file:line` of the code at a file offset.
     pub(super) fn line_at(&self, offset: u64) -> Option<String> {
-        self.dwarf(Purpose::Lines)?.line_at(self.address_of(offset)?)
+        self.dwarf()?.line_at(self.address_of(offset)?)
     }
 
-    /// [`Dwarf::inlined_at`] for a file offset.
-    pub(super) fn inlined_at(&self, offset: u64) -> Option<Vec<&[u8]>> {
-        if self.skips_inlined.get() { None } else { self.dwarf(Purpose::Inlined)?.inlined_at(self.address_of(offset)?) }
+    /// Reads its DWARF, unless that is costly and has not proved worth it.
+    pub(super) fn inlined(&self) -> Option<&Inlined> {
+        if self.skips_inlined.get() { None } else { self.dwarf().map(Dwarf::inlined) }
     }
 
     /// Gives inlined functions from now on.
@@ -203,27 +203,19 @@ impl Binary {
         self.skips_inlined.set(false);
     }
 
-    /// Reads what [`Binary::inlined_at`] needs now, on this thread, unless it is costly.
-    pub(super) fn read_dwarf(&self) {
-        if !self.skips_inlined.get() {
-            self.dwarf(Purpose::Inlined);
-        }
-    }
-
     /// Whether it leaves inlined functions out, until [`Binary::show_inlined`].
     pub(super) fn skips_inlined(&self) -> bool {
         self.skips_inlined.get()
     }
 
-    /// Starts on what [`Binary::inlined_at`] needs, on another thread.
+    /// Starts to read its DWARF on another thread.
     pub(super) fn start_dwarf(&self) {
         let files = self.debug.clone();
-        self.reader.set(Builder::new().spawn(|| Dwarf::load(files, Purpose::Inlined)).ok());
+        self.reader.set(Builder::new().spawn(|| Dwarf::load(files)).ok());
     }
 
-    fn dwarf(&self, purpose: Purpose) -> Option<&Dwarf> {
-        let started = || joined(if purpose == Purpose::Inlined { self.reader.take() } else { None });
-        let load = || started().unwrap_or_else(|| Dwarf::load(self.debug.clone(), purpose));
-        self.dwarf[purpose as usize].get_or_init(load).as_ref()
+    fn dwarf(&self) -> Option<&Dwarf> {
+        let load = || joined(self.reader.take()).unwrap_or_else(|| Dwarf::load(self.debug.clone()));
+        self.dwarf.get_or_init(load).as_ref()
     }
 }

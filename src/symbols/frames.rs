@@ -10,6 +10,8 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::inlined::{CallId, Inlined};
+use super::symbolizer::Demangler;
 use super::{Location, ModuleIndex, Symbolizer};
 
 /// Just under a size at which their table, of 9 MB, would double.
@@ -82,15 +84,17 @@ pub(super) struct Frames {
     by_address: HashTable<(u64, ModuleIndex, FrameIndex)>,
     /// By start and end: newer generated code may start where older code did.
     by_symbol: FxHashMap<(Location, u64), FrameIndex>,
-    /// By caller, and by where the name is in the debug information, which spares hashing it.
-    inlined: FxHashMap<(FrameIndex, usize), FrameIndex>,
+    /// Inlined functions by caller, and by where the name is in the debug information, which spares hashing it.
+    by_name: FxHashMap<(FrameIndex, usize), FrameIndex>,
+    /// The same by call, which spares finding the name.
+    by_call: FxHashMap<(FrameIndex, CallId), FrameIndex>,
 }
 
 impl Default for Frames {
     fn default() -> Self {
         let stray = Frame { caller: None, location: Location::raw(0), name: Some("[unknown]".into()) };
-        let (spans, by_address, by_symbol, inlined) = Default::default();
-        Frames { frames: vec![stray], spans, by_address, by_symbol, inlined }
+        let (spans, by_address, by_symbol, by_name, by_call) = Default::default();
+        Frames { frames: vec![stray], spans, by_address, by_symbol, by_name, by_call }
     }
 }
 
@@ -127,6 +131,22 @@ impl Frames {
         }
     }
 
+    fn inlined_into(
+        &mut self,
+        caller: FrameIndex,
+        (inlined, call): (&Inlined, CallId),
+        demangler: &mut Demangler,
+    ) -> FrameIndex {
+        let Frames { frames, by_call, by_name, .. } = self;
+        *by_call.entry((caller, call)).or_insert_with(|| {
+            let Some(mangled) = inlined.name(call) else { return caller };
+            *by_name.entry((caller, mangled.as_ptr().addr())).or_insert_with(|| {
+                let (location, name) = (frames[caller as usize].location, demangler.name(mangled));
+                push(frames, Frame { caller: Some(caller), location, name: Some(name) })
+            })
+        })
+    }
+
     #[inline(never)]
     fn add(&mut self, symbolizer: &mut Symbolizer, location: Location) -> FrameIndex {
         let (Location { module, offset }, Symbolizer { sources, demangler, .. }) = (location, symbolizer);
@@ -141,18 +161,21 @@ impl Frames {
             None => (push(&mut self.frames, Frame { caller: None, location, name: None }), None),
         };
         let extent = extent.filter(|_| !sources.modules.get(module).is_generated());
-        let inlined = sources.binary(module).and_then(|binary| binary.inlined_at(offset));
-        if inlined.is_none() && extent.is_some_and(|extent| self.spans.insert(location, extent, frame)) {
+        let calls = sources.binary(module).and_then(|binary| {
+            let inlined = binary.inlined()?;
+            Some((inlined, inlined.at(binary.address_of(offset)?)?))
+        });
+        if calls.is_none() && extent.is_some_and(|extent| self.spans.insert(location, extent, frame)) {
             return frame;
         }
-        let location = self.get(frame).location;
-        for mangled in inlined.unwrap_or_default() {
-            frame = *self.inlined.entry((frame, mangled.as_ptr().addr())).or_insert_with(|| {
-                push(&mut self.frames, Frame { caller: Some(frame), location, name: Some(demangler.name(mangled)) })
-            });
+        if let Some((inlined, calls)) = calls {
+            for call in calls {
+                frame = self.inlined_into(frame, (inlined, call), demangler);
+            }
         }
         if self.by_address.len() == MAX_ADDRESSES {
             self.by_address.clear();
+            self.by_call.clear();
         }
         self.by_address.insert_unique(hash(offset, module), (offset, module, frame), |entry| hash(entry.0, entry.1));
         frame

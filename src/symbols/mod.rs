@@ -12,6 +12,7 @@ mod elf;
 mod files;
 mod frames;
 mod identify;
+mod inlined;
 mod kallsyms;
 mod kernel;
 mod modules;

@@ -1,0 +1,225 @@
+//! Finds the functions that are inlined at an address, reading only the units and functions that are asked about.
+//!
+//! addr2line can say this too, but first parses every unit's abbreviations, and then a unit's every entry and its
+//! line table. That was a third of the time to convert a recording of Python. A test holds this to its answers.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use addr2line::gimli::{self, AttributeValue, DebugInfoOffset, DwTag, EndianSlice, RunTimeEndian, UnitOffset};
+
+pub(super) type Section = EndianSlice<'static, RunTimeEndian>;
+type Entry = gimli::DebuggingInformationEntry<Section>;
+type UnitRef<'a> = gimli::UnitRef<'a, Section>;
+
+/// A name is usually one or two references away.
+const MAX_REFERENCES: usize = 16;
+
+pub(super) struct Inlined {
+    /// The file's own units, and its supplement's.
+    files: [Option<Units>; 2],
+    /// The positions of its own units.
+    by_address: Extents<usize>,
+}
+
+/// In order of offset.
+struct Units(Arc<gimli::Dwarf<Section>>, Vec<Unit>);
+
+struct Unit {
+    header: gimli::UnitHeader<Section>,
+    parsed: OnceCell<Option<Box<gimli::Unit<Section>>>>,
+    /// Those at its top level, and then also those within types and other functions, which are rare.
+    functions: [OnceCell<Extents<Function>>; 2],
+}
+
+struct Function {
+    entry: UnitOffset,
+    /// In order of depth and address. All of a function's ranges share them.
+    calls: Arc<OnceLock<Vec<Call>>>,
+}
+
+/// One range of an inlined function's code.
+struct Call {
+    /// How many others it is inlined into.
+    depth: usize,
+    range: Range<u64>,
+    entry: UnitOffset,
+}
+
+/// An inlined call, which has the same id at each of its addresses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct CallId(usize, UnitOffset);
+
+impl Inlined {
+    pub fn new(dwarf: &Arc<gimli::Dwarf<Section>>) -> Self {
+        let own = Units::new(dwarf.clone());
+        let (mut extents, mut is_listed) = (Vec::new(), vec![false; own.1.len()]);
+        for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
+            let Some(index) = own.holding(list.debug_info_offset()) else { continue };
+            is_listed[index] = true;
+            extents.extend(list.entries().flatten().map(|entry| (entry.range(), index)));
+        }
+        // Clang writes no such lists.
+        for index in (0..own.1.len()).filter(|&index| !is_listed[index]) {
+            let ranges = own.parse(index).and_then(|unit| unit.unit_ranges().ok());
+            extents.extend(ranges.into_iter().flatten().map_while(Result::ok).map(|range| (range, index)));
+        }
+        Inlined { by_address: Extents::new(extents), files: [Some(own), dwarf.sup.clone().map(Units::new)] }
+    }
+
+    /// The calls that are inlined at an address, outermost first. `None` if its function has none anywhere.
+    pub fn at(&self, address: u64) -> Option<impl Iterator<Item = CallId>> {
+        let own = self.files[0].as_ref()?;
+        let function_in = |index: usize, goes_deep: bool| {
+            let unit = own.parse(index)?;
+            let functions = own.1[index].functions[usize::from(goes_deep)].get_or_init(|| functions(unit, goes_deep));
+            let function = functions.holding(address).next()?;
+            Some((index, function.calls.get_or_init(|| calls(unit, function.entry))))
+        };
+        let search = |goes_deep| self.by_address.holding(address).find_map(|&index| function_in(index, goes_deep));
+        let (index, calls) = search(false).or_else(|| search(true)).filter(|(_, calls)| !calls.is_empty())?;
+        Some((0..).map_while(move |depth| {
+            let after = calls.partition_point(|call| (call.depth, call.range.start) <= (depth, address));
+            let call = calls[..after].last().filter(|call| call.depth == depth && address < call.range.end)?;
+            Some(CallId(index, call.entry))
+        }))
+    }
+
+    /// The mangled name of the function that was inlined, or else its plain one.
+    pub fn name(&self, CallId(mut index, mut offset): CallId) -> Option<&[u8]> {
+        let mut file = self.files[0].as_ref()?;
+        for _ in 0..MAX_REFERENCES {
+            let unit = file.parse(index)?;
+            let entry = unit.entry(offset).ok()?;
+            let first_of = |names: &[gimli::DwAt]| names.iter().find_map(|&name| entry.attr_value(name));
+            if let Some(name) =
+                first_of(&[gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name])
+            {
+                return unit.attr_string(name).ok().map(|name| name.slice());
+            }
+            let target = match first_of(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])? {
+                AttributeValue::UnitRef(target) => target.to_debug_info_offset(&unit.header)?,
+                AttributeValue::DebugInfoRef(target) => target,
+                AttributeValue::DebugInfoRefSup(target) => {
+                    file = self.files[1].as_ref()?;
+                    target
+                }
+                _ => return None,
+            };
+            index = file.holding(target)?;
+            offset = target.to_unit_offset(&file.1[index].header)?;
+        }
+        None
+    }
+}
+
+impl Units {
+    fn new(dwarf: Arc<gimli::Dwarf<Section>>) -> Self {
+        let unit = |header| Unit { header, parsed: OnceCell::new(), functions: Default::default() };
+        let units = dwarf.units().map_while(Result::ok).map(unit).collect();
+        Units(dwarf, units)
+    }
+
+    fn holding(&self, offset: DebugInfoOffset) -> Option<usize> {
+        self.1.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset)).checked_sub(1)
+    }
+
+    fn parse(&self, index: usize) -> Option<UnitRef<'_>> {
+        let Unit { header, parsed, .. } = &self.1[index];
+        Some(parsed.get_or_init(|| self.0.unit(*header).ok().map(Box::new)).as_ref()?.unit_ref(&self.0))
+    }
+}
+
+fn functions(unit: UnitRef<'_>, goes_deep: bool) -> Extents<Function> {
+    let mut extents = Vec::new();
+    let enters = |tag| goes_deep || [gimli::DW_TAG_namespace, gimli::DW_TAG_module].contains(&tag);
+    // Damage ends the walk, and what came before it stands.
+    let _ = walk(unit, unit.header.root_offset(), gimli::DW_TAG_subprogram, enters, |entry, _, ranges| {
+        let calls = Arc::default();
+        extents.extend(ranges.map(|range| (range, Function { entry, calls: Arc::clone(&calls) })));
+    });
+    Extents::new(extents)
+}
+
+fn calls(unit: UnitRef<'_>, function: UnitOffset) -> Vec<Call> {
+    let mut calls = Vec::new();
+    let enters = |tag| {
+        [
+            gimli::DW_TAG_inlined_subroutine,
+            gimli::DW_TAG_lexical_block,
+            gimli::DW_TAG_try_block,
+            gimli::DW_TAG_catch_block,
+        ]
+        .contains(&tag)
+    };
+    let _ = walk(unit, function, gimli::DW_TAG_inlined_subroutine, enters, |entry, depth, ranges| {
+        calls.extend(ranges.map(|range| Call { depth, range: range.begin..range.end, entry }));
+    });
+    calls.sort_unstable_by_key(|call| (call.depth, call.range.start));
+    calls
+}
+
+/// Visits each `wanted` entry under `root` that has code, with how many such it lies within.
+/// An entry that it need not enter is stepped over, if it says where it ends.
+fn walk(
+    unit: UnitRef<'_>,
+    root: UnitOffset,
+    wanted: DwTag,
+    enters: impl Fn(DwTag) -> bool,
+    mut visit: impl FnMut(UnitOffset, usize, &mut dyn Iterator<Item = gimli::Range>),
+) -> gimli::Result<()> {
+    let (mut entries, mut entry) = (unit.entries_raw(Some(root))?, Entry::null());
+    entries.read_entry(&mut entry)?;
+    // The depth that `entries` counts from, and those of the wanted entries that are open.
+    let (mut base, mut open) = (0, Vec::new());
+    while let depth @ 1.. = base + entries.next_depth() {
+        let mut before = entries.clone();
+        let Some(kind) = entries.read_abbreviation()? else { continue };
+        while open.pop_if(|&mut open| open >= depth).is_some() {}
+        let place_of = |names: &[gimli::DwAt]| kind.attributes().iter().position(|spec| names.contains(&spec.name()));
+        if kind.tag() == wanted && place_of(&[gimli::DW_AT_low_pc, gimli::DW_AT_ranges]).is_some() {
+            before.read_entry(&mut entry)?;
+            let mut ranges = unit.die_ranges(&entry)?.map_while(Result::ok).filter(|range| range.begin < range.end);
+            visit(entry.offset(), open.len(), &mut ranges);
+            open.push(depth);
+        }
+        let mut specs = kind.attributes();
+        if let Some(place) =
+            (kind.has_children() && !enters(kind.tag())).then(|| place_of(&[gimli::DW_AT_sibling])).flatten()
+        {
+            entries.skip_attributes(&specs[..place])?;
+            if let AttributeValue::UnitRef(next) = entries.read_attribute(specs[place])?.raw_value()
+                && next >= entries.next_offset()
+            {
+                (entries, base) = (unit.entries_raw(Some(next))?, depth);
+                continue;
+            }
+            specs = &specs[place + 1..];
+        }
+        entries.skip_attributes(specs)?;
+    }
+    Ok(())
+}
+
+/// Address ranges that seldom overlap, in order. Each has the highest end so far, which says how far back to look.
+struct Extents<T>(Vec<(gimli::Range, u64, T)>);
+
+impl<T> Extents<T> {
+    fn new(mut extents: Vec<(gimli::Range, T)>) -> Self {
+        // Linkers leave the code that they have dropped at 0.
+        extents.retain(|(range, _)| range.begin != 0);
+        extents.sort_by_key(|(range, _)| range.begin);
+        let with_reach = |reach: &mut u64, (range, value): (gimli::Range, T)| {
+            *reach = range.end.max(*reach);
+            Some((range, *reach, value))
+        };
+        Extents(extents.into_iter().scan(0, with_reach).collect())
+    }
+
+    fn holding(&self, address: u64) -> impl Iterator<Item = &T> {
+        let before = &self.0[..self.0.partition_point(|(range, ..)| range.begin <= address)];
+        let reaching = before.iter().rev().take_while(move |(_, reach, _)| address < *reach);
+        reaching.filter(move |(range, ..)| address < range.end).map(|(.., value)| value)
+    }
+}
