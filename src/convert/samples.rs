@@ -108,14 +108,8 @@ impl Samples {
         if block.fields.details || block.fields.aspace || !block.fields.task {
             for (index, row) in block.rows.iter().enumerate() {
                 latest = shown_time(row.time, latest);
-                self.add(
-                    latest,
-                    &block.origin(index),
-                    (row.event, row.amount),
-                    &block.sample(index),
-                    symbolizer,
-                    canvas,
-                )?;
+                let (origin, sample) = (block.origin(index), block.sample(index));
+                self.add(latest, &origin, (row.event, row.amount), &sample, symbolizer, canvas)?;
             }
         } else {
             for row in &block.rows {
@@ -161,18 +155,11 @@ impl Samples {
         }
         let scope = &mut self.slots[slot].scope;
         scope.refresh(symbolizer, origin.task.map(|task| task.pid), mode);
-        let known = self.stacks.recall(scope, sample);
-        let stack = known.unwrap_or_else(|fingerprint| {
-            self.stacks.look_up(
-                symbolizer,
-                scope,
-                Sample { data_address: None, weight: None, aspace: None, ..*sample },
-                fingerprint,
-                &mut |definition| {
-                    self.held.add(definition);
-                    canvas.queue.batch.stacks.define(definition);
-                },
-            )
+        let mut is_new = false;
+        let stack = self.stacks.intern_in(symbolizer, scope, sample, &mut |definition| {
+            is_new = true;
+            self.held.add(definition);
+            canvas.queue.batch.stacks.define(definition);
         });
         canvas.queue.batch.samples.push(PcSample {
             time,
@@ -182,7 +169,7 @@ impl Samples {
             has_new_context,
         });
         canvas.contents.samples += 1;
-        if known.is_ok() { Ok(()) } else { self.keep_to_budget(canvas) }
+        if is_new { self.keep_to_budget(canvas) } else { Ok(()) }
     }
 
     #[inline(never)]
@@ -216,20 +203,17 @@ impl Samples {
     }
 
     /// Stacks outgrow their room long before frames do, and are far cheaper to define again.
-    #[inline(always)]
+    #[inline(never)]
     fn keep_to_budget<W>(&mut self, canvas: &mut Canvas<W>) -> Result<()> {
         let frames_too = self.held.frame_bytes > FRAME_BUDGET || self.held.stacks > MAX_STACKS;
-        if frames_too || self.held.stack_bytes > STACK_BUDGET { self.forget(frames_too, canvas) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn forget<W>(&mut self, frames_too: bool, canvas: &mut Canvas<W>) -> Result<()> {
         if frames_too {
             self.held = Held::default();
             self.stacks.restart_ids();
-        } else {
+        } else if self.held.stack_bytes > STACK_BUDGET {
             self.held.stack_bytes = 0;
             self.stacks.forget_stacks();
+        } else {
+            return Ok(());
         }
         canvas.flush()?;
         canvas.order(Order::Forget { frames_too });

@@ -1,19 +1,24 @@
 //! Puts records in time order, in bounded memory.
 //!
 //! The sort is stable. Records leave in batches once a *round* has shown that
-//! nothing older can follow. If they outgrow the memory budget before that,
-//! they go to a temporary file as sorted runs, which are merged at the end.
+//! nothing older can follow. If they outgrow the memory budget before that, a look
+//! ahead through the input may show the same. Failing that, they go to a temporary
+//! file as sorted runs, which are merged at the end.
 
+mod outlook;
 mod spill;
 
 use std::io;
 use std::ops::Range;
 
+pub(crate) use outlook::Outlook;
 use spill::Spill;
 
 use crate::record::Nanos;
 use crate::{Error, Result};
 
+/// Records with times up to this have none of their own, and leave with the next batch.
+pub(crate) const UNTIMED: Nanos = 1;
 /// Small enough to stay in cache, large enough that handing it to another thread costs nothing.
 const BATCH_SIZE: usize = 1 << 20;
 /// The sorter's batch, the consumer's and a spare are alive at once.
@@ -80,43 +85,17 @@ pub(crate) trait Consumer {
     fn take(&mut self, batch: Batch) -> io::Result<()>;
 }
 
-pub(crate) struct Sorter<C> {
-    consumer: C,
-    open: Batch,
-    /// Records up to this time may leave.
-    settled: Nanos,
-    newest: Nanos,
-    newest_of_last_round: Nanos,
-    /// The size from which a round's end sends a batch.
-    send_at: usize,
-    spill: Option<Spill>,
-}
-
-impl<C: Consumer> Sorter<C> {
-    /// Records with times up to `settled` never wait for a round.
-    pub fn new(consumer: C, settled: Nanos) -> Self {
-        Sorter {
-            consumer,
-            open: Batch::default(),
-            settled,
-            newest: settled,
-            newest_of_last_round: settled,
-            send_at: BATCH_SIZE,
-            spill: None,
-        }
-    }
-
+/// Takes records in the order of their file.
+pub(crate) trait Arrivals {
     /// Adds the record that `write` appends.
-    #[inline(always)]
-    pub fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        self.open.push(time, write);
-        self.newest = self.newest.max(time);
-        if self.open.size() < BUDGET { Ok(()) } else { self.make_room() }
-    }
+    fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) -> Result<()>;
+
+    /// Ends one pass over all buffers. Whatever is no newer than the previous pass has now arrived.
+    fn end_round(&mut self) -> Result<()>;
 
     /// Adds the record that is `header` and the first `length` of `source`.
     #[inline(always)]
-    pub fn push_start(&mut self, time: Nanos, header: [u8; 8], source: &[u8], length: usize) -> Result<()> {
+    fn push_start(&mut self, time: Nanos, header: [u8; 8], source: &[u8], length: usize) -> Result<()> {
         self.push(
             time,
             #[inline(always)]
@@ -136,11 +115,43 @@ impl<C: Consumer> Sorter<C> {
             },
         )
     }
+}
 
-    /// Ends one pass over all buffers. Whatever is no newer than the previous pass has now arrived.
-    pub fn end_round(&mut self) -> Result<()> {
-        self.settled = std::mem::replace(&mut self.newest_of_last_round, self.newest);
-        if self.spill.is_none() && self.open.size() >= self.send_at { self.send_settled() } else { Ok(()) }
+/// Passes all of an input's records once more, to an [`Outlook`].
+pub(crate) type LookAhead = Box<dyn FnOnce() -> Result<Outlook> + Send>;
+
+pub(crate) struct Sorter<C> {
+    consumer: C,
+    open: Batch,
+    /// Records up to this time may leave.
+    settled: Nanos,
+    newest: Nanos,
+    newest_of_last_round: Nanos,
+    /// The size from which a round's end sends a batch.
+    send_at: usize,
+    /// The size at which room is made without waiting for one.
+    full_at: usize,
+    sent: u64,
+    look_ahead: Option<LookAhead>,
+    outlook: Option<Outlook>,
+    spill: Option<Spill>,
+}
+
+impl<C: Consumer> Sorter<C> {
+    pub fn new(consumer: C, look_ahead: Option<LookAhead>) -> Self {
+        Sorter {
+            consumer,
+            open: Batch::default(),
+            settled: UNTIMED,
+            newest: UNTIMED,
+            newest_of_last_round: UNTIMED,
+            send_at: BATCH_SIZE,
+            full_at: BUDGET,
+            sent: 0,
+            look_ahead,
+            outlook: None,
+            spill: None,
+        }
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -160,11 +171,19 @@ impl<C: Consumer> Sorter<C> {
 
     #[cold]
     fn make_room(&mut self) -> Result<()> {
-        if self.spill.is_none() {
+        while self.spill.is_none() {
+            if let Some(outlook) = &self.outlook {
+                self.settled = self.settled.max(outlook.after(self.sent + self.open.keys.len() as u64));
+            }
             self.send_settled()?;
+            if self.outlook.is_some() {
+                self.full_at = (3 * self.open.size()).clamp(BATCH_SIZE, BUDGET);
+            }
             if self.open.size() < BUDGET - BUDGET / 8 {
                 return Ok(());
             }
+            let Some(look_ahead) = self.look_ahead.take() else { break };
+            self.outlook = Some(look_ahead()?.finish());
         }
         self.open.keys.sort_by_key(|key| key.time);
         let spill = match &mut self.spill {
@@ -187,9 +206,24 @@ impl<C: Consumer> Sorter<C> {
             self.open.push(key.time, |bytes| bytes.extend_from_slice(batch.record(key)));
         }
         batch.keys.truncate(settled);
+        self.sent += settled as u64;
         // What stays is copied, so it should be a small part of the next batch.
         self.send_at = (3 * self.open.size()).clamp(BATCH_SIZE, BUDGET / 2);
         self.consumer.take(batch).map_err(Error::output)
+    }
+}
+
+impl<C: Consumer> Arrivals for Sorter<C> {
+    #[inline(always)]
+    fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.open.push(time, write);
+        self.newest = self.newest.max(time);
+        if self.open.size() < self.full_at { Ok(()) } else { self.make_room() }
+    }
+
+    fn end_round(&mut self) -> Result<()> {
+        self.settled = std::mem::replace(&mut self.newest_of_last_round, self.newest);
+        if self.spill.is_none() && self.open.size() >= self.send_at { self.send_settled() } else { Ok(()) }
     }
 }
 
@@ -213,20 +247,22 @@ mod tests {
     }
 
     #[test]
-    fn the_order_is_that_of_a_stable_sort_with_rounds_and_when_spilling() {
-        for (case, round, spills) in [("rounds", 500, false), ("no rounds", u64::MAX, true)] {
+    fn the_order_is_that_of_a_stable_sort_and_only_wide_disorder_spills() {
+        for (case, round, disorder, looks_ahead, spills) in [
+            ("rounds", 500, 200, false, false),
+            ("no rounds", u64::MAX, 200, false, true),
+            ("a look ahead", u64::MAX, 200, true, false),
+            ("a look ahead at wide disorder", u64::MAX, 30_000, true, true),
+        ] {
             let mut random = StdRng::seed_from_u64(7);
-            let (mut got, mut want) = (Vec::new(), Vec::new());
-            let mut sorter = Sorter::new(&mut got, 0);
-            for serial in 0..30_000u64 {
-                let time =
-                    if spills { random.random_range(1..2_000) } else { serial / 2 + random.random_range(1..200) };
-                want.push((time, serial));
-                sorter
-                    .push(time, |bytes| {
-                        bytes.extend([&time.to_le_bytes()[..], &serial.to_le_bytes(), &[0; 1000]].concat())
-                    })
-                    .unwrap();
+            let mut want: Vec<_> =
+                (0..30_000u64).map(|serial| (serial / 2 + random.random_range(2..disorder), serial)).collect();
+            let (mut got, mut outlook) = (Vec::new(), Outlook::default());
+            want.iter().for_each(|&(time, _)| outlook.push(time, |_| ()).unwrap());
+            let mut sorter = Sorter::new(&mut got, looks_ahead.then_some(Box::new(|| Ok(outlook))));
+            for &(time, serial) in &want {
+                let record = [&time.to_le_bytes()[..], &serial.to_le_bytes(), &[0; 1000]].concat();
+                sorter.push(time, |bytes| bytes.extend(record)).unwrap();
                 if serial % round == round - 1 {
                     sorter.end_round().unwrap();
                 }

@@ -33,6 +33,13 @@ impl Progress {
 /// Counts what passes through a reader.
 pub(super) struct Metered<R>(R, Progress);
 
+impl Metered<File> {
+    /// Another handle, which shares its position.
+    pub fn unmetered(&self) -> io::Result<File> {
+        self.0.try_clone()
+    }
+}
+
 impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;

@@ -22,8 +22,8 @@ pub struct Block {
     /// The lists of events that are read together. They outlast [`Block::clear`].
     pub(crate) groups: IndexSet<Vec<EventId>>,
     /// One for each row, or none. Their stacks are in `frames`.
-    details: Vec<(Sample<'static>, Range<usize>)>,
-    frames: Vec<u64>,
+    pub(crate) details: Vec<BlockDetails>,
+    pub(crate) frames: Vec<u64>,
 }
 
 /// What a block's samples have. The others of a row's fields mean nothing.
@@ -35,7 +35,7 @@ pub(crate) struct BlockFields {
     pub aspace: bool,
     /// Counters that were read.
     pub read: bool,
-    /// A whole [`Sample`] beside each row.
+    /// [`BlockDetails`].
     pub details: bool,
 }
 
@@ -62,17 +62,19 @@ pub(crate) struct BlockRead {
     pub timing: Option<Timing>,
 }
 
-impl Block {
-    /// So many rows fit a core's own cache, and give each of 256 CPUs several.
-    pub(crate) const ROWS: usize = 2048;
+/// The rest of a [`Sample`].
+#[derive(Debug, Clone, Default)]
+pub(crate) struct BlockDetails {
+    /// Its positions in [`Block::frames`].
+    pub stack: Range<usize>,
+    pub kernel_frames: usize,
+    pub data_address: Option<u64>,
+    pub weight: Option<u64>,
+}
 
-    /// Gives the next row that has no details its whole sample.
-    #[inline]
-    pub(crate) fn add_details(&mut self, sample: &Sample<'_>) {
-        let start = self.frames.len();
-        self.frames.extend_from_slice(sample.stack);
-        self.details.push((Sample { stack: &[], ..*sample }, start..self.frames.len()));
-    }
+impl Block {
+    /// So many rows fit a core's own cache, and give each of 256 CPUs a strip that is worth its making.
+    pub(crate) const ROWS: usize = 4096;
 
     /// A row's counts.
     #[inline(always)]
@@ -106,7 +108,9 @@ impl Block {
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
         let row = &self.rows[index];
         match self.details.get(index) {
-            Some((sample, frames)) => Sample { stack: &self.frames[frames.clone()], ..*sample },
+            Some(&BlockDetails { ref stack, kernel_frames, data_address, weight }) => {
+                Sample { stack: &self.frames[stack.clone()], kernel_frames, data_address, weight, ..row.sample() }
+            }
             None => Sample { aspace: self.fields.aspace.then_some(row.aspace), ..row.sample() },
         }
     }

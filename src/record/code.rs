@@ -80,11 +80,13 @@ pub struct Branch {
 
 impl Branch {
     /// Whether this is an unused slot.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.from == 0 && self.to == 0
     }
 
     /// `M` for mispredicted, `P` for predicted and `-` for unknown, as `perf script` prints them.
+    #[inline]
     pub fn prediction_letter(&self) -> char {
         match self.mispredicted {
             Some(true) => 'M',

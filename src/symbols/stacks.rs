@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::frames::{FrameIndex, Frames, STRAY};
 use super::spaces::View;
-use super::{ModuleIndex, Symbolizer};
+use super::{ModuleIndex, Scope, Symbolizer};
 use crate::record::{Mode, Sample};
 
 /// The frames of all remembered stacks, which take 6 MB.
@@ -24,7 +24,6 @@ const HOT_STACKS: usize = 200;
 const WARM_STACKS: usize = 40;
 /// These take 1 MB.
 const RECENT_STACKS: usize = 1 << 16;
-const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
 
 /// Names a module. Ids count from 1.
 pub type ModuleId = u64;
@@ -63,31 +62,6 @@ pub enum Definition<'a> {
         /// Its frames, outermost first.
         frames: &'a [FrameId],
     },
-}
-
-/// What the addresses of a sample mean: one process as it is mapped now, and a privilege level.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Scope {
-    view: View,
-    /// The same for equal layouts and levels, and else unrelated.
-    salt: u64,
-    epoch: u64,
-}
-
-impl Scope {
-    /// Brings it up to date. Every call on one scope must pass the same process and mode.
-    #[inline(always)]
-    pub(crate) fn refresh(&mut self, symbolizer: &Symbolizer, pid: Option<i32>, mode: Mode) {
-        if self.epoch != symbolizer.epoch {
-            *self = Scope::new(symbolizer, pid, mode);
-        }
-    }
-
-    #[inline(never)]
-    fn new(symbolizer: &Symbolizer, pid: Option<i32>, mode: Mode) -> Self {
-        let view = symbolizer.view(pid);
-        Scope { view, salt: FINGERPRINT.hash_one((view.layout, mode)), epoch: symbolizer.epoch }
-    }
 }
 
 /// Maps lists of frames to stacks, without allocating for each.
@@ -143,11 +117,6 @@ struct Ids {
     stacks: ListMap,
 }
 
-#[inline(never)]
-fn fingerprint_of(kernel_frames: usize, stack: &[u64]) -> u64 {
-    FINGERPRINT.hash_one((kernel_frames, stack))
-}
-
 #[inline(always)]
 fn recent_slot(fingerprint: u64) -> usize {
     (fingerprint.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_STACKS.ilog2())) as usize
@@ -197,33 +166,42 @@ impl Stacks {
         sample: &Sample<'_>,
         define: &mut impl FnMut(Definition<'_>),
     ) -> StackId {
-        let scope = Scope::new(symbolizer, pid, sample.mode);
-        self.recall(&scope, sample)
-            .unwrap_or_else(|fingerprint| self.look_up(symbolizer, &scope, *sample, fingerprint, define))
+        self.intern_in(symbolizer, &Scope::new(symbolizer, pid, sample.mode), sample, define)
     }
 
-    /// The id of a stack that was seen lately, or else the fingerprint for [`Stacks::look_up`].
+    /// The same for a process and a level that have been looked up.
     #[inline(always)]
-    pub(crate) fn recall(&self, scope: &Scope, sample: &Sample<'_>) -> Result<StackId, u64> {
-        // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
-        let callers = if sample.stack.is_empty() { 0 } else { fingerprint_of(sample.kernel_frames, sample.stack) };
-        let fingerprint = scope.salt ^ sample.pc ^ callers;
+    pub(crate) fn intern_in(
+        &mut self,
+        symbolizer: &mut Symbolizer,
+        scope: &Scope,
+        sample: &Sample<'_>,
+        define: &mut dyn FnMut(Definition<'_>),
+    ) -> StackId {
+        let fingerprint = scope.fingerprint(sample);
         match self.ids.recent.get(recent_slot(fingerprint)) {
-            Some(&(own, id @ 1..)) if own == fingerprint => Ok(id),
-            _ => Err(fingerprint),
+            Some(&(own, id @ 1..)) if own == fingerprint => id,
+            // A copy, so that only this branch needs the sample in memory.
+            _ => self.look_up(
+                symbolizer,
+                scope.view,
+                &Sample { data_address: None, weight: None, aspace: None, ..*sample },
+                fingerprint,
+                define,
+            ),
         }
     }
 
     #[inline(never)]
-    pub(crate) fn look_up(
+    fn look_up(
         &mut self,
         symbolizer: &mut Symbolizer,
-        scope: &Scope,
-        sample: Sample<'_>,
+        view: View,
+        sample: &Sample<'_>,
         fingerprint: u64,
         define: &mut dyn FnMut(Definition<'_>),
     ) -> StackId {
-        let id = self.find_or_define(symbolizer, scope.view, &sample, fingerprint, define);
+        let id = self.find_or_define(symbolizer, view, sample, fingerprint, define);
         if self.ids.recent.is_empty() {
             self.ids.recent = vec![(0, 0); RECENT_STACKS];
         }

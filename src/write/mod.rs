@@ -1,5 +1,6 @@
 //! The output formats, behind one trait.
 
+mod addresses;
 mod background;
 mod chrome;
 mod csv;
@@ -15,6 +16,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::slice;
 
+use addresses::{address, branch_lines};
 use background::Background;
 use queue::Batch;
 use stack_store::StackStore;
@@ -198,31 +200,6 @@ trait TraceWriter<W> {
     }
 }
 
-/// Appends a line per branch, as `perf script` spells them: `0x401145/0x401132/M/3`.
-fn branch_lines(entries: &[Branch], line_break: &[u8], out: &mut Vec<u8>) {
-    for (index, branch) in entries.iter().enumerate() {
-        if index > 0 {
-            out.extend_from_slice(line_break);
-        }
-        address(branch.from, out);
-        out.push(b'/');
-        address(branch.to, out);
-        out.extend_from_slice(&[b'/', branch.prediction_letter() as u8, b'/']);
-        out.extend_from_slice(itoa::Buffer::new().format(branch.cycles).as_bytes());
-    }
-}
-
-/// Appends an address as text, since numbers above 2^53 do not survive in viewers.
-#[inline]
-fn address(address: u64, out: &mut Vec<u8>) {
-    let unused = (address | 1).leading_zeros() / 4;
-    let mut text = *b"0x0000000000000000";
-    hex::encode_to_slice((address << (4 * unused)).to_be_bytes(), &mut text[2..]).expect("8 bytes have 16 digits");
-    // Copying a constant length and cutting is quicker than copying a varying one.
-    out.extend_from_slice(&text);
-    out.truncate(out.len() - unused as usize);
-}
-
 /// A whole number, if rounding to it changes the value by less than a millionth.
 #[inline(always)]
 fn as_whole(value: f64) -> Option<i64> {
@@ -230,5 +207,5 @@ fn as_whole(value: f64) -> Option<i64> {
         // Most of these are ratios, and a narrow conversion is the quicker.
         return Some(value as i32).filter(|&whole| f64::from(whole) == value).map(i64::from);
     }
-    (value < 1e18).then(|| (value + 0.5) as i64)
+    (value < 1e18).then_some((value + 0.5) as i64)
 }

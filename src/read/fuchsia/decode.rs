@@ -161,7 +161,7 @@ impl Decoder<'_> {
                     &on_cpu,
                     &BranchStack {
                         event,
-                        entries: &branches,
+                        entries: branches,
                         kind: BranchKind::All,
                         aspace: Some(aspace),
                         ticks: Some(ticks),

@@ -10,7 +10,7 @@ use zstd::stream::raw::{DParameter, Decoder, Operation};
 use super::attr::{Attr, Attrs, field};
 use super::kind;
 use super::sample::{self, Needs};
-use crate::order::{Consumer, Sorter};
+use crate::order::{Arrivals, UNTIMED};
 use crate::read::bytes::{ZSTD_WINDOW_LOG, check_expansion};
 use crate::read::fields::{Fields, Order};
 use crate::record::{Nanos, Wants};
@@ -22,7 +22,6 @@ const HEADER: usize = 8;
 const MAX_RECORD: usize = 32 << 20;
 /// Descriptions sort first, then records without a time, in the file's order.
 const DESCRIPTION: Nanos = 0;
-const UNTIMED: Nanos = 1;
 const RECOPY: &str = "copy the file again, or record again and let the recorder finish";
 
 /// A record as the sorter holds it: in the file's byte order, behind a header of our own.
@@ -68,8 +67,8 @@ struct Inflater {
     unpacked: u64,
 }
 
-pub struct Intake<C> {
-    sorter: Sorter<C>,
+pub struct Intake<A> {
+    arrivals: A,
     attrs: Attrs,
     order: Order,
     wants: Wants,
@@ -80,17 +79,9 @@ pub struct Intake<C> {
     strays: Option<(u64, u64)>,
 }
 
-impl<C: Consumer> Intake<C> {
-    pub fn new(consumer: C, attrs: Attrs, order: Order, wants: Wants, trusts_rounds: bool) -> Self {
-        Intake {
-            sorter: Sorter::new(consumer, UNTIMED),
-            attrs,
-            order,
-            wants,
-            trusts_rounds,
-            pieces: Vec::new(),
-            strays: None,
-        }
+impl<A: Arrivals> Intake<A> {
+    pub fn new(arrivals: A, attrs: Attrs, order: Order, wants: Wants, trusts_rounds: bool) -> Self {
+        Intake { arrivals, attrs, order, wants, trusts_rounds, pieces: Vec::new(), strays: None }
     }
 
     /// Reads records to the end of `stream`, which starts at byte `base` of its file. Returns where it ended.
@@ -143,15 +134,14 @@ impl<C: Consumer> Intake<C> {
         }
     }
 
-    /// Sends what the sorter still holds. Samples of unknown events are an error, since their counts are missing.
-    pub fn finish(self) -> Result<()> {
-        self.sorter.finish()?;
-        self.strays.map_or(Ok(()), |(number, offset)| {
-            Err(Error::at_byte(
-                offset,
-                format!("this sample and {} more name no event of the recording, and were left out", number - 1),
-            ))
-        })
+    /// Gives back what took the records. Samples of unknown events are an error, since their counts are missing.
+    pub fn finish(self) -> (A, Result<()>) {
+        let unknown = |(number, offset): (u64, u64)| {
+            let cause =
+                format!("this sample and {} more name no event of the recording, and were left out", number - 1);
+            Err(Error::at_byte(offset, cause))
+        };
+        (self.arrivals, self.strays.map_or(Ok(()), unknown))
     }
 
     /// Takes the whole samples at the start of `bytes`, which are nearly all records, and gives their length.
@@ -179,7 +169,7 @@ impl<C: Consumer> Intake<C> {
                 };
                 let time = order.words(body).get(attr.head.time).unwrap_or(UNTIMED);
                 let header = Entry { kind: kind::SAMPLE, misc, attr: index, body, offset: 0 }.header();
-                self.sorter.push_start(time.max(UNTIMED), header, &rest[HEADER..], body.len())?;
+                self.arrivals.push_start(time.max(UNTIMED), header, &rest[HEADER..], body.len())?;
             } else {
                 self.strays.get_or_insert((0, offset())).0 += 1;
             }
@@ -217,7 +207,7 @@ impl<C: Consumer> Intake<C> {
     fn other(&mut self, header: Header, body: Fields<'_>, offset: u64) -> Result<()> {
         let mut entry = Entry { kind: header.kind, misc: header.misc, attr: 0, body: body.rest(), offset };
         let time = match header.kind {
-            kind::FINISHED_ROUND if self.trusts_rounds => return self.sorter.end_round(),
+            kind::FINISHED_ROUND if self.trusts_rounds => return self.arrivals.end_round(),
             kind::SIMPLEPERF_SPLIT if self.pieces.len() < MAX_RECORD => {
                 self.pieces.extend_from_slice(body.rest());
                 return Ok(());
@@ -245,7 +235,7 @@ impl<C: Consumer> Intake<C> {
                 origin.and_then(|(_, origin)| origin.time).unwrap_or(UNTIMED)
             }
         };
-        self.sorter.push(time, |bytes| {
+        self.arrivals.push(time, |bytes| {
             [&entry.header(), &offset.to_le_bytes(), entry.body].iter().for_each(|part| bytes.extend_from_slice(part))
         })
     }

@@ -15,7 +15,9 @@ mod rows;
 mod sample;
 mod stat;
 
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
@@ -27,7 +29,7 @@ use super::Progress;
 use super::bytes::{Bytes, Stream};
 use super::feed::Feed;
 use super::fields::Order;
-use crate::order::{Batch, Consumer};
+use crate::order::{Batch, Consumer, LookAhead, Outlook, Sorter};
 use crate::{Error, Result};
 
 /// The file in a `--threads` directory that holds the header.
@@ -53,7 +55,7 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
     let order = header::byte_order(bytes.head()).unwrap_or(Order::Little);
     let mut catalog = Catalog::default();
     let is_pipe = order.fields(bytes.head()).at(8).and_then(|mut size| size.u64()) == Some(header::PIPE_HEADER);
-    let (mut damage, mut parts) = (None, Vec::new());
+    let (mut damage, mut parts, mut look_ahead) = (None, Vec::new(), None);
     let (records, base): (Stream, u64) = if is_pipe {
         let mut stream = bytes.into_stream();
         stream.read_exact(&mut [0; header::PIPE_HEADER as usize]).map_err(Error::Read)?;
@@ -71,6 +73,9 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
                 ));
             }
             damage = damage.or_else(|| missing_part(&parts));
+        } else {
+            let intake = Intake::new(Outlook::default(), catalog.attrs.clone(), order, feed.wants(), false);
+            look_ahead = Some(second_pass(input.file.unmetered().map_err(Error::Read)?, layout.data.clone(), intake));
         }
         input.file.seek(SeekFrom::Start(layout.data.start)).map_err(Error::Read)?;
         (Box::new(input.file.take(layout.data.end - layout.data.start)), layout.data.start)
@@ -78,8 +83,8 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
 
     let (batches, received) = mpsc::sync_channel(0);
     let (returned, spares) = mpsc::channel();
-    let mut intake =
-        Intake::new(Handover { batches, spares }, catalog.attrs.clone(), order, feed.wants(), parts.is_empty());
+    let sorter = Sorter::new(Handover { batches, spares }, look_ahead);
+    let mut intake = Intake::new(sorter, catalog.attrs.clone(), order, feed.wants(), parts.is_empty());
     let progress = progress.clone();
     // Not scoped: if the sink fails, we must not wait for a pipe that has nothing more to say.
     let reader = std::thread::Builder::new().spawn(move || {
@@ -90,7 +95,8 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
                 read.map(drop).map_err(|error| error.in_file(&part.file_name().unwrap_or_default().to_string_lossy())),
             );
         }
-        let flushed = intake.finish();
+        let (sorter, strays) = intake.finish();
+        let flushed = sorter.finish().and(strays);
         if matches!(flushed, Err(Error::Write { .. })) { flushed } else { outcome.and(flushed) }
     });
     let reader = reader.map_err(Error::Read)?;
@@ -111,6 +117,20 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
         Err(error) if !error.spares_earlier_records() => Err(error),
         outcome => damage.map_or(outcome, Err).and(corrupt.map_or(Ok(()), Err)),
     }
+}
+
+/// Reads the records in `data` through another handle of a file that is being read, and puts their shared position back.
+fn second_pass(mut file: File, data: Range<u64>, mut intake: Intake<Outlook>) -> LookAhead {
+    Box::new(move || {
+        let position = file.stream_position().map_err(Error::Read)?;
+        file.seek(SeekFrom::Start(data.start)).map_err(Error::Read)?;
+        // The reading that counts ends at the same damage, and tells of it.
+        if let Err(error @ Error::Read(_)) = intake.read((&file).take(data.end - data.start), data.start) {
+            return Err(error);
+        }
+        file.seek(SeekFrom::Start(position)).map_err(Error::Read)?;
+        Ok(intake.finish().0)
+    })
 }
 
 /// The files are numbered from 0 without holes.

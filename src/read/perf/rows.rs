@@ -7,12 +7,14 @@ use super::catalog::{Catalog, Declared};
 use super::deltas::{Deltas, Taken};
 use super::intake::Entry;
 use super::kind;
-use super::sample::{self, Needs, Tail};
+use super::sample::{self, Needs};
 use crate::Result;
 use crate::order::Batch;
 use crate::read::feed::Feed;
 use crate::read::fields::Order;
-use crate::record::{Block, BlockFields, BlockRead, BlockRow, BranchStack, EventId, Record, Sample, Task, Wants};
+use crate::record::{
+    Block, BlockDetails, BlockFields, BlockRead, BlockRow, Branch, BranchStack, EventId, Record, Task, Wants,
+};
 
 /// All that is needed to make a row of one attr's sample.
 struct Plan {
@@ -33,7 +35,8 @@ pub struct Rows {
     plans: Vec<Plan>,
     block: Block,
     deltas: Deltas,
-    tail: Tail,
+    /// Those of the latest sample.
+    branches: Vec<Branch>,
 }
 
 impl Plan {
@@ -57,8 +60,8 @@ impl Plan {
 
 impl Rows {
     pub fn new(wants: Wants) -> Self {
-        let (plans, block, deltas, tail) = Default::default();
-        Rows { wants, plans, block, deltas, tail }
+        let (plans, block, deltas, branches) = Default::default();
+        Rows { wants, plans, block, deltas, branches }
     }
 
     /// Sends the sample at position `first` of `batch` and some that follow it, and gives their number.
@@ -90,20 +93,16 @@ impl Rows {
             Order::Little => add_reads::<false>(entries.clone(), catalog, &mut self.deltas, block),
             Order::Big => add_reads::<true>(entries.clone(), catalog, &mut self.deltas, block),
         }
-        for (index, entry) in entries.enumerate().take_while(|_| plan.fields.details) {
-            let (attr, row) = (&catalog.attrs.all[entry.attr], block.rows[index]);
-            let mut sample = Sample { data_address: order.words(entry.body).get(attr.head.address), ..row.sample() };
-            let fields = attr.read.rest(order.fields(entry.body));
-            let branches = fields.and_then(|fields| self.tail.decode(attr, fields, self.wants, &mut sample));
-            block.add_details(&sample);
-            if let Some((event, entries)) = plan.event.zip(branches).filter(|_| plan.has_branches) {
-                let kind = sample::branch_kind(attr);
-                let stack = BranchStack { event, entries, kind, aspace: None, ticks: None };
-                feed.send_block(block)?;
-                return feed.send(Record::Branches(&plan.fields.of(&row.origin()), &stack)).map(|()| 1);
-            }
+        if plan.fields.details {
+            add_details(order, entries.clone(), (catalog, self.wants), block, &mut self.branches);
         }
-        feed.send_block(block).map(|()| block.rows.len())
+        feed.send_block(block)?;
+        if let Some((event, entry)) = plan.event.zip(entries.take(plan.has_branches.into()).next()) {
+            let kind = sample::branch_kind(&catalog.attrs.all[entry.attr]);
+            let stack = BranchStack { event, entries: &self.branches, kind, aspace: None, ticks: None };
+            feed.send(Record::Branches(&block.origin(0), &stack))?;
+        }
+        Ok(block.rows.len())
     }
 }
 
@@ -152,5 +151,23 @@ fn add_reads<'a, const BIG: bool>(
             (row.event, row.amount) = (Some(event), amounts[first]);
             *read = BlockRead { group, first: first as u32, since: since.filter(|_| fields.time), timing };
         }
+    }
+}
+
+#[inline(never)]
+fn add_details<'a>(
+    order: Order,
+    entries: impl Iterator<Item = Entry<'a>>,
+    (catalog, wants): (&Catalog, Wants),
+    block: &mut Block,
+    branches: &mut Vec<Branch>,
+) {
+    let Block { rows, details, frames, .. } = block;
+    details.resize(rows.len(), BlockDetails::default());
+    for ((row, details), entry) in rows.iter().zip(details).zip(entries) {
+        let attr = &catalog.attrs.all[entry.attr];
+        details.data_address = order.words(entry.body).get(attr.head.address);
+        let fields = attr.read.rest(order.fields(entry.body));
+        fields.and_then(|fields| sample::decode_tail((attr, wants), fields, (row, details), frames, branches));
     }
 }

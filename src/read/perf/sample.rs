@@ -2,7 +2,7 @@
 
 use super::attr::{ABSENT, Attr, field};
 use crate::read::fields::{Fields, Order, Words};
-use crate::record::{Branch, BranchKind, Mode, Sample, Wants};
+use crate::record::{BlockDetails, BlockRow, Branch, BranchKind, Mode, Wants};
 
 /// The bits of `read_format`.
 pub mod read_format {
@@ -135,20 +135,23 @@ fn decode_branches(words: &[[u8; 8]], order: Order, branches: &mut Vec<Branch>) 
     }));
 }
 
-/// Fills `stack` with the chain's frames, and returns how many of them are the kernel's.
-#[inline]
-fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, stack: &mut Vec<u64>) -> usize {
-    let (mut in_kernel, mut kernel_frames) = (mode == Mode::Kernel, 0);
-    for word in chain {
-        match order.word(*word) {
-            DEFERRED_MARKER => break,
-            marker @ FIRST_MARKER.. => in_kernel = marker == KERNEL_MARKER && kernel_frames == stack.len(),
-            address => {
-                stack.push(address);
-                kernel_frames += usize::from(in_kernel);
+/// Appends the chain's frames, and returns how many of them are the kernel's.
+#[inline(always)]
+fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, frames: &mut Vec<u64>) -> usize {
+    let (first, mut length) = (frames.len(), 0);
+    frames.extend(chain.iter().map(|word| order.word(*word)));
+    let (stack, mut in_kernel, mut kernel_frames) = (&mut frames[first..], mode == Mode::Kernel, 0);
+    for index in 0..stack.len() {
+        match stack[index] {
+            address @ ..FIRST_MARKER => {
+                stack[length] = address;
+                (length, kernel_frames) = (length + 1, kernel_frames + usize::from(in_kernel));
             }
+            DEFERRED_MARKER => break,
+            marker => in_kernel = marker == KERNEL_MARKER && kernel_frames == length,
         }
     }
+    frames.truncate(first + length);
     kernel_frames
 }
 
@@ -185,51 +188,47 @@ impl Needs {
     }
 }
 
-/// Decodes the fields that follow a sample's counts, into buffers that are used again.
-#[derive(Debug, Default)]
-pub struct Tail {
-    stack: Vec<u64>,
-    branches: Vec<Branch>,
+/// Fills in a sample's stack and weight from the fields that follow its counts, and `branches` if it needs those.
+/// Gives `None` if the fields end too soon.
+#[inline(always)]
+pub fn decode_tail(
+    (attr, wants): (&Attr, Wants),
+    mut fields: Fields<'_>,
+    (row, details): (&BlockRow, &mut BlockDetails),
+    frames: &mut Vec<u64>,
+    branches: &mut Vec<Branch>,
+) -> Option<()> {
+    let (needs, first) = (Needs::of(attr, wants), frames.len());
+    if needs == Needs::Counts {
+        return Some(());
+    }
+    let chain = call_chain(attr, &mut fields)?;
+    if wants.stacks {
+        details.kernel_frames = decode_stack(chain, fields.order, row.mode, frames);
+    }
+    if needs >= Needs::Branches {
+        decode_branches(branch_words(attr, &mut fields)?, fields.order, branches);
+        if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !branches.is_empty() {
+            use_calls(branches, row, &mut details.kernel_frames, (frames, first));
+        }
+    }
+    details.stack = first..frames.len();
+    if needs == Needs::Weight {
+        details.weight = weight(attr, branches.len(), &mut fields);
+    }
+    Some(())
 }
 
-impl Tail {
-    /// Fills in the sample's stack and weight, and gives its branch entries if it has that field.
-    pub fn decode<'a>(
-        &'a mut self,
-        attr: &Attr,
-        mut fields: Fields<'_>,
-        wants: Wants,
-        sample: &mut Sample<'a>,
-    ) -> Option<&'a [Branch]> {
-        let (needs, chain) = (Needs::of(attr, wants), call_chain(attr, &mut fields)?);
-        self.stack.clear();
-        if wants.stacks {
-            sample.kernel_frames = decode_stack(chain, fields.order, sample.mode, &mut self.stack);
-        }
-        if needs >= Needs::Branches {
-            decode_branches(branch_words(attr, &mut fields)?, fields.order, &mut self.branches);
-            if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !self.branches.is_empty() {
-                self.use_calls(sample);
-            }
-        }
-        if needs == Needs::Weight {
-            sample.weight = weight(attr, self.branches.len(), &mut fields);
-        }
-        sample.stack = &self.stack;
-        (needs >= Needs::Branches && attr.has(field::BRANCH_STACK)).then_some(&self.branches)
+/// Replaces the user callers of the stack that begins at `first` with those that the branch hardware kept.
+fn use_calls(calls: &[Branch], row: &BlockRow, kernel_frames: &mut usize, (frames, first): (&mut Vec<u64>, usize)) {
+    frames.truncate(first + *kernel_frames + 1);
+    if frames.len() == first {
+        frames.push(row.pc);
+        *kernel_frames = usize::from(row.mode == Mode::Kernel);
     }
-
-    /// Replaces the stack's user callers with those that the branch hardware kept.
-    fn use_calls(&mut self, sample: &mut Sample<'_>) {
-        self.stack.truncate(sample.kernel_frames + 1);
-        if self.stack.is_empty() {
-            self.stack.push(sample.pc);
-            sample.kernel_frames = usize::from(sample.mode == Mode::Kernel);
-        }
-        if self.stack.len() == sample.kernel_frames {
-            self.stack.push(self.branches[0].to);
-        }
-        // Callers are looked up one byte back, as return addresses are.
-        self.stack.extend(self.branches.iter().filter(|call| !call.is_empty()).map(|call| call.from.wrapping_add(1)));
+    if frames.len() == first + *kernel_frames {
+        frames.push(calls[0].to);
     }
+    // Callers are looked up one byte back, as return addresses are.
+    frames.extend(calls.iter().filter(|call| !call.is_empty()).map(|call| call.from.wrapping_add(1)));
 }
