@@ -95,6 +95,11 @@ def compressed(path: Path, megabytes: float, folder: "Folder") -> None:
     subprocess.run(["zstd", "-q", folder.get("plain", megabytes), "-o", path], check=True)
 
 
+def reference(name: str):
+    """Another machine's recording of hardware counters."""
+    return lambda path, megabytes, _: stretch(shared(f"corpus/perf/{name}.data"), path, megabytes)
+
+
 def branch_stacks(path: Path, megabytes: float, _) -> None:
     stretch(shared("corpus/perf/" + ("x86-4.15-lbr-cycles.data" if megabytes > 3 else "simpleperf-x86-lbr.data")), path, megabytes)
 
@@ -140,6 +145,9 @@ MAKERS = {
     "small-plain": recorded("-e", "cpu-clock", "--sample-cpu", workload=SMALL_PROGRAM),
     "small-group": recorded("-e", "{cpu-clock,page-faults,context-switches}:S", workload=SMALL_PROGRAM),
     "small-stacks": recorded("-e", "cpu-clock", "-g", workload=SMALL_PROGRAM),
+    "pmu-plain": reference("i686-3.4-six-events"),
+    "pmu-group": reference("qemu-arm64-group-read-multiplexed"),
+    "pmu-stacks": reference("simpleperf-arm64-callchain"),
     "addresses": recorded("-e", "page-faults", "-c", "1", "-d", workload=SMALL_PROGRAM),
     "branches": branch_stacks,
     "cpus": rewritten(on_256_cpus),
