@@ -45,6 +45,7 @@ mod order;
 pub mod output;
 pub mod read;
 pub mod record;
+mod recycle;
 pub mod select;
 pub mod symbols;
 pub mod tally;

@@ -15,6 +15,7 @@ pub(crate) use outlook::Outlook;
 use spill::Spill;
 
 use crate::record::Nanos;
+use crate::recycle::claim;
 use crate::{Error, Result};
 
 /// Records with times up to this have none of their own, and leave with the next batch.
@@ -71,9 +72,11 @@ impl Batch {
         self.bytes.len() + size_of_val(&self.keys[..])
     }
 
+    /// Empty, and ready to take as much as it held.
     fn cleared(mut self) -> Self {
-        self.bytes.clear();
-        self.keys.clear();
+        let (bytes, keys) = (self.bytes.drain(..).len(), self.keys.drain(..).len());
+        claim(&mut self.bytes, bytes.min(BATCH_SIZE * 2));
+        claim(&mut self.keys, keys);
         self
     }
 }

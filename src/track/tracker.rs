@@ -182,24 +182,31 @@ impl<T: Timeline> EventTracker<T> {
 
     /// Takes the rows of one chain.
     fn chain(&mut self, block: &Block, mut rows: &[u16]) -> Result<()> {
-        while let Some(&first) = rows.first() {
-            let origin = block.origin(first.into());
-            let mut taken = 0;
-            if rows.len() >= SHORTEST_STRIP {
-                let source = self.ledger.lanes.source_of(&origin);
-                self.weaver.members.clear();
-                for count in block.counts(first.into()) {
-                    let index = self.series_of(source, count.event)?;
-                    self.weaver.members.push(index);
-                }
-                taken = self.weaver.take(rows, block, &mut self.series, &mut self.ledger)?;
-            }
-            if taken == 0 {
-                self.all_counts(&origin, block.counts(first.into()))?;
-            }
-            rows = &rows[taken.max(1)..];
+        while !rows.is_empty() {
+            let taken = if rows.len() < SHORTEST_STRIP { 0 } else { self.strip(block, rows)? };
+            // One irregular row is often followed by more, for which a strip would be tried in vain.
+            let singles = if taken < SHORTEST_STRIP { SHORTEST_STRIP } else { 1 };
+            let end = rows.len().min(taken + singles);
+            rows[taken..end].iter().try_for_each(|&row| self.row(block, row.into()))?;
+            rows = &rows[end..];
         }
         Ok(())
+    }
+
+    /// Takes the leading rows of a chain that are regular, and gives their number.
+    fn strip(&mut self, block: &Block, rows: &[u16]) -> Result<usize> {
+        let source = self.ledger.lanes.source_of(&block.origin(rows[0].into()));
+        self.weaver.members.clear();
+        for count in block.counts(rows[0].into()) {
+            let index = self.series_of(source, count.event)?;
+            self.weaver.members.push(index);
+        }
+        self.weaver.take(rows, block, &mut self.series, &mut self.ledger)
+    }
+
+    #[inline(never)]
+    fn row(&mut self, block: &Block, row: usize) -> Result<()> {
+        self.all_counts(&block.origin(row), block.counts(row))
     }
 
     #[inline(never)]
@@ -386,7 +393,7 @@ impl<T: Timeline> Sink for EventTracker<T> {
             return block.unroll(self);
         }
         if block.rows.len() < SHORTEST_STRIP {
-            return (0..block.rows.len()).try_for_each(|row| self.all_counts(&block.origin(row), block.counts(row)));
+            return (0..block.rows.len()).try_for_each(|row| self.row(block, row));
         }
         let (mut chains, mut next) = (std::mem::take(&mut self.chains), 0);
         while next < block.rows.len() {

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::stage::Stage;
+use crate::recycle::claim;
 
 const BUFFER_SIZE: usize = 256 * 1024;
 
@@ -30,7 +31,7 @@ impl<W> Background<W> {
             return Ok(());
         }
         self.sent = self.size();
-        self.stage.send(&mut self.buffer)
+        self.stage.send(&mut self.buffer).map(|()| claim(&mut self.buffer, BUFFER_SIZE))
     }
 
     pub fn finish(mut self) -> io::Result<W> {

@@ -4,13 +4,13 @@
 //! keep their order. So a batch has a list for each kind of thing, which keeps its loops tight.
 
 use std::io::{self, Write};
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::stack_store::{NewStacks, StackStore};
 use super::stage::Stage;
 use super::{BranchRecord, PcSample, Point, Row, SampleContext, TraceFormat, TraceWriter, Track, TrackId};
 use crate::record::{Branch, Nanos, Task};
+use crate::recycle::claim;
 
 /// In entries of a few dozen bytes.
 const BATCH_LENGTH: usize = 8192;
@@ -160,10 +160,13 @@ impl<W> Queue<W> {
         if self.origin > 0 {
             self.batch.shift(self.origin);
         }
-        let (points, samples) = (self.batch.points.len(), self.batch.samples.len());
+        let Batch { points, rows, samples, branches, .. } = &self.batch;
+        let lengths = [points.len(), rows.len(), samples.len(), branches.len()];
         self.stage.send(&mut self.batch)?;
-        claim(&mut self.batch.points, points);
-        claim(&mut self.batch.samples, samples);
+        claim(&mut self.batch.points, lengths[0]);
+        claim(&mut self.batch.rows, lengths[1]);
+        claim(&mut self.batch.samples, lengths[2]);
+        claim(&mut self.batch.branches, lengths[3]);
         Ok(())
     }
 
@@ -172,12 +175,4 @@ impl<W> Queue<W> {
         let (writer, _, sizes) = self.stage.stop()?;
         Ok((writer.finish()?, sizes))
     }
-}
-
-/// Brings the room for `length` entries into this core's cache, at once. Another core has just read it,
-/// and taking it back line by line, as it is filled, can cost as much as all else that a sample needs.
-fn claim<T: Copy>(list: &mut Vec<T>, length: usize) {
-    let room = list.spare_capacity_mut();
-    let length = length.min(room.len());
-    room[..length].fill(MaybeUninit::zeroed());
 }
