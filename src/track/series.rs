@@ -1,10 +1,13 @@
 //! One event on one CPU or thread: from its records to its intervals.
 
+mod stride;
+
 use std::ops::Range;
+
+pub(super) use stride::Stride;
 
 use super::judge::{Judge, Verdict};
 use super::ledger::{Ledger, Oddity};
-use super::strip::StripRow;
 use super::{Interval, LaneId, Timeline, Undrawn};
 use crate::Result;
 use crate::record::{Count, EventId, Method, Nanos, Timing};
@@ -44,40 +47,6 @@ struct Reads {
     straddles: bool,
 }
 
-/// The times of a series that has begun, with no pause and nothing carried, and whose readings each follow the last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stride {
-    pub is_read: bool,
-    shortest: Nanos,
-    open: (Nanos, Nanos),
-    open_records: u32,
-    pub candidate: Nanos,
-    timing: Option<Timing>,
-}
-
-impl Stride {
-    #[inline(always)]
-    pub fn is_followed_by(&self, time: Nanos) -> bool {
-        time as i64 > self.candidate as i64
-    }
-
-    /// Takes the `number`th record that follows, and gives the interval that this confirms, if it is long enough.
-    #[inline(always)]
-    pub fn step(&mut self, time: Nanos, timing: Option<Timing>, number: u32) -> Option<StripRow> {
-        let (start, end) = (self.open.0, std::mem::replace(&mut self.candidate, time));
-        let (records, timing) = (self.open_records + 1, std::mem::replace(&mut self.timing, timing));
-        let is_long_enough = end - start >= self.shortest;
-        (self.open, self.open_records) = if is_long_enough { ((end, end), 0) } else { ((start, end), records) };
-        is_long_enough.then(|| StripRow {
-            start: end - time_counted(end - start, timing),
-            end,
-            records,
-            last: number,
-            timing,
-        })
-    }
-}
-
 /// An unscaled count occurred while its counter ran. When in the `active` time that was is unknown, but it ran at the end.
 #[inline(always)]
 fn time_counted(active: Nanos, timing: Option<Timing>) -> Nanos {
@@ -108,7 +77,7 @@ pub(super) struct Series {
     /// Its last accepted time before a loss or the end of a run.
     closed_at: Option<Nanos>,
     /// `None` for plain samples, which then skip all that concerns it.
-    reads: Option<Reads>,
+    reads: Option<Box<Reads>>,
     /// When the counter stood still since the open interval's start, in order.
     pauses: Vec<Range<Nanos>>,
     paused_since: Option<Nanos>,
@@ -134,7 +103,7 @@ impl Series {
             open: Load::default(),
             open_span: start.map_or(0..0, |start| start..start),
             began: start,
-            reads: matches!(joining, Method::Read { .. }).then(Reads::default),
+            reads: matches!(joining, Method::Read { .. }).then(Box::default),
             pauses: Vec::new(),
             paused_since: None,
             closed_at: None,
@@ -143,40 +112,6 @@ impl Series {
 
     pub fn latest(&self) -> Option<Nanos> {
         self.judge.latest()
-    }
-
-    /// Its times, if they are all that decides what the next records in order become.
-    pub fn stride(&self) -> Option<Stride> {
-        let is_paused = self.paused_since.is_some() || !self.pauses.is_empty();
-        let follows_on = |reads: &Reads| {
-            let is_alone = self.shortest == 1 && self.open.records == 0;
-            is_alone && !reads.straddles && reads.since == Some(self.open_span.end)
-        };
-        let is_regular =
-            self.candidate.records == 1 && self.carried.records == 0 && self.reads.as_ref().is_none_or(follows_on);
-        (self.began.is_some() && self.is_in_run && !is_paused && is_regular).then_some(Stride {
-            is_read: self.reads.is_some(),
-            shortest: self.shortest,
-            open: (self.open_span.start, self.open_span.end),
-            open_records: u16::try_from(self.open.records).ok()?.into(),
-            candidate: self.judge.candidate().filter(|&time| time > self.open_span.end)?,
-            timing: self.reads.as_ref().and_then(|reads| reads.candidate),
-        })
-    }
-
-    /// The counts of the open interval and of the candidate.
-    pub fn held(&self) -> [u64; 2] {
-        [self.open.amount, self.candidate.amount]
-    }
-
-    /// Moves on to a later stride, in which it holds these counts.
-    pub fn advance(&mut self, stride: Stride, [open, candidate]: [u64; 2]) {
-        self.open = Load { amount: open, records: stride.open_records.into() };
-        (self.candidate.amount, self.open_span) = (candidate, stride.open.0..stride.open.1);
-        self.judge = Judge::after(stride.open.1, stride.candidate);
-        if let Some(reads) = &mut self.reads {
-            (reads.since, reads.candidate) = (Some(stride.open.1), stride.timing);
-        }
     }
 
     #[inline(always)]

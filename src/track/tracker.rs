@@ -1,5 +1,7 @@
 //! Routes each record to its series.
 
+mod blocks;
+
 use std::borrow::Borrow;
 
 use rustc_hash::FxHashMap;
@@ -8,7 +10,7 @@ use super::chains::Chains;
 use super::lanes::{Place, Source, spread};
 use super::ledger::{Ledger, Oddity};
 use super::series::Series;
-use super::weaver::{SHORTEST_STRIP, Weaver};
+use super::weaver::Weaver;
 use super::{Flaw, FlawKind, Lanes, Timeline, TrackOptions, Tracked};
 use crate::record::{
     About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Timing, Wants,
@@ -16,7 +18,7 @@ use crate::record::{
 use crate::select::Selector;
 use crate::{Error, Result};
 
-/// 100,000 threads with 20 events each. Every series takes about 300 bytes.
+/// 100,000 threads with 20 events each. Every series takes at least 200 bytes.
 const MAX_SERIES: usize = 2_000_000;
 const RECENT_SERIES: usize = 1024;
 
@@ -162,11 +164,6 @@ impl<T: Timeline> EventTracker<T> {
         if self.takes_all { self.all_counts(origin, counts.iter()) } else { self.selected_counts(origin, counts) }
     }
 
-    /// Whether it takes the block whole, with no look at the selection.
-    pub(crate) fn takes_whole(&self, block: &Block) -> bool {
-        self.takes_all && block.fields.time
-    }
-
     #[inline(always)]
     fn all_counts(&mut self, origin: &Origin, counts: impl Iterator<Item = impl Borrow<Count>>) -> Result<()> {
         let source = self.ledger.lanes.source_of(origin);
@@ -178,35 +175,6 @@ impl<T: Timeline> EventTracker<T> {
             series.count(origin.time, count, &mut self.ledger)?;
         }
         Ok(())
-    }
-
-    /// Takes the rows of one chain.
-    fn chain(&mut self, block: &Block, mut rows: &[u16]) -> Result<()> {
-        while !rows.is_empty() {
-            let taken = if rows.len() < SHORTEST_STRIP { 0 } else { self.strip(block, rows)? };
-            // One irregular row is often followed by more, for which a strip would be tried in vain.
-            let singles = if taken < SHORTEST_STRIP { SHORTEST_STRIP } else { 1 };
-            let end = rows.len().min(taken + singles);
-            rows[taken..end].iter().try_for_each(|&row| self.row(block, row.into()))?;
-            rows = &rows[end..];
-        }
-        Ok(())
-    }
-
-    /// Takes the leading rows of a chain that are regular, and gives their number.
-    fn strip(&mut self, block: &Block, rows: &[u16]) -> Result<usize> {
-        let source = self.ledger.lanes.source_of(&block.origin(rows[0].into()));
-        self.weaver.members.clear();
-        for count in block.counts(rows[0].into()) {
-            let index = self.series_of(source, count.event)?;
-            self.weaver.members.push(index);
-        }
-        self.weaver.take(rows, block, &mut self.series, &mut self.ledger)
-    }
-
-    #[inline(never)]
-    fn row(&mut self, block: &Block, row: usize) -> Result<()> {
-        self.all_counts(&block.origin(row), block.counts(row))
     }
 
     #[inline(never)]
@@ -387,21 +355,8 @@ impl<T: Timeline> Sink for EventTracker<T> {
         }
     }
 
-    #[inline(never)]
     fn block(&mut self, block: &Block) -> Result<()> {
-        if !self.takes_whole(block) {
-            return block.unroll(self);
-        }
-        if block.rows.len() < SHORTEST_STRIP {
-            return (0..block.rows.len()).try_for_each(|row| self.row(block, row));
-        }
-        let (mut chains, mut next) = (std::mem::take(&mut self.chains), 0);
-        while next < block.rows.len() {
-            next = chains.sort(block, next, &self.ledger.lanes);
-            chains.iter().try_for_each(|rows| self.chain(block, rows))?;
-        }
-        self.chains = chains;
-        Ok(())
+        if self.takes_whole(block) { self.whole_block(block) } else { block.unroll(self) }
     }
 
     fn wants(&self) -> Wants {

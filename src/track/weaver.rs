@@ -9,9 +9,6 @@ use super::strip::Strip;
 use crate::Result;
 use crate::record::{Block, Count, Timing};
 
-/// Fewer rows than this are quicker one by one.
-pub(super) const SHORTEST_STRIP: usize = 4;
-
 /// Its memory is used again for each strip.
 #[derive(Default)]
 pub(super) struct Weaver {
