@@ -38,6 +38,7 @@ pub mod display;
 mod document;
 mod error;
 pub mod events;
+mod golden;
 #[cfg(target_os = "linux")]
 pub mod live;
 pub mod metrics;

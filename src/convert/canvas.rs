@@ -169,6 +169,9 @@ impl<W> Canvas<W> {
     /// Draws row by row, so that the points of one instant follow each other. It is not for formats with rows.
     #[inline(never)]
     pub fn draw_strip(&mut self, strip: &Strip, Columns { tracks, values }: &Columns) {
+        if tracks.is_empty() {
+            return;
+        }
         for (index, row) in strip.rows.iter().enumerate() {
             for (&track, &value) in tracks.iter().zip(values[index..].iter().step_by(strip.rows.len())) {
                 if !value.is_nan() {

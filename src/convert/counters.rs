@@ -8,7 +8,7 @@ use super::profile::{Profile, Step};
 use crate::Result;
 use crate::metrics::Formula;
 use crate::record::{Event, EventId, Nanos};
-use crate::track::{Flaw, Interval, LaneId, Lanes, Strip, Timeline, Undrawn};
+use crate::track::{Flaw, FlawKind, Interval, LaneId, Lanes, Strip, Timeline, Undrawn};
 
 pub(super) struct Counters<'a, W> {
     pub canvas: &'a mut Canvas<W>,
@@ -22,8 +22,9 @@ pub(super) struct Counters<'a, W> {
     bucket: Option<Nanos>,
 }
 
+/// The metrics, which are bound to the events on the first call.
 #[inline(always)]
-fn bound<'a>(
+fn bound_metrics<'a>(
     metrics: &'a mut Option<MetricTracks>,
     events: &[Option<EventTracks>],
     formulas: &[Formula],
@@ -45,7 +46,8 @@ fn bind(events: &[Option<EventTracks>], formulas: &[Formula]) -> Result<MetricTr
 #[inline(always)]
 fn draw<W>(
     interval: &Interval,
-    (tracks, index): (&mut EventTracks, usize),
+    tracks: &mut EventTracks,
+    index: usize,
     metrics: &mut MetricTracks,
     canvas: &mut Canvas<W>,
     lanes: &Lanes,
@@ -59,13 +61,14 @@ fn draw<W>(
 #[inline(never)]
 fn reshape<W>(
     interval: Interval,
-    (tracks, index): (&mut EventTracks, usize),
+    tracks: &mut EventTracks,
+    index: usize,
     metrics: &mut MetricTracks,
     canvas: &mut Canvas<W>,
     lanes: &Lanes,
 ) -> Result<()> {
     let Some(mut shape) = tracks.lanes[index].shape.take() else { return Ok(()) };
-    let outcome = shape.add(&interval, |interval| draw(interval, (tracks, index), metrics, canvas, lanes));
+    let outcome = shape.add(&interval, |interval| draw(interval, tracks, index, metrics, canvas, lanes));
     tracks.lanes[index].shape = Some(shape);
     outcome
 }
@@ -83,8 +86,14 @@ impl<'a, W> Counters<'a, W> {
         }
     }
 
+    /// To be called once the tracker has taken a record or a whole block, so that no event is ahead of another.
+    #[inline]
+    pub fn trim(&mut self) {
+        self.metrics.iter_mut().for_each(MetricTracks::trim);
+    }
+
     pub fn finish(mut self, lanes: &Lanes) -> Result<&'a mut Canvas<W>> {
-        let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
+        let metrics = bound_metrics(&mut self.metrics, &self.events, self.formulas)?;
         for tracks in self.events.iter_mut().flatten() {
             for index in 0..tracks.lanes.len() {
                 for interval in tracks.lanes[index].shape.take().map(|shape| shape.finish()).unwrap_or_default() {
@@ -119,7 +128,7 @@ impl<W> Timeline for Counters<'_, W> {
 
     #[inline(always)]
     fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
-        let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
+        let metrics = bound_metrics(&mut self.metrics, &self.events, self.formulas)?;
         let Some(tracks) = &mut self.events[interval.event.index()] else { return Ok(()) };
         let index = tracks.lane(interval.lane, self.bucket, lanes);
         // A rare event is 0 in most of a frequent one's readings.
@@ -133,16 +142,17 @@ impl<W> Timeline for Counters<'_, W> {
         }
         tracks.add_to_overviews(index, interval, self.bucket, lanes);
         if tracks.lanes[index].shape.is_some() {
-            return reshape(Interval { ..*interval }, (tracks, index), metrics, self.canvas, lanes);
+            // A copy, so that only this branch needs the interval in memory.
+            return reshape(Interval { ..*interval }, tracks, index, metrics, self.canvas, lanes);
         }
-        draw(interval, (tracks, index), metrics, self.canvas, lanes)
+        draw(interval, tracks, index, metrics, self.canvas, lanes)
     }
 
     fn strip(&mut self, strip: &Strip, lanes: &Lanes) -> Result<()> {
         if self.canvas.has_rows || self.bucket.is_some_and(|width| width > 0) || lanes.is_sum(strip.lane) {
             return strip.unroll(self, lanes);
         }
-        let metrics = bound(&mut self.metrics, &self.events, self.formulas)?;
+        let metrics = bound_metrics(&mut self.metrics, &self.events, self.formulas)?;
         let end = strip.rows.last().map_or(0, |row| row.end);
         self.columns.tracks.clear();
         self.columns.values.clear();
@@ -151,7 +161,7 @@ impl<W> Timeline for Counters<'_, W> {
                 let index = tracks.lane(strip.lane, self.bucket, lanes);
                 let is_idle = strip.totals[column] == 0 && !strip.has_timing() && !metrics.uses(*event);
                 if !(is_idle && tracks.stays_at_zero(index, end, self.canvas)) {
-                    tracks.add_column(index, (strip, column), &mut self.columns, self.canvas, lanes);
+                    tracks.add_column(index, strip, column, &mut self.columns, self.canvas, lanes);
                 }
             }
         }
@@ -179,9 +189,8 @@ impl<W> Timeline for Counters<'_, W> {
     fn flaw(&mut self, flaw: &Flaw, lanes: &Lanes) -> Result<()> {
         let overview = || Profile::overview(lanes.begin(), None, true);
         // A report may not have declared all its events yet, and its ratios skip what was not counted anyway.
-        if self.metrics.is_some() || flaw.kind != crate::track::FlawKind::NotCounted {
-            bound(&mut self.metrics, &self.events, self.formulas)?
-                .add_flaw(flaw.event, flaw.lane, &flaw.span, overview);
+        if self.metrics.is_some() || flaw.kind != FlawKind::NotCounted {
+            bound_metrics(&mut self.metrics, &self.events, self.formulas)?.add_flaw(flaw, overview);
         }
         let event = flaw.event.and_then(|id| Some(self.events[id.index()].as_ref()?.event.label()));
         self.gaps.add(flaw, event.as_deref(), overview, self.canvas, lanes);

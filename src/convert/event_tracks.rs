@@ -101,7 +101,8 @@ impl EventTracks {
     pub fn add_column<W>(
         &mut self,
         index: usize,
-        (strip, column): (&Strip, usize),
+        strip: &Strip,
+        column: usize,
         columns: &mut Columns,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,

@@ -2,6 +2,7 @@
 
 use super::{Contents, ConvertOptions};
 use crate::display::{counted, duration};
+use crate::golden;
 use crate::record::Nanos;
 use crate::write::TraceFormat;
 
@@ -102,10 +103,8 @@ impl Thinner {
 
     #[inline]
     pub fn keeps(&mut self) -> bool {
-        /// Multiples of the golden ratio are spread as evenly as any can be.
-        const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
         let phase = self.phase;
-        self.phase = phase.wrapping_add(STEP);
+        self.phase = phase.wrapping_add(golden::STEP);
         phase <= self.threshold
     }
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::canvas::{Canvas, Family, Marks};
-use super::profile::{Profile, Step};
+use super::profile::Profile;
 use crate::display::counted;
 use crate::record::EventId;
 use crate::track::{Flaw, FlawKind, LaneId, Lanes};
@@ -45,8 +45,7 @@ impl GapTracks {
             Marks::on(canvas.adopt(&mut self.family, &lanes.get(flaw.lane), Some(&own)))
         });
         canvas.mark(marks, flaw.span.clone(), &name, cause != 0);
-        let span = flaw.span.start..flaw.span.end.max(flaw.span.start + 1);
-        self.overviews[cause].get_or_insert_with(new_profile).add(Step { span, sum: 1.0, weight: 1.0 });
+        self.overviews[cause].get_or_insert_with(new_profile).add(flaw.into());
     }
 
     pub fn finish<W>(mut self, canvas: &mut Canvas<W>) {

@@ -8,7 +8,7 @@ use super::ratio::Ratio;
 use crate::Result;
 use crate::metrics::{self, Formula, Metric, Signal};
 use crate::record::{Event, EventId, EventKind, Method, Nanos};
-use crate::track::{Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, Strip, StripRow};
+use crate::track::{Flaw, Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, Strip, StripRow};
 use crate::write::{TrackId, TrackKind, TrackPlace};
 
 pub(super) struct MetricTracks {
@@ -28,6 +28,8 @@ struct Drawn {
     flaws: Option<Profile>,
     lanes: Vec<LaneMetric>,
     lane_index: LaneIndex,
+    /// The positions of the lanes whose ratios need trimming.
+    crowded: Vec<usize>,
 }
 
 /// What all of a metric's tracks share.
@@ -75,6 +77,7 @@ impl MetricTracks {
                 flaws: None,
                 lanes: Vec::new(),
                 lane_index: LaneIndex::default(),
+                crowded: Vec::new(),
                 look: Look {
                     family: Family::new(&metric.name, kind, metric.unit.unwrap_or(""), description),
                     undefined: Family::new(format!("{} undefined", metric.name), TrackKind::Slices, "", why_undefined),
@@ -110,7 +113,7 @@ impl MetricTracks {
                     track.draw(span, value, look, canvas, lanes);
                 }
             } else {
-                drawn.line_up((index, input), interval.into(), draws, canvas, lanes);
+                drawn.line_up(index, input, interval.into(), draws, canvas, lanes);
             }
         }
     }
@@ -131,10 +134,9 @@ impl MetricTracks {
             let (lane, look) = (&mut drawn.lanes[index], &mut drawn.look);
             if self.found.len() < look.inputs.len() || !(look.inputs.len() == 1 || lane.ratio.is_idle()) {
                 for &(input, column) in &self.found {
-                    lane.ratio.bound(input);
                     strip.column(column).for_each(|interval| lane.ratio.add(input, Step::from(&interval)));
                 }
-                lane.draw_windows(look, canvas, lanes);
+                drawn.draw_waiting(index, canvas, lanes);
                 continue;
             }
             let first = columns.values.len();
@@ -166,24 +168,27 @@ impl MetricTracks {
         }
     }
 
-    pub fn add_flaw(
-        &mut self,
-        event: Option<EventId>,
-        lane: LaneId,
-        span: &Range<Nanos>,
-        new_profile: impl Fn() -> Profile,
-    ) {
+    /// Bounds the steps that wait for an input. It must not be called while that input may be on its way.
+    #[inline]
+    pub fn trim(&mut self) {
+        for Drawn { lanes, crowded, .. } in &mut self.metrics {
+            while let Some(index) = crowded.pop() {
+                lanes[index].ratio.trim();
+            }
+        }
+    }
+
+    pub fn add_flaw(&mut self, flaw: &Flaw, new_profile: impl Fn() -> Profile) {
         for drawn in &mut self.metrics {
             let inputs = &drawn.look.inputs;
             // A single input's own track already rests at 0 where it is missing.
             if drawn.minds_flaws
                 && inputs.len() > 1
-                && event.is_none_or(|event| inputs.iter().any(|(id, _)| *id == event))
+                && flaw.event.is_none_or(|event| inputs.iter().any(|(id, _)| *id == event))
             {
-                let span = span.start..span.end.max(span.start + 1);
-                drawn.flaws.get_or_insert_with(&new_profile).add(Step { span: span.clone(), sum: 1.0, weight: 1.0 });
-                let index = drawn.lane(lane);
-                drawn.lanes[index].ratio.add_flaw(span);
+                drawn.flaws.get_or_insert_with(&new_profile).add(flaw.into());
+                let index = drawn.lane(flaw.lane);
+                drawn.lanes[index].ratio.add_flaw(Step::from(flaw).span);
             }
         }
     }
@@ -233,17 +238,30 @@ impl Drawn {
     #[inline(never)]
     fn line_up<W>(
         &mut self,
-        (index, input): (usize, usize),
+        index: usize,
+        input: usize,
         step: Step,
         draws: bool,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,
     ) {
-        let lane = &mut self.lanes[index];
-        lane.ratio.add(input, step);
+        self.lanes[index].ratio.add(input, step);
         if draws {
-            lane.draw_windows(&mut self.look, canvas, lanes);
-            lane.ratio.bound(input);
+            self.draw_waiting(index, canvas, lanes);
+        }
+    }
+
+    /// Draws the windows that a lane's waiting steps complete.
+    #[inline]
+    fn draw_waiting<W>(&mut self, index: usize, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        let lane = &mut self.lanes[index];
+        let was_crowded = lane.ratio.is_crowded();
+        lane.draw_windows(&mut self.look, canvas, lanes);
+        if was_crowded {
+            lane.ratio.trim_in_block();
+            if self.crowded.last() != Some(&index) {
+                self.crowded.push(index);
+            }
         }
     }
 }

@@ -31,7 +31,7 @@ use std::path::Path;
 use branch_tracks::BranchTracks;
 use canvas::Canvas;
 use counters::Counters;
-use samples::Samples;
+use samples::{Samples, Weight};
 
 pub use crate::write::TraceFormat;
 
@@ -201,8 +201,9 @@ impl<W> Converter<'_, W> {
         // A group's sample belongs to its leader, or to the first member that was selected.
         let count = counts.iter().find(|count| selector.keeps_event(count.event));
         if (count.is_some() || counts.is_empty()) && selector.keeps_time(origin.time) && selector.keeps_place(origin) {
-            let count = (count.map(|count| count.event), count.map_or(0, |count| count.amount));
-            samples.add(time, origin, count, sample, &mut self.symbolizer, counters.canvas)?;
+            let weight =
+                Weight { event: count.map(|count| count.event), period: count.map_or(0, |count| count.amount) };
+            samples.add(time, origin, weight, sample, &mut self.symbolizer, counters.canvas)?;
         }
         counters.canvas.send()
     }
@@ -235,6 +236,7 @@ impl<W> Sink for Converter<'_, W> {
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         if let Record::Counts(origin, counts, sample) = record {
             self.tracker.counts(origin, counts)?;
+            self.tracker.parts().0.trim();
             self.align();
             return sample.map_or(Ok(()), |sample| self.sample(origin, counts, sample));
         }
@@ -267,6 +269,7 @@ impl<W> Sink for Converter<'_, W> {
             return block.unroll(self);
         }
         self.tracker.block(block)?;
+        self.tracker.parts().0.trim();
         let Converter { tracker, symbolizer, samples, latest, .. } = self;
         let Some(samples) = samples.as_mut().filter(|_| block.fields.pc) else {
             self.latest = block.rows.iter().fold(self.latest, |latest, row| shown_time(row.time, latest));

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::record::Nanos;
+use crate::track::{Flaw, Interval};
 
 const MAX_STEPS: i64 = 1000;
 /// Cells start this wide, unless there are buckets.
@@ -14,6 +15,21 @@ pub(super) struct Step {
     pub span: Range<Nanos>,
     pub sum: f64,
     pub weight: f64,
+}
+
+impl From<&Interval> for Step {
+    #[inline(always)]
+    fn from(interval: &Interval) -> Self {
+        Step { span: interval.start..interval.end, sum: interval.amount, weight: interval.samples }
+    }
+}
+
+impl From<&Flaw> for Step {
+    /// An instant gets one nanosecond, which still ends at a time that fits a signed number.
+    fn from(flaw: &Flaw) -> Self {
+        let start = flaw.span.start.min(i64::MAX as Nanos - 1);
+        Step { span: start..flaw.span.end.max(start + 1), sum: 1.0, weight: 1.0 }
+    }
 }
 
 #[derive(Debug)]

@@ -8,6 +8,9 @@ use crate::record::Nanos;
 
 /// While one input is silent, the others' steps wait. Past this many they are merged in pairs.
 const MAX_WAITING: usize = 64;
+/// Within a block the inputs take turns of up to 256 samples, so there more steps may wait.
+const MAX_WAITING_IN_BLOCK: usize = 512;
+const MAX_FLAWS: usize = 4096;
 
 #[derive(Debug, Default)]
 struct Queue {
@@ -36,6 +39,18 @@ impl Queue {
             self.steps.pop_front();
         }
         taken
+    }
+
+    /// Merges its steps in pairs until there are at most `most`.
+    fn coarsen(&mut self, most: usize) {
+        while self.steps.len() > most {
+            let merged = |pair: &[Step]| Step {
+                span: pair[0].span.start..pair[pair.len() - 1].span.end,
+                sum: pair.iter().map(|step| step.sum).sum(),
+                weight: pair.iter().map(|step| step.weight).sum(),
+            };
+            self.steps = self.steps.make_contiguous().chunks(2).map(merged).collect();
+        }
     }
 
     /// The end of the first step by which `needed` samples have come.
@@ -68,32 +83,33 @@ pub(super) struct Ratio {
     all: u64,
     read_span: Range<Nanos>,
     /// Whether steps need no queue: they are read together, and nothing is waiting.
-    is_idle: bool,
+    is_in_step: bool,
 }
 
 impl Ratio {
     pub fn new(inputs: usize, needed: f64) -> Self {
+        let all = 1u64.checked_shl(inputs as u32).map_or(0, |bit| bit - 1);
         Ratio {
             inputs: (0..inputs).map(|_| Queue::default()).collect(),
             flaws: VecDeque::new(),
             needed,
             sums: vec![0.0; inputs],
             read: 0,
-            all: 1u64.checked_shl(inputs as u32).map_or(0, |bit| bit - 1),
+            all,
             read_span: 0..0,
-            is_idle: false,
+            is_in_step: needed == 0.0 && all != 0,
         }
     }
 
     /// Whether its inputs are read together, and it holds nothing of them.
     pub fn is_idle(&self) -> bool {
-        self.is_idle && self.read == 0
+        self.is_in_step && self.read == 0
     }
 
     /// Whether an input's step may go to [`Ratio::add_to_reading`].
     #[inline(always)]
     pub fn joins_reading(&self, input: usize, span: &Range<Nanos>) -> bool {
-        self.is_idle && (self.read == 0 || self.read_span == *span && self.read >> input & 1 == 0)
+        self.is_in_step && (self.read == 0 || self.read_span == *span && self.read >> input & 1 == 0)
     }
 
     /// Gives all inputs' sums in the step's span, if it is the last of them.
@@ -117,7 +133,7 @@ impl Ratio {
 
     #[inline]
     fn give_up_reading(&mut self) {
-        self.is_idle = false;
+        self.is_in_step = false;
         while self.read != 0 {
             let input = self.read.trailing_zeros() as usize;
             self.inputs[input].steps.push_back(Step {
@@ -129,23 +145,28 @@ impl Ratio {
         }
     }
 
-    /// Keeps the memory of a ratio that is fed as the recording goes on from growing.
+    /// Whether it holds more steps than it may keep after a block.
     #[inline]
-    pub fn bound(&mut self, input: usize) {
-        let steps = &mut self.inputs[input].steps;
-        while steps.len() > MAX_WAITING {
-            let merged = |pair: &[Step]| Step {
-                span: pair[0].span.start..pair[pair.len() - 1].span.end,
-                sum: pair.iter().map(|step| step.sum).sum(),
-                weight: pair.iter().map(|step| step.weight).sum(),
-            };
-            *steps = steps.make_contiguous().chunks(2).map(merged).collect();
+    pub fn is_crowded(&self) -> bool {
+        self.inputs.iter().any(|queue| queue.steps.len() > MAX_WAITING)
+    }
+
+    /// Bounds its memory while the other inputs may still be to come in this block.
+    pub fn trim_in_block(&mut self) {
+        self.inputs.iter_mut().for_each(|queue| queue.coarsen(MAX_WAITING_IN_BLOCK));
+    }
+
+    /// Bounds its memory once all inputs have had their turn. Each of thousands of threads may have a ratio.
+    pub fn trim(&mut self) {
+        for queue in &mut self.inputs {
+            queue.coarsen(MAX_WAITING);
+            queue.steps.shrink_to(MAX_WAITING);
         }
     }
 
     pub fn add_flaw(&mut self, span: Range<Nanos>) {
         self.give_up_reading();
-        let is_crowded = self.flaws.len() >= MAX_WAITING * MAX_WAITING;
+        let is_crowded = self.flaws.len() >= MAX_FLAWS;
         match self.flaws.back_mut() {
             Some(last) if is_crowded || span.start <= last.end => {
                 *last = last.start.min(span.start)..last.end.max(span.end)
@@ -180,7 +201,7 @@ impl Ratio {
         };
         self.sums.iter_mut().zip(&mut self.inputs).for_each(|(sum, queue)| *sum = queue.take_until(end));
         let is_empty = || self.flaws.is_empty() && self.inputs.iter().all(|queue| queue.steps.is_empty());
-        self.is_idle = self.needed == 0.0 && self.all != 0 && is_empty();
+        self.is_in_step = self.needed == 0.0 && self.all != 0 && is_empty();
         Some((start..end, is_sound.then_some(&mut self.sums)))
     }
 
@@ -192,5 +213,22 @@ impl Ratio {
         });
         *self = Ratio::new(self.inputs.len(), self.needed);
         rest.filter(|rest| !rest.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trimming_frees_the_room_of_a_burst_and_keeps_the_sum_of_what_waits() {
+        let mut ratio = Ratio::new(2, 20.0);
+        for (input, steps) in [(0, 400), (1, 200)] {
+            (0..steps).for_each(|time| ratio.add(input, Step { span: time..time + 1, sum: 3.0, weight: 1.0 }));
+        }
+        assert_eq!(std::iter::from_fn(|| ratio.next_window().map(drop)).count(), 10);
+        ratio.trim();
+        assert!(ratio.inputs.iter().all(|queue| queue.steps.capacity() <= MAX_WAITING));
+        assert_eq!(ratio.inputs[0].take_until(400), 600.0);
     }
 }

@@ -7,11 +7,11 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::canvas::Canvas;
 use super::fit::Thinner;
 use super::shown_time;
-use crate::Result;
-use crate::record::{Block, Event, EventId, Method, Mode, Nanos, Origin, Sample, Task};
+use crate::record::{Block, BlockRow, Event, EventId, Method, Mode, Nanos, Origin, Sample, Task};
 use crate::select::Selector;
 use crate::symbols::{Definition, Scope, Stacks, Symbolizer};
 use crate::write::{CONTEXT_SLOTS, MADE_UP_PID, Order, PcSample, SampleContext};
+use crate::{Result, golden};
 
 /// Bytes of frames with their names, and of stacks, that the writer holds. The interner holds about as much again.
 const FRAME_BUDGET: usize = 6 << 20;
@@ -41,6 +41,20 @@ impl Held {
                 (self.stacks, self.stack_bytes) = (self.stacks + 1, self.stack_bytes + 8 + 4 * frames.len())
             }
         }
+    }
+}
+
+/// What a sample stands for.
+#[derive(Clone, Copy)]
+pub(super) struct Weight {
+    pub event: Option<EventId>,
+    pub period: u64,
+}
+
+impl From<&BlockRow> for Weight {
+    #[inline(always)]
+    fn from(row: &BlockRow) -> Self {
+        Weight { event: row.event, period: row.amount }
     }
 }
 
@@ -109,12 +123,12 @@ impl Samples {
             for (index, row) in block.rows.iter().enumerate() {
                 latest = shown_time(row.time, latest);
                 let (origin, sample) = (block.origin(index), block.sample(index));
-                self.add(latest, &origin, (row.event, row.amount), &sample, symbolizer, canvas)?;
+                self.add(latest, &origin, row.into(), &sample, symbolizer, canvas)?;
             }
         } else {
             for row in &block.rows {
                 latest = shown_time(row.time, latest);
-                self.add(latest, &row.origin(), (row.event, row.amount), &row.sample(), symbolizer, canvas)?;
+                self.add(latest, &row.origin(), row.into(), &row.sample(), symbolizer, canvas)?;
             }
         }
         Ok(latest)
@@ -126,7 +140,7 @@ impl Samples {
         &mut self,
         time: Nanos,
         origin: &Origin,
-        (event, mut period): (Option<EventId>, u64),
+        Weight { event, mut period }: Weight,
         sample: &Sample<'_>,
         symbolizer: &mut Symbolizer,
         canvas: &mut Canvas<W>,
@@ -151,7 +165,8 @@ impl Samples {
         let has_new_context = (0..4).any(|word| self.slots[slot].key[word] != key[word]);
         if has_new_context {
             self.slots[slot] = Slot { key, scope: Scope::default() };
-            self.add_context(event, Origin { ..*origin }, (mode, aspace), canvas);
+            // A copy, so that only this branch needs the origin in memory.
+            self.add_context(event, Origin { ..*origin }, mode, aspace, canvas);
         }
         let scope = &mut self.slots[slot].scope;
         scope.refresh(symbolizer, origin.task.map(|task| task.pid), mode);
@@ -177,7 +192,8 @@ impl Samples {
         &mut self,
         event: usize,
         origin: Origin,
-        (mode, aspace): (Mode, Option<u64>),
+        mode: Mode,
+        aspace: Option<u64>,
         canvas: &mut Canvas<W>,
     ) {
         let SampledEvent { name, has_period, number, .. } = &mut self.events[event];
@@ -242,9 +258,9 @@ impl Samples {
     }
 }
 
-/// Fibonacci hashing, of words that are first folded so that neighbouring threads and CPUs do not cancel out.
+/// The words are folded so that neighbouring threads and CPUs do not cancel out.
 #[inline(always)]
 fn slot_of([task, cpu_and_event, mode, aspace]: [u64; 4]) -> usize {
     let folded = (task << 8 ^ mode << 4 ^ aspace).wrapping_add(cpu_and_event);
-    (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CONTEXT_SLOTS.ilog2())) as usize
+    golden::slot(folded, CONTEXT_SLOTS)
 }

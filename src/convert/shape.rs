@@ -117,10 +117,3 @@ impl Bucketed {
         }
     }
 }
-
-impl From<&Interval> for Step {
-    #[inline(always)]
-    fn from(interval: &Interval) -> Self {
-        Step { span: interval.start..interval.end, sum: interval.amount, weight: interval.samples }
-    }
-}

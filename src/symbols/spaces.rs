@@ -7,11 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ranges::SharedRanges;
 use super::{Location, ModuleIndex};
+use crate::golden;
 use crate::record::{Mode, Task};
 
 /// A process is still sampled while the kernel tears it down, so this many ended ones are remembered.
 const ENDED_PROCESSES_KEPT: usize = 1024;
-const RECENT_BITS: u32 = 10;
+const RECENT_REGIONS: usize = 1024;
 
 /// What a range of addresses holds.
 #[derive(Debug, Clone, Copy)]
@@ -42,7 +43,7 @@ impl View {
 }
 
 /// The regions that were found lately. Like a TLB, it spares most addresses the search.
-pub(super) struct RecentRegions(Box<[Recent; 1 << RECENT_BITS]>);
+pub(super) struct RecentRegions(Box<[Recent; RECENT_REGIONS]>);
 
 #[derive(Clone, Copy)]
 struct Recent {
@@ -56,13 +57,13 @@ struct Recent {
 impl RecentRegions {
     pub(super) fn new() -> Self {
         let unused = Recent { owner: Default::default(), start: 0, length: 0, module: ModuleIndex::UNKNOWN, bias: 0 };
-        RecentRegions(Box::new([unused; 1 << RECENT_BITS]))
+        RecentRegions(Box::new([unused; RECENT_REGIONS]))
     }
 
     #[inline]
     fn slot(layout: Layout, address: u64) -> usize {
-        // Fibonacci hashing of the 256 KiB around the address.
-        (((address >> 18) ^ (layout.0 << 8)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize
+        // The addresses within 256 KiB share a slot.
+        golden::slot((address >> 18) ^ (layout.0 << 8), RECENT_REGIONS)
     }
 
     #[inline]

@@ -12,6 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::frames::{FrameIndex, Frames, STRAY};
 use super::spaces::View;
 use super::{ModuleIndex, Scope, Symbolizer};
+use crate::golden;
 use crate::record::{Mode, Sample};
 
 /// The frames of all remembered stacks, which take 6 MB.
@@ -117,12 +118,8 @@ struct Ids {
     stacks: ListMap,
 }
 
-#[inline(always)]
-fn recent_slot(fingerprint: u64) -> usize {
-    (fingerprint.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_STACKS.ilog2())) as usize
-}
-
-fn slot(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
+/// A frame's entry in a table of ids, which grows to hold it.
+fn id_of(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
     if ids.len() <= frame as usize {
         ids.resize(frame as usize + 1, 0);
     }
@@ -179,7 +176,7 @@ impl Stacks {
         define: &mut dyn FnMut(Definition<'_>),
     ) -> StackId {
         let fingerprint = scope.fingerprint(sample);
-        match self.ids.recent.get(recent_slot(fingerprint)) {
+        match self.ids.recent.get(golden::slot(fingerprint, RECENT_STACKS)) {
             Some(&(own, id @ 1..)) if own == fingerprint => id,
             // A copy, so that only this branch needs the sample in memory.
             _ => self.look_up(
@@ -205,7 +202,7 @@ impl Stacks {
         if self.ids.recent.is_empty() {
             self.ids.recent = vec![(0, 0); RECENT_STACKS];
         }
-        self.ids.recent[recent_slot(fingerprint)] = (fingerprint, id);
+        self.ids.recent[golden::slot(fingerprint, RECENT_STACKS)] = (fingerprint, id);
         id
     }
 
@@ -233,7 +230,7 @@ impl Stacks {
                 return id;
             }
             let id = self.define_stack(symbolizer, define);
-            *slot(&mut self.ids.lone_stacks, frame) = id;
+            *id_of(&mut self.ids.lone_stacks, frame) = id;
             return id;
         }
         self.ids.stacks.find(&self.list).unwrap_or_else(|hash| {
@@ -318,7 +315,7 @@ impl Stacks {
         for position in (0..self.list.len()).rev() {
             let mut next = Some(self.list[position]);
             while let Some(frame) = next {
-                let id = match *slot(&mut self.ids.frames, frame) {
+                let id = match *id_of(&mut self.ids.frames, frame) {
                     0 => self.define_frame(symbolizer, frame, define),
                     id => id,
                 };
@@ -348,7 +345,7 @@ impl Stacks {
         let name = frame.name.as_deref().map_or_else(|| symbolizer.placeholder(frame.location).into(), Cow::from);
         self.last_frame += 1;
         define(Definition::Frame { id: self.last_frame, module, offset: frame.location.offset, name: &name });
-        *slot(&mut self.ids.frames, index) = self.last_frame;
+        *id_of(&mut self.ids.frames, index) = self.last_frame;
         self.last_frame
     }
 }

@@ -9,9 +9,13 @@ use cpuperf_import::track::TrackOptions;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use crate::folder::Folder;
 use crate::perf_file::*;
-use crate::viewer::View;
+use crate::viewer::{View, rows};
 
+/// Far enough apart that samples are not joined.
+const STEP: u64 = 50_000;
+const LOST_SAMPLES: u32 = 13;
 const SWITCH: u32 = 14;
 const SWITCHES_OUT: u16 = 1 << 13;
 /// `read_format`: a group with ids, and the same with its enabled and running times.
@@ -91,4 +95,38 @@ fn blocks_give_the_totals_curves_and_samples_of_single_records() {
             }
         }
     }
+}
+
+#[test]
+fn a_long_run_of_samples_that_count_nothing_is_drawn_at_zero() {
+    let mut perf = PerfFile::new(&[PLAIN]);
+    for step in 1..=10_000 {
+        perf.sample(1, step * STEP, if step <= 100 { 50 } else { 0 }, &[]);
+    }
+    let view = View::of_protobuf(&Folder::with(perf.file()).run("in -o -", 0).stdout);
+    assert_eq!(view.curve("CPU 0 cycles").at(9000 * STEP), 0.0);
+    // The first sample has no interval.
+    view.assert_area("cycles", 99.0 * 50.0, "zeros");
+}
+
+#[test]
+fn an_estimate_has_a_value_for_every_twenty_samples_though_one_event_is_tracked_first() {
+    let mut perf = PerfFile::new(&[PLAIN; 2]);
+    for step in 0..=5000 {
+        perf.sample(1, (step + 1) * STEP, 1000, &[]).sample(2, (step + 1) * STEP, 2000, &[]);
+    }
+    let rows = rows(&Folder::with(perf.file()).run("in -o - --format csv", 0).stdout);
+    assert_eq!(rows.iter().filter(|row| row.name == "IPC" && row.split == "cpu").count(), 5000 / 20);
+}
+
+#[test]
+fn a_loss_at_the_last_time_that_viewers_hold_is_marked() {
+    let mut perf = PerfFile::new(&[PLAIN]);
+    // So many losses outgrow the overview's exact edges.
+    for step in 1..=1100 {
+        perf.sample(1, step * STEP, 50, &[]).side_band(LOST_SAMPLES, 0, step * STEP + 1, &words(&[1]));
+    }
+    perf.side_band(LOST_SAMPLES, 0, i64::MAX as u64, &words(&[7]));
+    let view = View::of_protobuf(&Folder::with(perf.file()).run("in -o -", 0).stdout);
+    assert_eq!(view.slices_named("lost 7").map(|slice| slice.start).collect::<Vec<_>>(), [i64::MAX as u64]);
 }

@@ -244,6 +244,7 @@ impl ProtobufReader {
 pub struct Row {
     pub name: String,
     pub kind: String,
+    pub split: String,
     pub end_ns: Option<u64>,
     pub count: Option<f64>,
 }
