@@ -44,7 +44,11 @@ pub(super) struct ElfFile {
 
 impl ElfFile {
     pub(super) fn open(path: &Path) -> Option<Self> {
-        let mut file = ElfFile { path: path.into(), bytes: map(path)?, build_id: Vec::new() };
+        Self::of_bytes(path, map(path)?)
+    }
+
+    pub(super) fn of_bytes(path: &Path, bytes: Mmap) -> Option<Self> {
+        let mut file = ElfFile { path: path.into(), bytes, build_id: Vec::new() };
         file.build_id = file.parse()?.build_id().ok().flatten().unwrap_or_default().into();
         Some(file)
     }

@@ -1,13 +1,12 @@
 //! Finds the files that were recorded, and refuses look-alikes.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use memmap2::Mmap;
-use tempfile::NamedTempFile;
+use memmap2::{Mmap, MmapMut};
 
 use super::SymbolOptions;
 use super::elf::{Binary, ElfFile};
@@ -98,9 +97,9 @@ fn own_vdso() -> Option<ElfFile> {
     let maps = String::from_utf8_lossy(&maps);
     let (start, end) = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?.split_once('-')?;
     let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-    let (mut memory, mut copy) = (File::open("/proc/self/mem").ok()?, NamedTempFile::new().ok()?);
-    memory.seek(SeekFrom::Start(start)).and_then(|_| io::copy(&mut memory.take(end - start), &mut copy)).ok()?;
-    ElfFile::open(copy.path())
+    let (mut memory, mut copy) = (File::open("/proc/self/mem").ok()?, MmapMut::map_anon((end - start) as usize).ok()?);
+    memory.seek(SeekFrom::Start(start)).and_then(|_| memory.read_exact(&mut copy)).ok()?;
+    ElfFile::of_bytes(Path::new(VDSO), copy.make_read_only().ok()?)
 }
 
 fn kernel_setting(name: &str) -> Option<String> {

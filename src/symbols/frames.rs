@@ -134,7 +134,8 @@ impl Frames {
     fn inlined_into(
         &mut self,
         caller: FrameIndex,
-        (inlined, call): (&Inlined, CallId),
+        inlined: &Inlined,
+        call: CallId,
         demangler: &mut Demangler,
     ) -> FrameIndex {
         let Frames { frames, by_call, by_name, .. } = self;
@@ -170,7 +171,7 @@ impl Frames {
         }
         if let Some((inlined, calls)) = calls {
             for call in calls {
-                frame = self.inlined_into(frame, (inlined, call), demangler);
+                frame = self.inlined_into(frame, inlined, call, demangler);
             }
         }
         if self.by_address.len() == MAX_ADDRESSES {

@@ -23,8 +23,11 @@ pub(super) struct Inlined {
     by_address: Extents<usize>,
 }
 
-/// In order of offset.
-struct Units(Arc<gimli::Dwarf<Section>>, Vec<Unit>);
+struct Units {
+    dwarf: Arc<gimli::Dwarf<Section>>,
+    /// In order of offset.
+    list: Vec<Unit>,
+}
 
 struct Unit {
     header: gimli::UnitHeader<Section>,
@@ -54,14 +57,14 @@ pub(super) struct CallId(usize, UnitOffset);
 impl Inlined {
     pub fn new(dwarf: &Arc<gimli::Dwarf<Section>>) -> Self {
         let own = Units::new(dwarf.clone());
-        let (mut extents, mut is_listed) = (Vec::new(), vec![false; own.1.len()]);
+        let (mut extents, mut is_listed) = (Vec::new(), vec![false; own.list.len()]);
         for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
             let Some(index) = own.holding(list.debug_info_offset()) else { continue };
             is_listed[index] = true;
             extents.extend(list.entries().flatten().map(|entry| (entry.range(), index)));
         }
         // Clang writes no such lists.
-        for index in (0..own.1.len()).filter(|&index| !is_listed[index]) {
+        for index in (0..own.list.len()).filter(|&index| !is_listed[index]) {
             let ranges = own.parse(index).and_then(|unit| unit.unit_ranges().ok());
             extents.extend(ranges.into_iter().flatten().map_while(Result::ok).map(|range| (range, index)));
         }
@@ -73,7 +76,8 @@ impl Inlined {
         let own = self.files[0].as_ref()?;
         let function_in = |index: usize, goes_deep: bool| {
             let unit = own.parse(index)?;
-            let functions = own.1[index].functions[usize::from(goes_deep)].get_or_init(|| functions(unit, goes_deep));
+            let functions =
+                own.list[index].functions[usize::from(goes_deep)].get_or_init(|| functions(unit, goes_deep));
             let function = functions.holding(address).next()?;
             Some((index, function.calls.get_or_init(|| calls(unit, function.entry))))
         };
@@ -108,7 +112,7 @@ impl Inlined {
                 _ => return None,
             };
             index = file.holding(target)?;
-            offset = target.to_unit_offset(&file.1[index].header)?;
+            offset = target.to_unit_offset(&file.list[index].header)?;
         }
         None
     }
@@ -117,17 +121,17 @@ impl Inlined {
 impl Units {
     fn new(dwarf: Arc<gimli::Dwarf<Section>>) -> Self {
         let unit = |header| Unit { header, parsed: OnceCell::new(), functions: Default::default() };
-        let units = dwarf.units().map_while(Result::ok).map(unit).collect();
-        Units(dwarf, units)
+        let list = dwarf.units().map_while(Result::ok).map(unit).collect();
+        Units { dwarf, list }
     }
 
     fn holding(&self, offset: DebugInfoOffset) -> Option<usize> {
-        self.1.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset)).checked_sub(1)
+        self.list.partition_point(|unit| unit.header.debug_info_offset() <= Some(offset)).checked_sub(1)
     }
 
     fn parse(&self, index: usize) -> Option<UnitRef<'_>> {
-        let Unit { header, parsed, .. } = &self.1[index];
-        Some(parsed.get_or_init(|| self.0.unit(*header).ok().map(Box::new)).as_ref()?.unit_ref(&self.0))
+        let Unit { header, parsed, .. } = &self.list[index];
+        Some(parsed.get_or_init(|| self.dwarf.unit(*header).ok().map(Box::new)).as_ref()?.unit_ref(&self.dwarf))
     }
 }
 

@@ -53,7 +53,8 @@ impl Symbols {
     fn fill(&mut self, functions: impl Iterator<Item = Symbol> + Clone, at_most: usize) {
         let lowest = self.sections.iter().map(|section| section.start).min().unwrap_or(0);
         let length = self.sections.iter().map(|section| section.end - lowest).max().unwrap_or(0);
-        (self.lowest, self.shift) = (lowest, (length / (at_most as u64 / 2 + 1) + 1).ilog2());
+        // A stretch holds about two symbols.
+        (self.lowest, self.shift) = (lowest, (length / (at_most as u64 / 2 + 1)).saturating_add(1).ilog2());
         let mut before = vec![0u32; (length >> self.shift) as usize + 2];
         let last = before.len() - 2;
         let stretch = |symbol: &Symbol| self.stretch(symbol.start).min(last);
@@ -147,4 +148,17 @@ pub(super) fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>
     let mut symbols = Symbols { sections: code.collect(), strings, is_full, ..Symbols::default() };
     symbols.fill(table.symbols().iter().enumerate().filter_map(function), table.len());
     symbols
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_function_is_found_in_a_section_that_claims_all_addresses() {
+        let mut symbols = Symbols { sections: vec![0..u64::MAX, 0..1], ..Symbols::default() };
+        symbols.fill([Symbol { start: 100, size_and_rank: 8, name: 0 }].into_iter(), 1);
+        assert_eq!(symbols.at(107, b"main\0"), Some((100..108, &b"main"[..])));
+        assert_eq!(symbols.at(108, b"main\0"), None);
+    }
 }

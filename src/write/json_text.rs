@@ -4,7 +4,7 @@ use super::MADE_UP_PID;
 use crate::record::Nanos;
 
 const SECOND: Nanos = 1_000_000_000;
-/// An opening has 21 bytes before its time, and that up to 21.
+/// An opening has 22 bytes before its time, which has up to 21.
 const ROOM: usize = 48;
 
 /// The digits of each number below 1,000, and a decimal point.

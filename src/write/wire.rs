@@ -60,14 +60,15 @@ impl From<Context> for EncodedContext {
 pub(super) struct Packets<'a> {
     out: &'a mut Vec<u8>,
     end: usize,
-    /// The upper bits of the latest time, which change four times a second, and their bytes.
-    upper_time: (u64, u64, u8),
+    /// The upper bits of the latest time, which change four times a second, and their [`short_varint`].
+    upper_time: u64,
+    upper_varint: (u64, u8),
 }
 
 impl<'a> Packets<'a> {
     #[inline(always)]
     pub fn new(out: &'a mut Vec<u8>) -> Self {
-        Packets { end: out.len(), out, upper_time: (0, 0, 1) }
+        Packets { end: out.len(), out, upper_time: 0, upper_varint: short_varint(0) }
     }
 
     /// Lets `append` add other packets.
@@ -119,16 +120,16 @@ impl<'a> Packets<'a> {
         if self.out.len() - self.end < ROOM {
             grow(self.out);
         }
-        if time >> 28 != self.upper_time.0 {
-            let (word, length) = short_varint(time >> 28);
-            self.upper_time = (time >> 28, word, length);
+        if time >> 28 != self.upper_time {
+            (self.upper_time, self.upper_varint) = (time >> 28, short_varint(time >> 28));
         }
         let bytes = self.out[self.end..].first_chunk_mut().expect("it was lengthened");
         let mut packet = Cursor { bytes, at: 0 };
         packet.begin_message(1);
-        // A varint may be longer than it must be, which an early time then is.
+        // The low 28 bits always take four bytes. For an early time that is more than needed, which protobuf allows.
         packet.put(8 << 3 | VARINT | (spread_28(time) | MORE >> 32) << 8, 5);
-        packet.put(self.upper_time.1, self.upper_time.2);
+        let (word, length) = self.upper_varint;
+        packet.put(word, length);
         packet
     }
 }

@@ -51,6 +51,7 @@ fn mode(pc: u64) -> Mode {
 
 impl Decoder<'_> {
     /// Collects the plain samples that most buffers consist of, and sends any other record at once.
+    /// Those are passed as copies, so that only their branches need the record in memory.
     #[inline(always)]
     fn take(&mut self, record: RawRecord<'_>, meanings: &mut Meanings<'_>, feed: &mut Feed<'_>) -> Result<()> {
         let (has_pc, aspace, pc) = match record.payload {
@@ -66,9 +67,8 @@ impl Decoder<'_> {
             Payload::LastBranch { .. } if !self.wants_branches => return Ok(()),
             _ => return self.send(RawRecord { ..record }, meanings, feed),
         };
-        let is_plain =
-            |meaning: &&Meaning| meaning.takes_samples && meaning.kind == EventKind::Count && meaning.group.is_none();
-        let (Some(time), Some(meaning)) = (self.time, meanings.declared(record.event).filter(is_plain)) else {
+        let plain = meanings.declared(record.event).filter(|meaning| meaning.is_plain);
+        let (Some(time), Some(meaning)) = (self.time, plain) else {
             return self.send(RawRecord { ..record }, meanings, feed);
         };
         if self.block.fields.pc != has_pc || self.block.rows.len() == Block::ROWS {

@@ -20,6 +20,8 @@ pub struct Meaning {
     pub takes_samples: bool,
     /// Set for events of the whole package.
     pub group: Option<GroupId>,
+    /// Whether each TICK or PC is just one sample on its CPU.
+    pub is_plain: bool,
 }
 
 pub struct Meanings<'a> {
@@ -152,6 +154,8 @@ impl<'a> Meanings<'a> {
             period,
             takes_samples: method.is_sampled(),
             group,
+            // A sample with id 0 counts no event, even where a branch record has had that id declared.
+            is_plain: method.is_sampled() && event.kind == EventKind::Count && group.is_none() && id != 0,
         };
         self.ids.push(id);
         self.declared.push(meaning);

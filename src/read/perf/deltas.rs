@@ -13,6 +13,8 @@ use super::sample::ReadLayout;
 use crate::read::fields::Words;
 use crate::record::{BlockRow, EventId, Nanos, Timing};
 
+const RECENT_GROUPS: usize = 1024;
+
 /// One group of counters, as opened on one CPU or thread.
 #[derive(Debug, Default)]
 struct Group {
@@ -20,7 +22,7 @@ struct Group {
     size: usize,
     /// Those that are events: each one's word in a sample, and its latest value.
     members: Vec<(usize, u64)>,
-    /// As in [`Taken`].
+    /// As [`Taken::event`] and [`Taken::group`].
     events: Option<(EventId, u32)>,
     /// The latest value of the first counter, which may be no event.
     leader: u64,
@@ -44,7 +46,7 @@ pub struct Deltas {
 type LongestEnabled = IndexMap<(u32, u64, bool, bool, i32), u64, FxBuildHasher>;
 
 #[derive(Debug)]
-struct Recent(Box<[u32; 1024]>);
+struct Recent(Box<[u32; RECENT_GROUPS]>);
 
 impl Default for Recent {
     fn default() -> Self {
@@ -54,21 +56,26 @@ impl Default for Recent {
 
 /// What goes with a reading's amounts.
 pub struct Taken {
-    /// The first of their events, and the position of them all in the list of groups.
-    pub events: (EventId, u32),
+    /// The first of their events.
+    pub event: EventId,
+    /// The position of all their events in the list of groups.
+    pub group: u32,
     pub since: Option<Nanos>,
     pub timing: Option<Timing>,
 }
 
 impl Deltas {
-    /// Appends a sample's counts since the previous reading to `amounts`. `sampled` is the attr that took it.
+    /// Appends a sample's counts since the previous reading to `amounts`, and a new list of events to `groups`.
+    /// `sampled` is the attr that took it.
     #[inline(always)]
     pub fn count(
         &mut self,
         sample: Words<'_>,
-        (sampled, catalog): (usize, &Catalog),
+        sampled: usize,
+        catalog: &Catalog,
         row: &BlockRow,
-        (amounts, groups): (&mut Vec<u64>, &mut IndexSet<Vec<EventId>>),
+        amounts: &mut Vec<u64>,
+        groups: &mut IndexSet<Vec<EventId>>,
     ) -> Option<Taken> {
         let attr = &catalog.attrs.all[sampled];
         // Inherited counters share an id, but each thread counts alone.
@@ -76,7 +83,7 @@ impl Deltas {
         let (size, leader) = (attr.read.members(sample), sample.get(attr.read.value)?);
         let id = sample.get(attr.read.id).unwrap_or_else(|| (sampled as u64) << 32 | u64::from(row.cpu));
         let key = (id, if is_inherited { row.task.tid } else { 0 });
-        let recent = &mut self.recent.0[id.wrapping_add(key.1 as u64) as usize % 1024];
+        let recent = &mut self.recent.0[id.wrapping_add(key.1 as u64) as usize % RECENT_GROUPS];
         if self.groups.get_index(*recent as usize).is_none_or(|(own, _)| *own != key) {
             *recent = position_of(key, &mut self.groups) as u32;
         }
@@ -91,7 +98,7 @@ impl Deltas {
                 // A later reading came first, and has covered this one; or the next will.
                 return None;
             }
-            group.grow(sample, size, (sampled, catalog), groups);
+            group.grow(sample, size, sampled, catalog, groups);
         }
         group.leader = leader;
         for (at, previous) in &mut group.members {
@@ -99,8 +106,11 @@ impl Deltas {
             amounts.push(value - std::mem::replace(previous, value));
         }
         let times = sample.get(attr.read.times).zip(sample.get(attr.read.times + 1));
-        let timing = times.map(|times| group.timing(times, (attr, catalog), row.task.tid, &mut self.longest_enabled));
-        Some(Taken { events: group.events?, since: group.read_at.replace(row.time), timing })
+        let timing = times.map(|(enabled, running)| {
+            group.timing(Timing { enabled, running }, attr, catalog, row.task.tid, &mut self.longest_enabled)
+        });
+        let (event, position) = group.events?;
+        Some(Taken { event, group: position, since: group.read_at.replace(row.time), timing })
     }
 }
 
@@ -119,7 +129,8 @@ impl Group {
         &mut self,
         sample: Words<'_>,
         size: usize,
-        (sampled, catalog): (usize, &Catalog),
+        sampled: usize,
+        catalog: &Catalog,
         groups: &mut IndexSet<Vec<EventId>>,
     ) {
         let ReadLayout { value, id, stride, .. } = catalog.attrs.all[sampled].read;
@@ -134,12 +145,13 @@ impl Group {
         self.size = size;
     }
 
-    /// The times since the previous reading.
+    /// The times since the previous reading, from those since the start.
     #[inline(never)]
     fn timing(
         &mut self,
-        (enabled, running): (u64, u64),
-        (attr, catalog): (&Attr, &Catalog),
+        Timing { enabled, running }: Timing,
+        attr: &Attr,
+        catalog: &Catalog,
         tid: i32,
         all: &mut LongestEnabled,
     ) -> Timing {

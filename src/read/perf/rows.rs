@@ -7,7 +7,7 @@ use super::catalog::{Catalog, Declared};
 use super::deltas::{Deltas, Taken};
 use super::intake::Entry;
 use super::kind;
-use super::sample::{self, Needs};
+use super::sample::{self, Needs, Tails};
 use crate::Result;
 use crate::order::Batch;
 use crate::read::feed::Feed;
@@ -23,8 +23,8 @@ struct Plan {
     /// What a sample without a period counts.
     period: u64,
     fields: BlockFields,
-    /// Attrs with one number may share a block.
-    kind: usize,
+    /// All that must be equal for two attrs to share a block, as bits.
+    layout: usize,
     /// Whether each sample is followed by its branches, and so must end its block.
     has_branches: bool,
     counts_nothing: bool,
@@ -51,7 +51,7 @@ impl Plan {
             event: declared.event,
             period: declared.period,
             fields: BlockFields { time, task, pc, read, details, aspace: false },
-            kind: traits.into_iter().fold(0, |bits, bit| bits << 1 | usize::from(bit)),
+            layout: traits.into_iter().fold(0, |bits, bit| bits << 1 | usize::from(bit)),
             has_branches,
             counts_nothing,
         }
@@ -84,8 +84,8 @@ impl Rows {
         block.fields = plan.fields;
         // A constant byte order spares a swap of every field.
         match order {
-            Order::Little => add_rows::<false>(entries.clone(), &self.plans, plan.kind, &mut block.rows),
-            Order::Big => add_rows::<true>(entries.clone(), &self.plans, plan.kind, &mut block.rows),
+            Order::Little => add_rows::<false>(entries.clone(), &self.plans, plan.layout, &mut block.rows),
+            Order::Big => add_rows::<true>(entries.clone(), &self.plans, plan.layout, &mut block.rows),
         }
         let entries = entries.take(block.rows.len());
         match order {
@@ -94,7 +94,7 @@ impl Rows {
             Order::Big => add_reads::<true>(entries.clone(), catalog, &mut self.deltas, block),
         }
         if plan.fields.details {
-            add_details(order, entries.clone(), (catalog, self.wants), block, &mut self.branches);
+            add_details(order, entries.clone(), catalog, self.wants, block, &mut self.branches);
         }
         feed.send_block(block)?;
         if let Some((event, entry)) = plan.event.zip(entries.take(plan.has_branches.into()).next()) {
@@ -106,17 +106,17 @@ impl Rows {
     }
 }
 
-/// Adds a row for each of the leading entries that are samples of this kind of plan.
+/// Adds a row for each of the leading entries that are samples with this [`Plan::layout`].
 #[inline(never)]
 fn add_rows<'a, const BIG: bool>(
     entries: impl Iterator<Item = Entry<'a>>,
     plans: &[Plan],
-    kind: usize,
+    layout: usize,
     rows: &mut Vec<BlockRow>,
 ) {
     let order = if BIG { Order::Big } else { Order::Little };
     for entry in entries {
-        let plan = plans.get(entry.attr).filter(|plan| entry.kind == kind::SAMPLE && plan.kind == kind);
+        let plan = plans.get(entry.attr).filter(|plan| entry.kind == kind::SAMPLE && plan.layout == layout);
         let Some(&Plan { ref head, event, period, .. }) = plan else { break };
         let words = order.words(entry.body);
         let (pid, tid) = words.halves(head.task).unwrap_or_default();
@@ -145,9 +145,9 @@ fn add_reads<'a, const BIG: bool>(
     reads.resize(rows.len(), BlockRead::default());
     for ((row, read), entry) in rows.iter_mut().zip(reads).zip(entries) {
         let first = amounts.len();
-        let taken = deltas.count(order.words(entry.body), (entry.attr, catalog), row, (amounts, groups));
+        let taken = deltas.count(order.words(entry.body), entry.attr, catalog, row, amounts, groups);
         row.event = None;
-        if let Some(Taken { events: (event, group), since, timing }) = taken {
+        if let Some(Taken { event, group, since, timing }) = taken {
             (row.event, row.amount) = (Some(event), amounts[first]);
             *read = BlockRead { group, first: first as u32, since: since.filter(|_| fields.time), timing };
         }
@@ -158,16 +158,18 @@ fn add_reads<'a, const BIG: bool>(
 fn add_details<'a>(
     order: Order,
     entries: impl Iterator<Item = Entry<'a>>,
-    (catalog, wants): (&Catalog, Wants),
+    catalog: &Catalog,
+    wants: Wants,
     block: &mut Block,
     branches: &mut Vec<Branch>,
 ) {
     let Block { rows, details, frames, .. } = block;
     details.resize(rows.len(), BlockDetails::default());
+    let mut tails = Tails { wants, frames, branches };
     for ((row, details), entry) in rows.iter().zip(details).zip(entries) {
         let attr = &catalog.attrs.all[entry.attr];
         details.data_address = order.words(entry.body).get(attr.head.address);
         let fields = attr.read.rest(order.fields(entry.body));
-        fields.and_then(|fields| sample::decode_tail((attr, wants), fields, (row, details), frames, branches));
+        fields.and_then(|fields| tails.decode(attr, fields, row, details));
     }
 }

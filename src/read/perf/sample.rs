@@ -15,6 +15,8 @@ pub mod read_format {
 
 /// The bits of `branch_sample_type`.
 const BRANCH_ANY: u64 = 1 << 3;
+/// Those that pick some branches: calls, returns, conditions, indirect jumps and transactions.
+const BRANCH_FILTERS: u64 = 0x37f0;
 const BRANCH_CALL_STACK: u64 = 1 << 11;
 const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
@@ -114,7 +116,7 @@ pub fn branch_kind(attr: &Attr) -> BranchKind {
     match attr.branch_sample_type {
         bits if bits & BRANCH_CALL_STACK != 0 => BranchKind::CallStack,
         // Stacks made from a hardware trace state no filter.
-        bits if bits & BRANCH_ANY != 0 || bits & 0x1_37f0 == 0 => BranchKind::All,
+        bits if bits & BRANCH_ANY != 0 || bits & BRANCH_FILTERS == 0 => BranchKind::All,
         _ => BranchKind::Filtered,
     }
 }
@@ -188,39 +190,50 @@ impl Needs {
     }
 }
 
-/// Fills in a sample's stack and weight from the fields that follow its counts, and `branches` if it needs those.
-/// Gives `None` if the fields end too soon.
-#[inline(always)]
-pub fn decode_tail(
-    (attr, wants): (&Attr, Wants),
-    mut fields: Fields<'_>,
-    (row, details): (&BlockRow, &mut BlockDetails),
-    frames: &mut Vec<u64>,
-    branches: &mut Vec<Branch>,
-) -> Option<()> {
-    let (needs, first) = (Needs::of(attr, wants), frames.len());
-    if needs == Needs::Counts {
-        return Some(());
-    }
-    let chain = call_chain(attr, &mut fields)?;
-    if wants.stacks {
-        details.kernel_frames = decode_stack(chain, fields.order, row.mode, frames);
-    }
-    if needs >= Needs::Branches {
-        decode_branches(branch_words(attr, &mut fields)?, fields.order, branches);
-        if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !branches.is_empty() {
-            use_calls(branches, row, &mut details.kernel_frames, (frames, first));
+/// Decodes the fields that follow samples' counts.
+pub struct Tails<'a> {
+    pub wants: Wants,
+    /// The stacks of all samples so far.
+    pub frames: &'a mut Vec<u64>,
+    /// Those of the latest sample that needed them.
+    pub branches: &'a mut Vec<Branch>,
+}
+
+impl Tails<'_> {
+    /// Fills in a sample's stack and weight. Gives `None` if the fields end too soon.
+    #[inline(always)]
+    pub fn decode(
+        &mut self,
+        attr: &Attr,
+        mut fields: Fields<'_>,
+        row: &BlockRow,
+        details: &mut BlockDetails,
+    ) -> Option<()> {
+        let Tails { wants, ref mut frames, ref mut branches } = *self;
+        let (needs, first) = (Needs::of(attr, wants), frames.len());
+        if needs == Needs::Counts {
+            return Some(());
         }
+        let chain = call_chain(attr, &mut fields)?;
+        if wants.stacks {
+            details.kernel_frames = decode_stack(chain, fields.order, row.mode, frames);
+        }
+        if needs >= Needs::Branches {
+            decode_branches(branch_words(attr, &mut fields)?, fields.order, branches);
+            if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !branches.is_empty() {
+                use_calls(branches, row, &mut details.kernel_frames, frames, first);
+            }
+        }
+        details.stack = first..frames.len();
+        if needs == Needs::Weight {
+            details.weight = weight(attr, branches.len(), &mut fields);
+        }
+        Some(())
     }
-    details.stack = first..frames.len();
-    if needs == Needs::Weight {
-        details.weight = weight(attr, branches.len(), &mut fields);
-    }
-    Some(())
 }
 
 /// Replaces the user callers of the stack that begins at `first` with those that the branch hardware kept.
-fn use_calls(calls: &[Branch], row: &BlockRow, kernel_frames: &mut usize, (frames, first): (&mut Vec<u64>, usize)) {
+fn use_calls(calls: &[Branch], row: &BlockRow, kernel_frames: &mut usize, frames: &mut Vec<u64>, first: usize) {
     frames.truncate(first + *kernel_frames + 1);
     if frames.len() == first {
         frames.push(row.pc);
