@@ -96,7 +96,8 @@ impl Selector {
             begin: None,
             window: 0..Nanos::MAX,
             events: Vec::new(),
-            names: FxHashMap::default(),
+            // No record names the idle task.
+            names: FxHashMap::from_iter([(0, "swapper".into())]),
             verdicts: FxHashMap::default(),
             kept_a_place: false,
             saw_cpu: false,
@@ -129,7 +130,7 @@ impl Selector {
             }
             Record::Thread { task, name, .. } => self.rename(task, name.into()),
             Record::Fork { parent, child } => {
-                if let Some(name) = self.names.get(&parent.tid) {
+                if let Some(name) = self.names.get(&parent.tid).filter(|_| parent.tid != 0) {
                     self.rename(child, name.clone());
                 }
             }

@@ -215,3 +215,12 @@ fn ten_thousand_threads_each_get_a_track() {
     assert_eq!(view.curves_of("cycles").count(), 10_001);
     view.assert_area("cycles", 100_000.0, "many threads");
 }
+
+#[test]
+fn the_idle_task_has_the_name_that_perf_gives_it() {
+    let mut perf = cycles_at(1..4);
+    perf.tid = 0;
+    let folder = Folder::with(perf.sample(1, 5 * MS, 7, &[]).file());
+    assert_eq!(event(&folder.tally("in --thread swapper"), "cycles")["total"], 7);
+    assert!(folder.run("tally in --by thread", 0).text().contains("swapper"));
+}
