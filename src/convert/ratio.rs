@@ -160,7 +160,8 @@ impl Ratio {
     pub fn trim(&mut self) {
         for queue in &mut self.inputs {
             queue.coarsen(MAX_WAITING);
-            queue.steps.shrink_to(MAX_WAITING);
+            // Shrinking in place would leave a hole for each thread, just too small for the next one's burst.
+            queue.steps = queue.steps.drain(..).collect();
         }
     }
 
