@@ -224,3 +224,19 @@ fn the_idle_task_has_the_name_that_perf_gives_it() {
     assert_eq!(event(&folder.tally("in --thread swapper"), "cycles")["total"], 7);
     assert!(folder.run("tally in --by thread", 0).text().contains("swapper"));
 }
+
+#[test]
+fn an_event_that_nothing_samples_or_reads_is_not_counted_but_one_that_never_fired_is_zero() {
+    let read = Attr { fields: READ, read_format: 0b1100, ..PLAIN };
+    let (unsampled, member) = (Attr { period: 0, ..PLAIN }, Attr { period: 0, ..read });
+    for (case, attrs, want) in [
+        ("sampled", [PLAIN, PLAIN], json!(["counted", 0])),
+        ("read with a leader", [read, member], json!(["counted", 0])),
+        ("perf record -n", [unsampled, unsampled], json!(["not counted", null])),
+        ("perf record -n of a group", [member, member], json!(["not counted", null])),
+    ] {
+        let tally = Folder::with(PerfFile::new(&attrs).name_thread(b"idle").file()).tally("in");
+        let instructions = event(&tally, "instructions");
+        assert_eq!(json!([instructions["status"], instructions["total"]]), want, "{case}");
+    }
+}

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
-use crate::record::{About, Event, EventId, Format, Method, Nanos, Note, Record};
+use crate::record::{About, Event, EventId, Format, Method, Nanos, Note, Record, Status};
 
 /// PMUs whose events carry trace bytes, and count nothing.
 const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
@@ -168,6 +168,11 @@ impl Catalog {
         }
         if matches!(method, Method::Read { .. }) {
             event.read_with = Some(leader as u32);
+        }
+        // Under `perf record -n` nothing reports the event, and its silence must not pass for a count of 0.
+        let reporter = if matches!(method, Method::Read { .. }) { leading } else { attr };
+        if !reporter.takes_samples() {
+            event.status_if_silent = Status::NotCounted;
         }
         // Periods are never scaled, so the unit is only that of `perf stat`.
         if !self.is_stat {
