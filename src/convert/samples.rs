@@ -249,7 +249,7 @@ impl Samples {
                 };
                 canvas.order(Order::Thread(task, Some(name), Some("Samples".into())));
             } else {
-                let name = |id| selector.name_of(id).or((id == 0).then_some("swapper")).map(String::from);
+                let name = |id| selector.name_of(id).map(String::from);
                 canvas.order(Order::Thread(task, name(task.tid), name(task.pid)));
             }
             canvas.send()?;

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::{Count, EventId, Mode, Nanos, Origin, Record, Sample, Sink, Task, Timing};
 use crate::Result;
 
-/// Samples that all have the same fields.
+/// Samples that all have the same fields. It is `pub` only because [`Sink::block`] names it.
 #[derive(Debug, Default)]
 pub struct Block {
     pub(crate) fields: BlockFields,

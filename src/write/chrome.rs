@@ -36,6 +36,7 @@ const TASK_DIGITS: usize = 7;
 const RECENT_SAMPLES: usize = 2048;
 const MAX_RECENT_TEXT: usize = 2048;
 
+/// A sample's stack, event, thread and address space.
 type SampleKey = (u64, u32, i32, Option<u64>);
 
 pub(super) struct Chrome<W> {
@@ -44,7 +45,7 @@ pub(super) struct Chrome<W> {
     tracks: Vec<(Vec<u8>, Row)>,
     /// The threads that have a row of their own for their samples.
     sample_rows: Vec<i32>,
-    /// What followed the time of recent samples, by stack, event, thread and address space.
+    /// What followed the time of recent samples.
     recent: Vec<(SampleKey, Vec<u8>)>,
     contexts: Vec<Option<SampleContext>>,
     opening: Opening,

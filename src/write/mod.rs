@@ -129,7 +129,7 @@ pub(crate) struct Row {
     pub track: TrackId,
     pub start: Option<Nanos>,
     pub end: Option<Nanos>,
-    /// In the event's own unit.
+    /// The amount, and the decimals that bring it to the event's unit.
     pub count: Option<(u64, u8)>,
     pub value: Option<f64>,
 }

@@ -37,6 +37,8 @@ const MAX_ATTRS: usize = u16::MAX as usize;
 /// The position of a field that a sample lacks. It is still out of range when a record's length is added.
 pub const ABSENT: usize = usize::MAX / 2;
 const ID_SLOTS: usize = 2048;
+/// The software event that counts nothing.
+const DUMMY: u64 = 9;
 /// simpleperf's period for a counter that is only read.
 const NEVER: u64 = 1 << 62;
 
@@ -136,7 +138,7 @@ impl Attr {
     }
 
     pub fn is_dummy(&self) -> bool {
-        (self.code.kind, self.code.config) == (SOFTWARE, 9)
+        (self.code.kind, self.code.config) == (SOFTWARE, DUMMY)
     }
 
     /// Whether it counts nanoseconds.
