@@ -112,7 +112,7 @@ impl EventTracks {
             .get_or_insert_with(new_profile)
             .add_all(strip.column(column).map(|interval| Step::from(&interval)));
         if strip.has_timing() {
-            strip.column(column).for_each(|interval| self.add_to_running_share(index, &interval, new_profile));
+            self.add_to_running_share(index, strip.column(column), new_profile);
         }
         columns.tracks.push(self.rate_track(index, canvas, lanes));
         columns.values.extend(strip.column(column).map(|interval| self.rate(&interval)));
@@ -136,25 +136,32 @@ impl EventTracks {
         let keeps_edges = self.event.method == Method::Counted;
         let new_profile = move || Profile::overview(lanes.begin(), bucket, keeps_edges);
         self.overview.get_or_insert_with(new_profile).add(interval.into());
-        self.add_to_running_share(index, interval, new_profile);
+        if interval.timing.is_some() {
+            self.add_to_running_share(index, std::iter::once(*interval), new_profile);
+        }
     }
 
     #[inline(always)]
-    fn add_to_running_share(&mut self, index: usize, interval: &Interval, new_profile: impl FnOnce() -> Profile) {
-        let Some(timing) = interval.timing else { return };
-        let is_counted = self.event.method == Method::Counted;
-        let (since, sum, reads) = self.lanes[index].timing.get_or_insert((interval.start, Timing::default(), 0));
-        sum.add(timing);
-        *reads += 1;
-        if (is_counted || *reads >= READS_PER_SHARE) && *since < interval.end {
-            let start = if is_counted { interval.start } else { *since };
-            self.running.get_or_insert_with(new_profile).add(Step {
-                span: start..interval.end,
-                sum: sum.running as f64,
-                weight: sum.enabled as f64,
-            });
-            self.lanes[index].timing = Some((interval.end, Timing::default(), 0));
+    fn add_to_running_share(
+        &mut self,
+        index: usize,
+        intervals: impl Iterator<Item = Interval>,
+        new_profile: impl Fn() -> Profile,
+    ) {
+        let (is_counted, mut held) = (self.event.method == Method::Counted, self.lanes[index].timing);
+        for Interval { start, end, timing, .. } in intervals {
+            let Some(timing) = timing else { continue };
+            let (since, sum, reads) = held.get_or_insert((start, Timing::default(), 0));
+            sum.add(timing);
+            *reads += 1;
+            if (is_counted || *reads >= READS_PER_SHARE) && *since < end {
+                let span = if is_counted { start } else { *since }..end;
+                let step = Step { span, sum: sum.running as f64, weight: sum.enabled as f64 };
+                self.running.get_or_insert_with(&new_profile).add(step);
+                held = Some((end, Timing::default(), 0));
+            }
         }
+        self.lanes[index].timing = held;
     }
 
     pub fn undrawn<W>(&mut self, index: usize, undrawn: &Undrawn, canvas: &mut Canvas<W>, lanes: &Lanes) {

@@ -42,14 +42,15 @@ struct Look {
 }
 
 struct LaneMetric {
-    ratio: Ratio,
+    /// Boxed, as the marks are: with thousands of threads, what most metrics never touch would crowd the cache.
+    ratio: Box<Ratio>,
     track: LaneTrack,
 }
 
 struct LaneTrack {
     lane: LaneId,
     curve: Option<TrackId>,
-    undefined: Option<Marks>,
+    undefined: Option<Box<Marks>>,
 }
 
 impl MetricTracks {
@@ -229,7 +230,7 @@ impl Drawn {
     #[inline(always)]
     fn lane(&mut self, lane: LaneId) -> usize {
         self.lane_index.get_or_insert_with(lane, || {
-            let ratio = Ratio::new(self.look.inputs.len(), self.samples_needed);
+            let ratio = Box::new(Ratio::new(self.look.inputs.len(), self.samples_needed));
             self.lanes.push(LaneMetric { ratio, track: LaneTrack { lane, curve: None, undefined: None } });
             self.lanes.len() - 1
         })
@@ -314,7 +315,7 @@ impl LaneTrack {
     #[inline(never)]
     fn mark_undefined<W>(&mut self, span: Range<Nanos>, look: &mut Look, canvas: &mut Canvas<W>, lanes: &Lanes) {
         let marks = self.undefined.get_or_insert_with(|| {
-            Marks::on(canvas.adopt(&mut look.family, &lanes.get(self.lane), Some(&look.undefined)))
+            Box::new(Marks::on(canvas.adopt(&mut look.family, &lanes.get(self.lane), Some(&look.undefined))))
         });
         canvas.mark(marks, span, &look.undefined.subject, true);
     }

@@ -172,9 +172,9 @@ impl Profile {
         let add = |cell: &mut [f64; 2], share: f64| *cell = [cell[0] + step.sum * share, cell[1] + step.weight * share];
         let [head, middle @ .., tail] = cells else { return add(&mut cells[0], 1.0) };
         let per_nanosecond = 1.0 / (end - start) as f64;
-        add(head, (self.width - start.rem_euclid(self.width)) as f64 * per_nanosecond);
+        add(head, (self.width - start.wrapping_sub(first.wrapping_mul(self.width))) as f64 * per_nanosecond);
         middle.iter_mut().for_each(|cell| add(cell, self.width as f64 * per_nanosecond));
-        add(tail, ((end - 1).rem_euclid(self.width) + 1) as f64 * per_nanosecond);
+        add(tail, end.wrapping_sub(last.wrapping_mul(self.width)) as f64 * per_nanosecond);
     }
 
     /// Grows the cells to hold `start..end`, and gives the numbers of its first and last.

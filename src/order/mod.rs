@@ -93,6 +93,11 @@ pub(crate) trait Arrivals {
     /// Adds the record that `write` appends.
     fn push(&mut self, time: Nanos, write: impl FnOnce(&mut Vec<u8>)) -> Result<()>;
 
+    /// Adds a record without a time, which no other need wait for.
+    fn push_unordered(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.push(UNTIMED, write)
+    }
+
     /// Ends one pass over all buffers. Whatever is no newer than the previous pass has now arrived.
     fn end_round(&mut self) -> Result<()>;
 

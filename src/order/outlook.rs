@@ -1,6 +1,6 @@
 //! What a first pass over a file shows of the times that are still to come, at any point of the second.
 
-use super::{Arrivals, UNTIMED};
+use super::Arrivals;
 use crate::Result;
 use crate::record::Nanos;
 
@@ -31,14 +31,16 @@ impl Outlook {
 impl Arrivals for Outlook {
     #[inline(always)]
     fn push(&mut self, time: Nanos, _: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        // Such a record never waits, so nothing need wait for it.
-        let time = if time <= UNTIMED { Nanos::MAX } else { time };
         match self.earliest.last_mut() {
             Some(earliest) if !self.records.is_multiple_of(STRETCH) => *earliest = time.min(*earliest),
             _ => self.earliest.push(time),
         }
         self.records += 1;
         Ok(())
+    }
+
+    fn push_unordered(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        self.push(Nanos::MAX, write)
     }
 
     fn end_round(&mut self) -> Result<()> {

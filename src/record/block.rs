@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 
 use super::{Count, EventId, Mode, Nanos, Origin, Record, Sample, Sink, Task, Timing};
 use crate::Result;
@@ -19,11 +20,31 @@ pub struct Block {
     pub(crate) reads: Vec<BlockRead>,
     /// The amounts of all `reads`.
     pub(crate) amounts: Vec<u64>,
-    /// The lists of events that are read together. They outlast [`Block::clear`].
-    pub(crate) groups: IndexSet<Vec<EventId>>,
+    /// These outlast [`Block::clear`].
+    pub(crate) groups: Groups,
     /// One for each row, or none. Their stacks are in `frames`.
     pub(crate) details: Vec<BlockDetails>,
     pub(crate) frames: Vec<u64>,
+}
+
+/// The lists of events that are read together.
+#[derive(Debug, Default)]
+pub(crate) struct Groups {
+    lists: IndexSet<Vec<EventId>>,
+    /// The first event of the list that each event is in.
+    leaders: FxHashMap<EventId, EventId>,
+    /// Whether some event has two leaders, as in a damaged recording. Rows must then be taken in order.
+    pub overlap: bool,
+}
+
+impl Groups {
+    /// The position of a list, which is added if it is new.
+    pub fn position_of(&mut self, events: Vec<EventId>) -> u32 {
+        for &event in &events {
+            self.overlap |= *self.leaders.entry(event).or_insert(events[0]) != events[0];
+        }
+        self.lists.insert_full(events).0 as u32
+    }
 }
 
 /// What a block's samples have. The others of a row's fields mean nothing.
@@ -81,7 +102,7 @@ impl Block {
     pub(crate) fn counts(&self, index: usize) -> impl Iterator<Item = Count> {
         let (row, read) = (&self.rows[index], self.reads.get(index).copied());
         let (events, amounts) = match read.filter(|_| row.event.is_some()) {
-            Some(read) => (&self.groups[read.group as usize][..], &self.amounts[read.first as usize..]),
+            Some(read) => (&self.groups.lists[read.group as usize][..], &self.amounts[read.first as usize..]),
             None => (row.event.as_slice(), std::slice::from_ref(&row.amount)),
         };
         events.iter().zip(amounts).map(move |(&event, &amount)| match read {

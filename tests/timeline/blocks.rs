@@ -130,3 +130,15 @@ fn a_loss_at_the_last_time_that_viewers_hold_is_marked() {
     let view = View::of_protobuf(&Folder::with(perf.file()).run("in -o -", 0).stdout);
     assert_eq!(view.slices_named("lost 7").map(|slice| slice.start).collect::<Vec<_>>(), [i64::MAX as u64]);
 }
+
+#[test]
+fn an_event_that_is_read_with_two_leaders_keeps_its_order() {
+    let mut perf = PerfFile::new(&[Attr { fields: READ, read_format: GROUP, ..PLAIN }; 2]);
+    for time in 1..=10_000 {
+        let (in_group, alone) = ([2, time, 1, time, 2], [1, time, 2]);
+        perf.sample(1, 1000 * time, 1, &in_group).sample(2, 1000 * time + 500, 1, &alone);
+    }
+    let [(got, _), (want, _)] =
+        [true, false].map(|way| convert(&perf.file(), &TrackOptions::default(), way, [10_000, 20_000]));
+    assert_eq!(got, want);
+}

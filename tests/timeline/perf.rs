@@ -41,6 +41,13 @@ fn records_without_rounds_are_sorted_however_many() {
 }
 
 #[test]
+fn a_name_at_the_end_of_a_long_file_applies_to_all_its_samples() {
+    // `perf record --overwrite` describes its threads and mappings last.
+    let folder = Folder::with(cycles_at(1..=300_000).name_thread(b"late").file());
+    assert_eq!(event(&folder.tally("in --thread late"), "cycles")["total"], 3_000_000);
+}
+
+#[test]
 fn a_record_that_comes_rounds_too_late_is_still_counted() {
     let mut perf = PerfFile::new(&[PLAIN]);
     for time in 10..40_000 {

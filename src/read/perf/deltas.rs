@@ -4,14 +4,14 @@
 
 use std::hash::Hash;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::attr::{Attr, field};
 use super::catalog::Catalog;
 use super::sample::ReadLayout;
 use crate::read::fields::Words;
-use crate::record::{BlockRow, EventId, Nanos, Timing};
+use crate::record::{BlockRow, EventId, Groups, Nanos, Timing};
 
 const RECENT_GROUPS: usize = 1024;
 
@@ -75,7 +75,7 @@ impl Deltas {
         catalog: &Catalog,
         row: &BlockRow,
         amounts: &mut Vec<u64>,
-        groups: &mut IndexSet<Vec<EventId>>,
+        groups: &mut Groups,
     ) -> Option<Taken> {
         let attr = &catalog.attrs.all[sampled];
         // Inherited counters share an id, but each thread counts alone.
@@ -125,14 +125,7 @@ fn position_of<K: Hash + Eq, V: Default>(key: K, map: &mut IndexMap<K, V, FxBuil
 impl Group {
     /// Finds the events of a reading that is its first, or longer than any before.
     #[inline(never)]
-    fn grow(
-        &mut self,
-        sample: Words<'_>,
-        size: usize,
-        sampled: usize,
-        catalog: &Catalog,
-        groups: &mut IndexSet<Vec<EventId>>,
-    ) {
+    fn grow(&mut self, sample: Words<'_>, size: usize, sampled: usize, catalog: &Catalog, groups: &mut Groups) {
         let ReadLayout { value, id, stride, .. } = catalog.attrs.all[sampled].read;
         let event_at = |member: usize| {
             let index = sample.get(id + member * stride).map_or(Some(sampled + member), |id| catalog.attrs.with_id(id));
@@ -141,7 +134,7 @@ impl Group {
         let (places, events): (Vec<usize>, Vec<EventId>) = (0..size).filter_map(event_at).unzip();
         let latest = |index: usize| self.members.get(index).map_or(0, |&(_, value)| value);
         self.members = places.into_iter().enumerate().map(|(index, at)| (at, latest(index))).collect();
-        self.events = events.first().copied().map(|first| (first, groups.insert_full(events).0 as u32));
+        self.events = events.first().copied().map(|first| (first, groups.position_of(events)));
         self.size = size;
     }
 

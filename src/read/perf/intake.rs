@@ -235,9 +235,11 @@ impl<A: Arrivals> Intake<A> {
                 origin.and_then(|(_, origin)| origin.time).unwrap_or(UNTIMED)
             }
         };
-        self.arrivals.push(time, |bytes| {
-            [&entry.header(), &offset.to_le_bytes(), entry.body].iter().for_each(|part| bytes.extend_from_slice(part))
-        })
+        let parts = [&entry.header(), &offset.to_le_bytes(), entry.body];
+        let write = |bytes: &mut Vec<u8>| parts.iter().for_each(|part| bytes.extend_from_slice(part));
+        // perf sums up its losses at the very end.
+        let is_summary = header.kind == kind::LOST_SAMPLES && time == UNTIMED;
+        if is_summary { self.arrivals.push_unordered(write) } else { self.arrivals.push(time, write) }
     }
 
     /// Reads the records that `packed` completes. Their errors get the compressed record's offset.

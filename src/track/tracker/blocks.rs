@@ -11,7 +11,7 @@ const SHORTEST_STRIP: usize = 4;
 impl<T: Timeline> EventTracker<T> {
     /// Whether it takes the block whole, with no look at the selection.
     pub(crate) fn takes_whole(&self, block: &Block) -> bool {
-        self.takes_all && block.fields.time
+        self.takes_all && block.fields.time && !block.groups.overlap
     }
 
     pub(super) fn whole_block(&mut self, block: &Block) -> Result<()> {
