@@ -46,7 +46,7 @@ def recorded(*flags: str, up_to: float = 10, workload: str = COMPILERS):
     def make_or_stretch(path: Path, megabytes: float, folder: "Folder") -> None:
         if megabytes <= up_to:
             return make(path, megabytes, folder)
-        stretch(folder.get(path.name.rsplit("-", 1)[0], 10), path, megabytes)
+        stretch(folder.get(path.name.rsplit("-", 1)[0], up_to), path, megabytes)
 
     return make_or_stretch
 
@@ -139,8 +139,8 @@ def small_reports(path: Path, _, __) -> None:
 
 
 MAKERS = {
-    "plain": recorded("-e", "cpu-clock", "--sample-cpu"),
-    "group": recorded("-a", "-e", "{cpu-clock,page-faults,context-switches}:S"),
+    "plain": recorded("-e", "cpu-clock", "--sample-cpu", up_to=100),
+    "group": recorded("-a", "-e", "{cpu-clock,page-faults,context-switches}:S", up_to=100),
     "stacks": recorded("-e", "cpu-clock", "-g", up_to=100),
     "small-plain": recorded("-e", "cpu-clock", "--sample-cpu", workload=SMALL_PROGRAM),
     "small-group": recorded("-e", "{cpu-clock,page-faults,context-switches}:S", workload=SMALL_PROGRAM),

@@ -91,7 +91,7 @@ impl Samples {
             SampledEvent { name: "samples".into(), has_period: false, number: None, thinner: Thinner::new(share) };
         Samples {
             held: Held::default(),
-            stacks: Stacks::default(),
+            stacks: Stacks::with_mangled_names(),
             events: vec![nameless],
             tasks: FxHashSet::default(),
             slots: Box::new([Slot { key: [u64::MAX; 4], scope: Scope::default() }; CONTEXT_SLOTS]),

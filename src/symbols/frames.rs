@@ -5,13 +5,11 @@
 
 use std::hash::BuildHasher;
 use std::ops::Range;
-use std::sync::Arc;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::inlined::{CallId, Inlined};
-use super::symbolizer::Demangler;
 use super::{Location, ModuleIndex, Symbolizer};
 
 /// Just under a size at which their table, of 9 MB, would double.
@@ -20,6 +18,8 @@ const MAX_ADDRESSES: usize = 450_000;
 const MAX_FRAMES: usize = 200_000;
 /// These take 1 MB.
 const SPAN_SETS: usize = 1 << 15;
+/// A function is remembered for this many bytes around the address that was hit.
+const NEARBY: u64 = 2048;
 
 /// A frame's position in [`Frames`].
 pub(super) type FrameIndex = u32;
@@ -32,7 +32,8 @@ pub(super) struct Frame {
     pub(super) caller: Option<FrameIndex>,
     /// The start of the function whose symbol holds it, or else its one address.
     pub(super) location: Location,
-    pub(super) name: Option<Arc<str>>,
+    /// Still mangled.
+    pub(super) name: Option<Box<str>>,
 }
 
 /// Offsets of a module that all have one frame.
@@ -71,8 +72,14 @@ impl RecentSpans {
     /// False if the extent is too far into its module.
     fn insert(&mut self, at: Location, extent: Range<u64>, frame: FrameIndex) -> bool {
         let (Ok(start), Ok(end)) = (u32::try_from(extent.start), u32::try_from(extent.end)) else { return false };
-        let set = self.set(at);
-        *set = [Span { start, length: end - start, module: at.module, frame }, set[0]];
+        // The rest of the function is likely to be hit too, and its sets lie next to this one.
+        let near = extent.start.max(at.offset.saturating_sub(NEARBY))..extent.end.min(at.offset + NEARBY);
+        for offset in (near.start >> 8..near.end.div_ceil(256)).map(|number| number << 8) {
+            let set = self.set(Location { offset, ..at });
+            if set[0].frame != frame {
+                *set = [Span { start, length: end - start, module: at.module, frame }, set[0]];
+            }
+        }
         true
     }
 }
@@ -131,18 +138,12 @@ impl Frames {
         }
     }
 
-    fn inlined_into(
-        &mut self,
-        caller: FrameIndex,
-        inlined: &Inlined,
-        call: CallId,
-        demangler: &mut Demangler,
-    ) -> FrameIndex {
+    fn inlined_into(&mut self, caller: FrameIndex, inlined: &Inlined, call: CallId) -> FrameIndex {
         let Frames { frames, by_call, by_name, .. } = self;
         *by_call.entry((caller, call)).or_insert_with(|| {
             let Some(mangled) = inlined.name(call) else { return caller };
             *by_name.entry((caller, mangled.as_ptr().addr())).or_insert_with(|| {
-                let (location, name) = (frames[caller as usize].location, demangler.name(mangled));
+                let (location, name) = (frames[caller as usize].location, String::from_utf8_lossy(mangled).into());
                 push(frames, Frame { caller: Some(caller), location, name: Some(name) })
             })
         })
@@ -150,12 +151,12 @@ impl Frames {
 
     #[inline(never)]
     fn add(&mut self, symbolizer: &mut Symbolizer, location: Location) -> FrameIndex {
-        let (Location { module, offset }, Symbolizer { sources, demangler, .. }) = (location, symbolizer);
+        let (Location { module, offset }, sources) = (location, &mut symbolizer.sources);
         let (mut frame, extent) = match sources.symbol(location) {
             Some(symbol) => {
                 let location = Location { module, offset: symbol.extent.start };
                 let frame = *self.by_symbol.entry((location, symbol.extent.end)).or_insert_with(|| {
-                    push(&mut self.frames, Frame { caller: None, location, name: Some(demangler.symbol(&symbol)) })
+                    push(&mut self.frames, Frame { caller: None, location, name: Some(symbol.name().into()) })
                 });
                 (frame, Some(symbol.extent))
             }
@@ -171,7 +172,7 @@ impl Frames {
         }
         if let Some((inlined, calls)) = calls {
             for call in calls {
-                frame = self.inlined_into(frame, inlined, call, demangler);
+                frame = self.inlined_into(frame, inlined, call);
             }
         }
         if self.by_address.len() == MAX_ADDRESSES {

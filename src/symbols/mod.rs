@@ -6,6 +6,7 @@
 //! called `module+0xoffset`, and [`Symbolizer::notes`] says why.
 
 mod ahead;
+mod demangle;
 mod describe;
 mod dwarf;
 mod elf;
@@ -29,6 +30,7 @@ mod table;
 mod totals;
 
 pub(crate) use ahead::Lookahead;
+pub(crate) use demangle::demangle;
 pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use elf::Binary;

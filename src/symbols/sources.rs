@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::ahead::Ahead;
+use super::demangle::STUB;
 use super::elf::Binary;
 use super::files::{Finder, Unnamed};
 use super::kernel::{Kallsyms, KernelPart, RecordedKernel};
@@ -19,11 +20,18 @@ const LISTED_MODULES: usize = 4;
 
 /// A function as its symbol table has it.
 pub(super) struct Symbol<'a> {
-    pub(super) mangled: &'a [u8],
+    mangled: &'a [u8],
     /// The offsets that it covers in its module.
     pub(super) extent: Range<u64>,
     /// Whether this is only the PLT stub that leads to the function.
-    pub(super) is_stub: bool,
+    is_stub: bool,
+}
+
+impl Symbol<'_> {
+    /// Still mangled.
+    pub(super) fn name(&self) -> String {
+        [&*String::from_utf8_lossy(self.mangled), if self.is_stub { STUB } else { "" }].concat()
+    }
 }
 
 enum Source {

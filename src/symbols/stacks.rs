@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::frames::{FrameIndex, Frames, STRAY};
 use super::spaces::View;
-use super::{ModuleIndex, Scope, Symbolizer};
+use super::{ModuleIndex, Scope, Symbolizer, demangle};
 use crate::golden;
 use crate::record::{Mode, Sample};
 
@@ -25,6 +25,8 @@ const HOT_STACKS: usize = 200;
 const WARM_STACKS: usize = 40;
 /// These take 1 MB.
 const RECENT_STACKS: usize = 1 << 16;
+/// Lone addresses use only so many of them. One is quicker to look up again than to fetch from beyond the core's cache.
+const RECENT_ADDRESSES: usize = 1 << 12;
 
 /// Names a module. Ids count from 1.
 pub type ModuleId = u64;
@@ -119,6 +121,11 @@ struct Ids {
 }
 
 /// A frame's entry in a table of ids, which grows to hold it.
+#[inline(always)]
+fn recent_slot(fingerprint: u64, sample: &Sample<'_>) -> usize {
+    golden::slot(fingerprint, if sample.stack.is_empty() { RECENT_ADDRESSES } else { RECENT_STACKS })
+}
+
 fn id_of(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
     if ids.len() <= frame as usize {
         ids.resize(frame as usize + 1, 0);
@@ -139,6 +146,7 @@ enum Heat {
 /// Numbers the call stacks of samples.
 #[derive(Default)]
 pub struct Stacks {
+    leaves_mangled: bool,
     frames: Frames,
     ids: Ids,
     /// By module.
@@ -152,6 +160,11 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    /// One that leaves [`demangle`] to whoever takes its definitions, who may have a thread to spare for it.
+    pub(crate) fn with_mangled_names() -> Self {
+        Stacks { leaves_mangled: true, ..Stacks::default() }
+    }
+
     /// The id of a sample's call stack, or of its address alone if it has none.
     /// `define` is first called for each module, frame and stack that is new.
     /// Every call must pass the same symbolizer.
@@ -176,7 +189,7 @@ impl Stacks {
         define: &mut dyn FnMut(Definition<'_>),
     ) -> StackId {
         let fingerprint = scope.fingerprint(sample);
-        match self.ids.recent.get(golden::slot(fingerprint, RECENT_STACKS)) {
+        match self.ids.recent.get(recent_slot(fingerprint, sample)) {
             Some(&(own, id @ 1..)) if own == fingerprint => id,
             // A copy, so that only this branch needs the sample in memory.
             _ => self.look_up(
@@ -202,7 +215,7 @@ impl Stacks {
         if self.ids.recent.is_empty() {
             self.ids.recent = vec![(0, 0); RECENT_STACKS];
         }
-        self.ids.recent[golden::slot(fingerprint, RECENT_STACKS)] = (fingerprint, id);
+        self.ids.recent[recent_slot(fingerprint, sample)] = (fingerprint, id);
         id
     }
 
@@ -269,7 +282,11 @@ impl Stacks {
 
     /// Forgets every id, and counts from 1 again. What is known of addresses is kept.
     pub fn restart_ids(&mut self) {
-        *self = Stacks { frames: std::mem::take(&mut self.frames), ..Stacks::default() };
+        *self = Stacks {
+            frames: std::mem::take(&mut self.frames),
+            leaves_mangled: self.leaves_mangled,
+            ..Stacks::default()
+        };
     }
 
     /// Gives the module that the stack ends in.
@@ -342,7 +359,11 @@ impl Stacks {
             define(Definition::Module { id: self.last_module, path: &module.path, build_id: &module.build_id });
             self.last_module
         });
-        let name = frame.name.as_deref().map_or_else(|| symbolizer.placeholder(frame.location).into(), Cow::from);
+        let name: Cow<'_, str> = match frame.name.as_deref() {
+            Some(name) if self.leaves_mangled => name.into(),
+            Some(name) => demangle(name),
+            None => symbolizer.placeholder(frame.location).into(),
+        };
         self.last_frame += 1;
         define(Definition::Frame { id: self.last_frame, module, offset: frame.location.offset, name: &name });
         *id_of(&mut self.ids.frames, index) = self.last_frame;

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::kernel::KernelPart;
 use super::modules::{Kind, Module, VDSO, file_name};
-use super::sources::{Sources, Symbol};
+use super::sources::Sources;
 use super::spaces::{RecentRegions, Region, Spaces, View};
-use super::{Location, Lookahead, ModuleIndex, SymbolOptions};
+use super::{Location, Lookahead, ModuleIndex, SymbolOptions, demangle};
 use crate::record::{Mapping, Mode, Note, Origin, Record, Sample};
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -29,7 +29,8 @@ pub(crate) struct Function {
 /// Names the addresses of one recording. It must [observe](Symbolizer::observe) every record.
 pub struct Symbolizer {
     pub(super) sources: Sources,
-    pub(super) demangler: Demangler,
+    /// By mangled name.
+    demangled: FxHashMap<String, Arc<str>>,
     spaces: Spaces,
     /// Counts from 1, and goes up with each record that may change a [`View`].
     pub(super) epoch: u64,
@@ -44,9 +45,9 @@ impl Symbolizer {
     }
 
     pub(crate) fn reading_ahead(options: SymbolOptions, what: Lookahead) -> Self {
-        let (mut sources, (demangler, spaces, names)) = (Sources::new(options), Default::default());
+        let (mut sources, (demangled, spaces, names)) = (Sources::new(options), Default::default());
         sources.ahead.what = what;
-        Symbolizer { sources, demangler, spaces, epoch: 1, recent: RecentRegions::new(), names }
+        Symbolizer { sources, demangled, spaces, epoch: 1, recent: RecentRegions::new(), names }
     }
 
     /// Learns which machine was recorded, and what its processes have mapped.
@@ -158,7 +159,8 @@ impl Symbolizer {
     /// The function whose symbol covers a location.
     pub(crate) fn function(&mut self, location: Location) -> Option<Function> {
         let symbol = self.sources.symbol(location)?;
-        Some(Function { name: self.demangler.symbol(&symbol), extent: symbol.extent })
+        let name = self.demangled.entry(symbol.name()).or_insert_with_key(|name| demangle(name).into());
+        Some(Function { name: name.clone(), extent: symbol.extent })
     }
 
     /// The function's name, or else `module+0xoffset`, or the bare address if no mapping covers it.
@@ -194,28 +196,5 @@ impl Symbolizer {
     /// What could not be named so far, and why: one note for each cause.
     pub fn notes(&self) -> Vec<Note> {
         self.sources.notes()
-    }
-}
-
-/// Demangles each C++ or Rust name once.
-#[derive(Default)]
-pub(super) struct Demangler(FxHashMap<Box<[u8]>, Arc<str>>);
-
-impl Demangler {
-    pub(super) fn symbol(&mut self, symbol: &Symbol<'_>) -> Arc<str> {
-        let name = self.name(symbol.mangled);
-        if symbol.is_stub { format!("{name}@plt").into() } else { name }
-    }
-
-    pub(super) fn name(&mut self, mangled: &[u8]) -> Arc<str> {
-        // A C function called `f` would otherwise pass for the mangled type `float`.
-        if !mangled.starts_with(b"_Z") && !mangled.starts_with(b"_R") {
-            return String::from_utf8_lossy(mangled).into();
-        }
-        if let Some(name) = self.0.get(mangled) {
-            return name.clone();
-        }
-        let name = addr2line::demangle_auto(String::from_utf8_lossy(mangled), None);
-        self.0.entry(mangled.into()).or_insert(name.into()).clone()
     }
 }

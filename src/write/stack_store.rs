@@ -1,17 +1,18 @@
 //! The call stacks that samples refer to by id.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::symbols::{Definition, StackId};
+use crate::symbols::{Definition, StackId, demangle};
 
 /// The definitions that a batch adds to the store.
 #[derive(Debug, Default)]
 pub(crate) struct NewStacks {
     modules: Vec<(String, Vec<u8>)>,
-    /// Each frame's module, offset and name.
+    /// Each frame's module, offset and mangled name.
     frames: Vec<(u32, u64, Box<str>)>,
     /// Each stack's depth, and then its frames.
     stacks: Vec<u32>,
@@ -44,6 +45,8 @@ impl NewStacks {
 pub(crate) struct StackStore {
     pub(super) modules: Vec<(String, Vec<u8>)>,
     pub(super) names: IndexSet<Box<str>, FxBuildHasher>,
+    /// Each mangled name's position in `names`. An inlined function has many frames.
+    by_mangled_name: FxHashMap<Box<str>, u32>,
     pub(super) frames: Vec<Frame>,
     stacks: Vec<Range<u32>>,
     stack_frames: Vec<u32>,
@@ -63,7 +66,11 @@ impl StackStore {
     pub(super) fn take(&mut self, new: &mut NewStacks) {
         self.modules.append(&mut new.modules);
         for (module, offset, name) in new.frames.drain(..) {
-            self.frames.push(Frame { module, name: self.names.insert_full(name).0 as u32, offset });
+            let name = match self.by_mangled_name.get(&name) {
+                Some(&position) => position,
+                None => self.add_name(name),
+            };
+            self.frames.push(Frame { module, name, offset });
         }
         let mut rest = &new.stacks[..];
         while let Some(frames) = rest.split_off_first().and_then(|&depth| rest.split_off(..depth as usize)) {
@@ -72,6 +79,11 @@ impl StackStore {
             self.stacks.push(start..self.stack_frames.len() as u32);
         }
         new.stacks.clear();
+    }
+
+    fn add_name(&mut self, name: Box<str>) -> u32 {
+        let Cow::Owned(demangled) = demangle(&name) else { return self.names.insert_full(name).0 as u32 };
+        *self.by_mangled_name.entry(name).or_insert(self.names.insert_full(demangled.into()).0 as u32)
     }
 
     pub(super) fn forget(&mut self, frames_too: bool) {
