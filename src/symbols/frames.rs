@@ -125,6 +125,17 @@ impl Frames {
         self.frames.len() >= MAX_FRAMES
     }
 
+    /// Makes it look at a module's addresses anew. Its frames stay.
+    pub(super) fn forget_addresses_in(&mut self, module: ModuleIndex) {
+        self.spans
+            .0
+            .as_flattened_mut()
+            .iter_mut()
+            .filter(|span| span.module == module)
+            .for_each(|span| *span = Span::default());
+        self.by_address.retain(|entry| entry.1 != module);
+    }
+
     /// The innermost frame at a location.
     #[inline(always)]
     pub(super) fn at(&mut self, symbolizer: &mut Symbolizer, location: Location) -> FrameIndex {

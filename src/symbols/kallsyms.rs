@@ -62,7 +62,11 @@ impl Listing {
 
     /// Only the core kernel's symbols around an address, from text that the kernel printed: those in order, then the modules'.
     pub fn around(address: u64, text: &[u8]) -> Self {
-        let lines_from = |at: usize| text[at..].split(|&byte| byte == b'\n').skip(usize::from(at > 0));
+        let lines_from = |at: usize| {
+            let line =
+                move |start: &mut usize, end: usize| Some(&text[std::mem::replace(start, at + end + 1)..at + end]);
+            memchr::memchr_iter(b'\n', &text[at..]).scan(at, line).skip(usize::from(at > 0))
+        };
         let is_before = |line: &[u8]| !line.ends_with(b"]") && hex_word(line).is_some_and(|(own, _)| own <= address);
         let mut range = 0..text.len();
         while range.len() > ALIAS_BYTES / 4 {

@@ -20,7 +20,7 @@ use super::kallsyms::{Function, Listing, PAGE};
 use super::table::Lines;
 
 /// So many searches of the text take about as long as reading all of it.
-const MAX_SEARCHES: u32 = 2000;
+const MAX_SEARCHES: u32 = 5000;
 
 /// What the recording says of its kernel.
 #[derive(Debug, Clone, Default)]

@@ -235,7 +235,8 @@ impl Stacks {
         if !matches!(self.heat.get(module.index()), Some(Heat::Settled))
             && self.proves_hot(symbolizer, module, fingerprint)
         {
-            (self.frames, self.ids) = Default::default();
+            self.frames.forget_addresses_in(module);
+            self.ids.recent.clear();
             self.list_frames(symbolizer, view, sample);
         }
         if let [frame] = self.list[..] {

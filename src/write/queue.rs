@@ -13,7 +13,7 @@ use crate::record::{Branch, Nanos, Task};
 use crate::recycle::claim;
 
 /// In entries of a few dozen bytes.
-const BATCH_LENGTH: usize = 8192;
+const BATCH_LENGTH: usize = 16384;
 /// How many points or samples are encoded before the output is looked at. In JSON, each sample carries its whole stack.
 const POINTS_AT_ONCE: usize = 1024;
 const SAMPLES_AT_ONCE: usize = 64;
