@@ -2,7 +2,7 @@
 
 use super::Lanes;
 use super::lanes::spread;
-use crate::record::Block;
+use crate::record::{Block, BlockRow};
 
 /// A ratio holds one input's intervals until the others' come, so no series may get further ahead than this.
 const LONGEST_CHAIN: usize = 256;
@@ -29,6 +29,15 @@ impl Chains {
     pub fn sort(&mut self, block: &Block, first: usize, lanes: &Lanes) -> usize {
         self.slots.resize(SLOTS, 0);
         self.used = 0;
+        // One thread's recording, or one CPU's buffer, needs no sorting.
+        let leading = &block.rows[first..block.rows.len().min(first + LONGEST_CHAIN)];
+        let is_alike =
+            |row: &BlockRow| (row.event, row.cpu, row.task) == (leading[0].event, leading[0].cpu, leading[0].task);
+        if leading[0].event.is_some() && leading.iter().all(is_alike) {
+            // No row follows in this round, so the key is never looked at.
+            self.begin((0, 0), 0).extend(first as u16..(first + leading.len()) as u16);
+            return first + leading.len();
+        }
         for (position, row) in (first..).zip(&block.rows[first..]) {
             let Some(event) = row.event else { continue };
             let key = lanes.source_of(&block.fields.of(&row.origin())).key_with(event);
