@@ -1,8 +1,8 @@
 //! An ELF file, a `perf-PID.map` and a kallsyms.
 #![no_main]
 
-use cpuperf_import::record::{Mapping, Mode, Record};
-use cpuperf_import::symbols::{SymbolOptions, Symbolizer};
+use cpuperf_import::record::{Mapping, Mode, Record, Sample};
+use cpuperf_import::symbols::{Stacks, SymbolOptions, Symbolizer};
 use cpuperf_import_fuzz::folder_of;
 use libfuzzer_sys::fuzz_target;
 
@@ -23,13 +23,14 @@ fuzz_target!(|input: &[u8]| {
     let (symfs, kallsyms) =
         (Some(folder.path().into()), Some(folder.path().join("kallsyms")).filter(|file| file.exists()));
     let options = SymbolOptions { symfs, kallsyms, build_id_cache: None, ..SymbolOptions::default() };
-    let mut symbolizer = Symbolizer::new(options);
+    let (mut symbolizer, mut stacks) = (Symbolizer::new(options), Stacks::default());
     for (pid, start, file_offset, path) in MAPPINGS {
         let build_id: &[u8] = if start == KERNEL { &[1, 2] } else { &[] };
         let mapping = Mapping { pid, start, length: LENGTH, file_offset, path, build_id, executable: true };
         symbolizer.observe(&Record::Mapping(&mapping));
-        for address in (start..start + LENGTH).step_by(0xd0) {
+        for address in (start..start + LENGTH).step_by(if path == "/program" { 0x18 } else { 0xd0 }) {
             assert!(!symbolizer.name_at(Some(100), Mode::Unknown, address).is_empty());
+            stacks.intern(&mut symbolizer, Some(100), &Sample { pc: address, ..Sample::default() }, &mut |_| ());
         }
     }
     symbolizer.notes();
