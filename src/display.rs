@@ -30,6 +30,11 @@ pub(crate) fn inert_cell(text: &str) -> Cow<'_, str> {
     if text.starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
 }
 
+/// The same for the key of a place, where a thread's id of -1 is a number, not a formula.
+pub(crate) fn place_cell(key: &str) -> Cow<'_, str> {
+    if key.parse::<i64>().is_ok() { key.into() } else { inert_cell(key) }
+}
+
 /// A whole number with commas between thousands.
 pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()

@@ -120,12 +120,12 @@ struct Ids {
     stacks: ListMap,
 }
 
-/// A frame's entry in a table of ids, which grows to hold it.
 #[inline(always)]
 fn recent_slot(fingerprint: u64, sample: &Sample<'_>) -> usize {
     golden::slot(fingerprint, if sample.stack.is_empty() { RECENT_ADDRESSES } else { RECENT_STACKS })
 }
 
+/// A frame's entry in a table of ids, which grows to hold it.
 fn id_of(ids: &mut Vec<u64>, frame: FrameIndex) -> &mut u64 {
     if ids.len() <= frame as usize {
         ids.resize(frame as usize + 1, 0);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::report::status_name;
 use super::{EventTotal, MetricValue, RankedMoment, Tally};
-use crate::display::inert_cell;
+use crate::display::{inert_cell, place_cell};
 use crate::document::cell;
 use crate::record::EventKind;
 
@@ -101,11 +101,9 @@ impl Tally {
 
 impl CsvRow {
     fn part(&self, split: String, place: &str, name: Option<&str>, value: impl ToString) -> CsvRow {
-        // The id -1 is a number, not a formula.
-        let place = if place.parse::<i64>().is_ok() { place.into() } else { inert_cell(place).into() };
         CsvRow {
             split,
-            place,
+            place: place_cell(place).into(),
             place_name: inert_cell(name.unwrap_or_default()).into(),
             value: value.to_string(),
             ..self.clone()

@@ -52,9 +52,7 @@ impl Interval {
         self.count += other.count;
         self.amount += other.amount;
         self.samples += other.samples;
-        if let Some(timing) = other.timing {
-            self.timing.get_or_insert_default().add(timing);
-        }
+        Timing::add_to(&mut self.timing, other.timing);
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::background::Background;
 use super::{Row, TraceWriter, Track, TrackId, TrackKind, TrackPlace};
-use crate::display::inert_cell;
+use crate::display::{inert_cell, place_cell};
 
 const HEADER: &str = "input,name,kind,split,place,unit,start_ns,end_ns,count,value\n";
 
@@ -36,14 +36,12 @@ fn prefix(track: &Track) -> Option<Vec<u8>> {
         _ if matches!(track.kind, TrackKind::Metric | TrackKind::Estimate) => ("all".into(), ""),
         _ => return None,
     };
-    // A thread's id of -1 is a number, not a formula.
-    let place = if place.parse::<i64>().is_ok() { place.into() } else { inert_cell(place) };
     let cells = [
         &inert_cell(track.input.as_deref().unwrap_or_default()),
         &inert_cell(&track.subject),
         kind,
         &split,
-        &place,
+        &place_cell(place),
         &inert_cell(&track.unit),
     ];
     let mut writer = ::csv::WriterBuilder::new()
