@@ -21,6 +21,9 @@ const SHORT_CYCLES: usize = 12;
 /// New processes bring new addresses without end, so their cache starts afresh at this size, which is 11 MB.
 const CACHED_TRACES: usize = 229_000;
 
+/// The CPUs before Skylake keep this many entries at most, and do not repeat the newest.
+const ENTRIES_BEFORE_SKYLAKE: usize = 16;
+
 /// Which branches to analyse.
 #[derive(Debug, Clone, Default)]
 pub struct BranchOptions {
@@ -102,6 +105,7 @@ struct TraceCounts {
 pub struct BranchProfile {
     pub(super) observer: Observer,
     pub(super) totals: Totals,
+    pub(super) taken: Totals,
     pub(super) left_out: LeftOut,
     /// Only code in focus has its loops timed.
     pub(super) loops: Option<LoopTimer>,
@@ -134,6 +138,10 @@ impl BranchProfile {
         let parts = [
             (left_out.call_stacks, "record", " of call stacks"),
             (left_out.empty_slots, "empty slot", ""),
+            (left_out.half_records, "half record", ""),
+            (left_out.not_taken, "record", " of branches that were not taken"),
+            (left_out.wrong_path, "record", " of branches on a wrong path"),
+            (left_out.repeated_ranges, "range", " before a repeated newest entry"),
             (left_out.backward_ranges, "backward range", ""),
             (left_out.crossing_ranges, "range", " across modules"),
             (left_out.overlong_ranges, "range", " over 1 MiB"),
@@ -163,10 +171,10 @@ impl BranchCollector {
     /// Begins the profile of one recording.
     pub fn new(options: BranchOptions) -> Self {
         let BranchOptions { raw, focus, selection, symbols } = options;
-        let (totals, left_out, traces, counts, long) = Default::default();
+        let (totals, taken, left_out, traces, counts, long) = Default::default();
         let (observer, loops) =
             (Observer::new(selection, symbols, Lookahead::Nothing), (!focus.is_everything()).then(LoopTimer::default));
-        let profile = BranchProfile { observer, totals, left_out, loops, traces, counts, long };
+        let profile = BranchProfile { observer, totals, taken, left_out, loops, traces, counts, long };
         BranchCollector {
             profile,
             raw,
@@ -189,35 +197,40 @@ impl BranchCollector {
             return;
         }
         let view = self.profile.observer.symbolizer.view(origin.task.map(|task| task.pid));
-        let mut totals = self.profile.totals;
-        totals.samples += 1;
-        totals.entries += stack.entries.len() as u64;
-        for (position, entry) in stack.entries.iter().enumerate().rev() {
-            let taken = Taken {
-                count: 1,
-                mispredicted: (entry.mispredicted == Some(true)).into(),
-                with_prediction: entry.mispredicted.is_some().into(),
-            };
-            totals.mispredicted += taken.mispredicted;
-            totals.entries_with_prediction += taken.with_prediction;
-            totals.cycles += u64::from(entry.cycles);
-            totals.entries_with_cycles += u64::from(entry.cycles > 0);
-            if entry.is_empty() {
-                self.profile.left_out.empty_slots += 1;
+        let entries = stack.entries;
+        self.profile.totals.add(entries.iter());
+        self.profile.taken.add(entries.iter().filter(|entry| entry.is_taken()));
+        for (position, entry) in entries.iter().enumerate().rev() {
+            let left_out = &mut self.profile.left_out;
+            if !entry.is_taken() {
+                *match entry {
+                    _ if entry.is_empty() => &mut left_out.empty_slots,
+                    Branch { wrong_path: true, .. } => &mut left_out.wrong_path,
+                    Branch { not_taken: true, .. } => &mut left_out.not_taken,
+                    _ => &mut left_out.half_records,
+                } += 1;
                 continue;
             }
-            let mut next = stack.entries[..position].last().filter(|next| !next.is_empty());
-            if stack.kind == BranchKind::Filtered && next.take().is_some() {
-                self.profile.left_out.filtered_ranges += 1;
+            let mut next = next_taken(&entries[..position]);
+            if stack.kind == BranchKind::Filtered && !next.is_empty() {
+                left_out.filtered_ranges += 1;
+                next = Branch::default();
+            } else if position == 1 && repeats_newest(entries) {
+                // A third entry of the same edge shows that the range is a real loop. Only its time is in doubt.
+                if is_same_edge(entry, &entries[2]) {
+                    next.cycles = 0;
+                } else {
+                    left_out.repeated_ranges += 1;
+                    next = Branch::default();
+                }
             }
-            self.add_trace(view, entry, taken, next.unwrap_or(&Branch::default()));
+            self.add_trace(view, entry, &next);
         }
-        self.profile.totals = totals;
     }
 
     /// `next` is the following branch, which is empty if that is not known.
     #[inline]
-    fn add_trace(&mut self, view: View, entry: &Branch, taken: Taken, next: &Branch) {
+    fn add_trace(&mut self, view: View, entry: &Branch, next: &Branch) {
         let BranchProfile { observer, loops, traces, counts, long, .. } = &mut self.profile;
         let addresses = [entry.from, entry.to, next.from];
         let index = self.trace_at.get(&(view.layout, addresses)).copied().unwrap_or_else(|| {
@@ -231,7 +244,11 @@ impl BranchCollector {
             index
         });
         let counts = &mut counts[index];
-        counts.taken.add(taken);
+        counts.taken.add(Taken {
+            count: 1,
+            mispredicted: (entry.mispredicted == Some(true)).into(),
+            with_prediction: entry.mispredicted.is_some().into(),
+        });
         match counts.short.get_mut(usize::from(next.cycles)) {
             Some(count) => *count += 1,
             None => *long.entry((index, next.cycles)).or_default() += 1,
@@ -257,10 +274,10 @@ impl BranchCollector {
             )));
         }
         profile.observer.check_selection()?;
-        if profile.traces.is_empty() {
+        if profile.totals.entries == profile.left_out.empty_slots {
             return Err(Error::Usage("none of its branch records is in the selection".into()));
         }
-        if !profile.traces.iter().any(Trace::edge_in_focus) {
+        if !self.focus.is_everything() && !profile.traces.iter().any(Trace::edge_in_focus) {
             let causes = profile.notes().into_iter().filter(|_| !self.focus.symbols.is_empty());
             let causes: String = causes.map(|note| format!("; {}", note.message)).collect();
             return Err(Error::Usage(format!("no branch starts or ends in the code of --range or --symbol{causes}")));
@@ -275,6 +292,29 @@ impl BranchCollector {
         }
         Ok(profile)
     }
+}
+
+/// The branch that ends the block before the `newer` entries, with that block's cycles. Its source is 0 if unknown.
+#[inline]
+fn next_taken(newer: &[Branch]) -> Branch {
+    let mut cycles = 0u16;
+    for entry in newer.iter().rev() {
+        cycles = cycles.saturating_add(entry.cycles);
+        if !entry.not_taken && !entry.wrong_path {
+            return Branch { cycles, ..*entry };
+        }
+    }
+    Branch::default()
+}
+
+/// Whether the newest entry may be a copy of the one before it. Skylake makes such a copy in about a quarter of its
+/// stacks, and the code between the two never ran.
+fn repeats_newest(entries: &[Branch]) -> bool {
+    entries.len() > ENTRIES_BEFORE_SKYLAKE && entries[0].cycles > 0 && is_same_edge(&entries[0], &entries[1])
+}
+
+fn is_same_edge(one: &Branch, other: &Branch) -> bool {
+    (one.from, one.to) == (other.from, other.to)
 }
 
 #[cold]

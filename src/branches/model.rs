@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Cycles;
+use crate::record::Branch;
 use crate::symbols::{Address, Code};
 
 /// The name and version of the JSON format.
@@ -18,6 +19,8 @@ pub struct BranchReport {
     /// Sums over the selected records, whatever code they are in.
     #[serde(flatten)]
     pub totals: Totals,
+    /// The same sums over the taken branches alone. Rates come from these.
+    pub taken: Totals,
     /// What entered no list.
     pub left_out: LeftOut,
     /// How long each list is before it is cut.
@@ -33,7 +36,7 @@ pub struct BranchReport {
     pub loops: Option<Vec<Loop>>,
 }
 
-/// Sums over every entry as it was recorded, empty slots included.
+/// Sums over the entries of branch stacks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     /// The stacks that have an entry.
@@ -50,6 +53,23 @@ pub struct Totals {
     pub entries_with_cycles: u64,
 }
 
+impl Totals {
+    /// Adds the entries of one stack.
+    #[inline]
+    pub(super) fn add<'a>(&mut self, entries: impl Iterator<Item = &'a Branch>) {
+        let mut sums = *self;
+        for entry in entries {
+            sums.entries += 1;
+            sums.mispredicted += u64::from(entry.mispredicted == Some(true));
+            sums.entries_with_prediction += u64::from(entry.mispredicted.is_some());
+            sums.cycles += u64::from(entry.cycles);
+            sums.entries_with_cycles += u64::from(entry.cycles > 0);
+        }
+        sums.samples += u64::from(sums.entries > self.entries);
+        *self = sums;
+    }
+}
+
 /// Counts of what cannot be a real edge or block.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct LeftOut {
@@ -57,6 +77,14 @@ pub struct LeftOut {
     pub call_stacks: u64,
     /// Unused entries.
     pub empty_slots: u64,
+    /// Entries that lack their source or their target.
+    pub half_records: u64,
+    /// Branches that execution fell through.
+    pub not_taken: u64,
+    /// Branches that ran only speculatively.
+    pub wrong_path: u64,
+    /// Ranges between a stack's newest entry and the copy that Skylake makes of it.
+    pub repeated_ranges: u64,
     /// Ranges that end before they start.
     pub backward_ranges: u64,
     /// Ranges whose ends lie in different modules.

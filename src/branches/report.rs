@@ -54,8 +54,8 @@ impl BranchProfile {
     /// The report, with each list cut to `top` rows. Fails if `order` needs what was not recorded.
     pub fn report(&mut self, order: Order, top: Option<usize>) -> Result<BranchReport> {
         let missing = match order {
-            Order::Mispredicted if self.totals.entries_with_prediction == 0 => Some("predictions"),
-            Order::Cycles if self.totals.entries_with_cycles == 0 => Some("cycle counts"),
+            Order::Mispredicted if self.taken.entries_with_prediction == 0 => Some("predictions"),
+            Order::Cycles if self.taken.entries_with_cycles == 0 => Some("cycle counts"),
             _ => None,
         };
         if let Some(missing) = missing {
@@ -78,7 +78,18 @@ impl BranchProfile {
             from_code: symbolizer.describe(from),
         });
         let (edges, complete, totals, left_out) = (edges.collect(), self.observer.complete, self.totals, self.left_out);
-        Ok(BranchReport { schema: SCHEMA, complete, totals, left_out, distinct, edges, blocks, sites, loops })
+        Ok(BranchReport {
+            schema: SCHEMA,
+            complete,
+            totals,
+            taken: self.taken,
+            left_out,
+            distinct,
+            edges,
+            blocks,
+            sites,
+            loops,
+        })
     }
 
     fn blocks(&mut self, order: Order, top: usize) -> (usize, Vec<Block>) {

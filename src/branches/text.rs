@@ -54,10 +54,10 @@ impl BranchReport {
     }
 
     fn summary(&self) -> Vec<String> {
-        let totals = &self.totals;
-        let taken = totals.entries - self.left_out.empty_slots;
-        let mut lines = vec![format!("Taken branches: {} in {}", grouped(taken), counted(totals.samples, "sample"))];
-        lines.push(match totals.entries_with_prediction.min(taken) {
+        let totals = &self.taken;
+        let mut lines =
+            vec![format!("Taken branches: {} in {}", grouped(totals.entries), counted(self.totals.samples, "sample"))];
+        lines.push(match totals.entries_with_prediction {
             0 => "Mispredicted: not recorded".into(),
             judged => format!(
                 "Mispredicted: {}, or {} (all rates are of taken branches)",
@@ -76,7 +76,7 @@ impl BranchReport {
     }
 
     fn show_loops(&self, document: &mut Document) {
-        let Some(loops) = self.loops.as_ref().filter(|_| self.totals.entries_with_cycles > 0) else { return };
+        let Some(loops) = self.loops.as_ref().filter(|_| self.taken.entries_with_cycles > 0) else { return };
         let Some(hottest) = loops.first() else {
             return document
                 .lines(["No backward branch of this code came twice in a sample, so no loop was timed.".into()]);

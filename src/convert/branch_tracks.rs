@@ -146,7 +146,7 @@ impl BranchTracks {
 
 /// The mispredicted entries and those with a verdict; the cycles and the entries that have some.
 fn sums_of(entries: &[Branch]) -> [[u64; 2]; 2] {
-    entries.iter().filter(|branch| !branch.is_empty()).fold(
+    entries.iter().filter(|branch| branch.is_taken()).fold(
         [[0; 2]; 2],
         |[[missed, judged], [cycles, timed]], branch| {
             [
@@ -170,12 +170,12 @@ fn summarize(
 ) {
     let (mut digits, pid) = (itoa::Buffer::new(), origin.task.map(|task| task.pid));
     summary.clear();
-    summary.push_str(digits.format(entries.len()));
+    summary.push_str(digits.format(entries.iter().filter(|branch| branch.is_taken()).count()));
     summary.push_str(" branches, ");
     summary.push_str(digits.format(mispredicted));
     summary.push_str(" mispredicted");
     let (mut named, mut latest) = (0, summary.len());
-    let addresses = entries.iter().filter(|branch| !branch.is_empty()).flat_map(|branch| [branch.to, branch.from]);
+    let addresses = entries.iter().filter(|branch| branch.is_taken()).flat_map(|branch| [branch.to, branch.from]);
     // Looking further would cost more than writing the record.
     for address in addresses.take(4 * SUMMARY_FUNCTIONS) {
         let name = symbolizer.name_at(pid, Mode::Unknown, address);

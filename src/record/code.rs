@@ -63,7 +63,7 @@ pub enum BranchKind {
     CallStack,
 }
 
-/// One taken branch.
+/// One entry of a branch stack. Most entries are taken branches; see [`Branch::is_taken`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Branch {
     /// The branch instruction's address.
@@ -74,6 +74,10 @@ pub struct Branch {
     pub cycles: u16,
     /// Whether it was mispredicted, if the hardware says.
     pub mispredicted: Option<bool>,
+    /// Whether execution fell through the branch. Arm's SPE records such branches too.
+    pub not_taken: bool,
+    /// Whether the branch ran only speculatively, and was undone. AMD's LBR records such branches too.
+    pub wrong_path: bool,
     /// The entry's flag word as the format stores it.
     pub raw_flags: u64,
 }
@@ -83,6 +87,18 @@ impl Branch {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.from == 0 && self.to == 0
+    }
+
+    /// Whether the program really jumped from `from` to `to`. Half records, which lack one address, do not count.
+    #[inline]
+    pub fn is_taken(&self) -> bool {
+        self.from != 0 && self.to != 0 && !self.not_taken && !self.wrong_path
+    }
+
+    /// `N` for a branch that was not taken, as `perf script` prints it, and `W` for one on a wrong path.
+    #[inline]
+    pub(crate) fn untaken_letter(&self) -> Option<char> {
+        if self.wrong_path { Some('W') } else { self.not_taken.then_some('N') }
     }
 
     /// `M` for mispredicted, `P` for predicted and `-` for unknown, as `perf script` prints them.

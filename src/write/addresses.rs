@@ -6,7 +6,7 @@ use crate::record::Branch;
 
 /// So many branches get their digits in one call.
 const AT_ONCE: usize = 32;
-/// A line has up to 47 bytes with its break, and its parts are copied whole and then cut.
+/// A line has up to 48 bytes with its break, and its parts are copied whole and then cut.
 const ROOM: usize = 64;
 
 pub(super) fn address(address: u64, out: &mut Vec<u8>) {
@@ -35,7 +35,11 @@ pub(super) fn branch_lines<const BREAK: usize>(entries: &[Branch], line_break: &
             put(from, unused_digits(branch.from));
             put(b"/0x", 0);
             put(to, unused_digits(branch.to));
-            put(&[b'/', branch.prediction_letter() as u8, b'/'], 0);
+            put(&[b'/', branch.prediction_letter() as u8], 0);
+            if let Some(letter) = branch.untaken_letter() {
+                put(&[letter as u8], 0);
+            }
+            put(b"/", 0);
             match branch.cycles {
                 cycles @ ..10 => put(&[b'0' + cycles as u8], 0),
                 cycles => put(itoa::Buffer::new().format(cycles).as_bytes(), 0),
@@ -61,12 +65,16 @@ mod tests {
             to: 0x8000_0000_0000_0000u64.unbounded_shr(index / 2),
             cycles: u16::MAX >> (index % 16),
             mispredicted: [None, Some(true), Some(false)][index as usize % 3],
-            raw_flags: 0,
+            not_taken: index.is_multiple_of(5),
+            ..Branch::default()
         };
         for number in [0, 1, 32, 70] {
             let (entries, mut out): (Vec<_>, _) = ((0..number).map(branch).collect(), b"=".to_vec());
             branch_lines(&entries, br"\n", &mut out);
-            let line = |it: &Branch| format!("{:#x}/{:#x}/{}/{}", it.from, it.to, it.prediction_letter(), it.cycles);
+            let line = |it: &Branch| {
+                let untaken = if it.not_taken { "N" } else { "" };
+                format!("{:#x}/{:#x}/{}{untaken}/{}", it.from, it.to, it.prediction_letter(), it.cycles)
+            };
             assert_eq!(
                 str::from_utf8(&out).unwrap(),
                 format!("={}", entries.iter().map(line).collect::<Vec<_>>().join(r"\n"))

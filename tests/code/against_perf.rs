@@ -99,7 +99,9 @@ fn blocks_in(script: &str) -> BTreeMap<(u64, u64), Vec<u64>> {
     let mut blocks = BTreeMap::<_, Vec<u64>>::new();
     for line in script.lines() {
         let entries: Vec<Vec<&str>> = line.split_whitespace().map(|entry| entry.split('/').collect()).collect();
-        for pair in entries.windows(2) {
+        // Skylake's copy of its newest entry ends no block.
+        let is_copy = entries.len() == 32 && entries[0][..2] == entries[1][..2];
+        for pair in entries.windows(2).skip(is_copy.into()) {
             let (start, end) = (hex(pair[1][1]), hex(pair[0][0]));
             if start != 0 && start <= end && end - start <= 1 << 20 {
                 blocks.entry((start, end)).or_default().push(pair[0][5].parse().unwrap());

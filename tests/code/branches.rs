@@ -180,6 +180,53 @@ fn only_a_whole_history_has_blocks() {
 }
 
 #[test]
+fn skylakes_copy_of_its_newest_entry_ends_no_block_and_no_iteration() {
+    let (forward, back) = ((0x1020, 0x1030, 4, HIT), (0x1038, 0x1010, 20, HIT));
+    let copy = (0x1038, 0x1010, 1, HIT);
+    let mut recording = Recording::new(ANY);
+    recording.branches(&[&[back][..], &[forward, back].repeat(15), &[copy]].concat());
+    let report = recording.report("branches", &["--range", "1000-1100"]);
+    let blocks = columns(&report["blocks"], &["start", "end", "count"]);
+    assert_eq!(blocks, json!([["0x1010", "0x1020", 15], ["0x1030", "0x1038", 15]]));
+    assert_eq!(columns(&report["loops"], &["cycles_per_iteration/min"]), json!([[24]]));
+    assert_eq!(report["left_out"]["repeated_ranges"], 1);
+
+    let mut recording = Recording::new(ANY);
+    recording.branches(&[&[back; 31][..], &[copy]].concat());
+    let blocks = columns(&recording.report("branches", &[])["blocks"], &["count", "cycles/min"]);
+    assert_eq!(blocks, json!([[31, 20]]), "a loop of one block");
+}
+
+#[test]
+fn a_branch_on_a_wrong_path_was_not_taken_and_splits_no_block() {
+    let path = common::testdata("code/amd-wrong-path.data");
+    let report = report_of("branches", &path, &[]);
+    let edges = columns(&report["edges"], &["from", "to", "count"]);
+    assert_eq!(edges, json!([["0x1020", "0x1060", 100], ["0x1080", "0x1000", 100]]));
+    assert_eq!(columns(&report["blocks"], &["start", "end", "count"]), json!([["0x1060", "0x1080", 100]]));
+    assert_eq!(columns(&json!([report]), &["entries", "left_out/wrong_path"]), json!([[300, 100]]));
+    let table = common::cpuperf().arg("branches").arg(path).assert().success();
+    let table = String::from_utf8_lossy(&table.get_output().stdout);
+    assert!(table.starts_with("Taken branches: 200 in 100 samples\nMispredicted: 100, or 50.0%"), "{table}");
+}
+
+#[test]
+fn branches_that_fell_through_and_half_records_are_no_edges() {
+    let report = report_of("branches", &common::testdata("code/arm-spe-not-taken.data"), &[]);
+    let fields = ["edges", "blocks", "taken/entries", "left_out/not_taken", "left_out/half_records"];
+    assert_eq!(columns(&json!([report]), &fields), json!([[[], [], 0, 100, 100]]));
+}
+
+#[test]
+fn the_predictions_of_a_decoded_trace_count_only_beside_cycles() {
+    for (case, cycles, want) in [("CoreSight", 0, Value::Null), ("SPE", 7, json!(0))] {
+        let mut recording = Recording::new(0);
+        recording.branches(&[(0x1038, 0x1010, cycles, HIT)]);
+        assert_eq!(recording.report("branches", &[])["edges"][0]["mispredicted"], want, "{case}");
+    }
+}
+
+#[test]
 fn a_recording_that_is_cut_short_is_reported_as_incomplete() {
     let bytes = dispatch().bytes();
     let mut command = common::cpuperf();
@@ -234,4 +281,12 @@ fn totals_equal_the_facts_of_fuchsias_recording() {
     .map(sum);
     let report = report_of("branches", &folder.join("raw-test.cpsession"), &[]);
     assert_eq!(columns(&json!([report]), &["samples", "entries", "mispredicted", "cycles"]), json!([want]));
+}
+
+#[test]
+#[ignore = "needs the reference folder"]
+fn stacks_that_simpleperf_has_unwound_get_no_note_about_dumps() {
+    let input = shared("corpus/perf/simpleperf-arm64-callchain.data");
+    let assert = common::cpuperf().arg(input).args(["-o", "-", "--format", "json"]).assert().success();
+    assert!(!String::from_utf8_lossy(&assert.get_output().stderr).contains("DWARF"));
 }

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::recording::{ANY, Recording, columns};
+use crate::common::testdata;
+use crate::recording::{ANY, Recording, columns, report_of};
 
 fn loads() -> Recording {
     let mut recording = Recording::new(ANY);
@@ -47,4 +48,13 @@ fn a_recording_without_the_field_names_the_flag_that_records_it() {
     recording.sample(0x10, 0, 0, &[]);
     recording.refuses("values", &["--of", "page"], "perf record -d");
     recording.refuses("values", &["--of", "latency"], "perf record -W");
+}
+
+#[test]
+fn a_latency_is_found_behind_branch_counters_and_vector_registers() {
+    for name in ["code/branch-counters-on-a-member.data", "code/simd-registers.data"] {
+        let report = report_of("values", &testdata(name), &["--of", "latency"]);
+        // Every sample's weight is 300.
+        assert_eq!(columns(&report["sites"][0]["values"], &["value", "count"]), json!([["257-511", 100]]), "{name}");
+    }
 }

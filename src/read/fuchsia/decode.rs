@@ -154,6 +154,7 @@ impl Decoder<'_> {
                         cycles: info as u16,
                         mispredicted: Some(info & MISPREDICTED != 0),
                         raw_flags: info,
+                        ..Branch::default()
                     }
                 }));
                 let event = meanings.of(id, |seen| seen.is_sampled = true, feed)?.event;

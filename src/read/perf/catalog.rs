@@ -51,6 +51,9 @@ pub struct Catalog {
     /// The measured threads. A single -1 stands for whole CPUs.
     pub threads: Vec<(i32, String)>,
     pub is_stat: bool,
+    pub is_simpleperf: bool,
+    /// Whether simpleperf ran with `--no-unwind`. Otherwise it has turned its stack dumps into call chains.
+    pub kept_stack_dumps: bool,
     /// One for each attr that has been declared.
     pub declared: Vec<Declared>,
     announced: bool,
@@ -133,7 +136,8 @@ impl Catalog {
                 "its samples have no times, so it has totals but no timeline; record with `perf record -T`",
             ))?;
         }
-        if feed.wants().stacks && sampling().any(|attr| attr.has(field::STACK_USER)) {
+        let is_unwound = self.is_simpleperf && !self.kept_stack_dumps;
+        if feed.wants().stacks && !is_unwound && sampling().any(|attr| attr.has(field::STACK_USER)) {
             feed.note(Note::info("DWARF stack dumps are not unwound, so user code shows without its callers; record with `--call-graph fp` or `lbr`"))?;
         }
         if sampling().any(|attr| !attr.has(field::PERIOD | field::READ) && attr.fixed_period().is_none()) {

@@ -2,6 +2,7 @@
 
 use super::attr::Attr;
 use super::catalog::Catalog;
+use super::sample::BRANCH_COUNTERS;
 use crate::cpu_list::{self, MAX_CPUS};
 use crate::events::kind::TRACEPOINT;
 use crate::read::fields::{Fields, Order};
@@ -19,6 +20,7 @@ const EVENT_NAMES: u64 = 12;
 const CPU_TOPOLOGY: u64 = 13;
 const NUMA_TOPOLOGY: u64 = 14;
 const PMU_NAMES: u64 = 16;
+const GROUPS: u64 = 17;
 const SIMPLEPERF_META: u64 = 129;
 /// Our own `record` adds this when its command fails.
 const EXIT_STATUS: u64 = 255;
@@ -27,7 +29,7 @@ const EXIT_STATUS: u64 = 255;
 const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
 pub fn is_useful(id: u64) -> bool {
-    matches!(id, TRACING_DATA..=PMU_NAMES | SIMPLEPERF_META | EXIT_STATUS)
+    matches!(id, TRACING_DATA..=GROUPS | SIMPLEPERF_META | EXIT_STATUS)
 }
 
 /// Adds a feature to `catalog`, or gives `None` if it is corrupt.
@@ -46,7 +48,13 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         CPUID => about.cpuid = text()?,
         EXIT_STATUS => catalog.exit_status = Some(section.i32()?),
         CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
-        COMMAND_LINE => catalog.command = measured_command(&section.strings()?),
+        COMMAND_LINE => {
+            let words = section.strings()?;
+            catalog.command = measured_command(&words);
+            catalog.is_simpleperf |= words.first().is_some_and(|recorder| recorder.ends_with("simpleperf"));
+            catalog.kept_stack_dumps = words.iter().any(|word| word == "--no-unwind");
+        }
+        GROUPS => groups(section, catalog)?,
         // Its layout has changed over the years, and the events usually have names without it.
         TRACING_DATA => drop(tracepoint_names(section, catalog)),
         BUILD_IDS => {
@@ -69,6 +77,7 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
             }
         }
         SIMPLEPERF_META => {
+            catalog.is_simpleperf = true;
             while !section.rest().is_empty() {
                 let (key, value) = (section.c_string(), section.c_string());
                 if key == "event_type_info" {
@@ -77,6 +86,18 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
             }
         }
         _ => {}
+    }
+    Some(())
+}
+
+/// If one member of a group asks for branch counters, the samples of all its members hold them.
+fn groups(mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+    for _ in 0..section.u32()? {
+        let (_name, leader, size) = (section.string()?, section.u32()? as usize, section.u32()? as usize);
+        let members = catalog.attrs.all.get_mut(leader..leader.saturating_add(size)).unwrap_or_default();
+        if members.iter().any(|attr| attr.branch_sample_type & BRANCH_COUNTERS != 0) {
+            members.iter_mut().for_each(|attr| attr.branch_sample_type |= BRANCH_COUNTERS);
+        }
     }
     Some(())
 }

@@ -19,7 +19,11 @@ const BRANCH_ANY: u64 = 1 << 3;
 const BRANCH_FILTERS: u64 = 0x37f0;
 const BRANCH_CALL_STACK: u64 = 1 << 11;
 const BRANCH_HW_INDEX: u64 = 1 << 17;
-const BRANCH_COUNTERS: u64 = 1 << 19;
+pub const BRANCH_COUNTERS: u64 = 1 << 19;
+/// The value of a branch entry's `spec` field for a branch that was undone.
+const WRONG_PATH: u64 = 1;
+/// The bit of a register dump's ABI word which says that vector registers follow the general ones.
+const ABI_SIMD: u64 = 1 << 2;
 
 /// Call chains hold markers, from here up, that say whose frames follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -101,8 +105,14 @@ fn weight(attr: &Attr, entries: usize, fields: &mut Fields<'_>) -> Option<u64> {
     if attr.branch_sample_type & BRANCH_COUNTERS != 0 {
         fields.words(entries as u64)?;
     }
-    if attr.has(field::REGS_USER) && fields.u64()? != 0 {
+    let abi = if attr.has(field::REGS_USER) { fields.u64()? } else { 0 };
+    if abi != 0 {
         fields.words(attr.user_registers)?;
+    }
+    if abi & ABI_SIMD != 0 {
+        let vector_words = fields.u64()?.checked_mul(fields.u64()?)?;
+        let predicate_words = fields.u64()?.checked_mul(fields.u64()?)?;
+        fields.words(vector_words.checked_add(predicate_words)?)?;
     }
     if attr.has(field::STACK_USER) {
         let length = fields.u64()?;
@@ -122,16 +132,23 @@ pub fn branch_kind(attr: &Attr) -> BranchKind {
 }
 
 #[inline]
-fn decode_branches(words: &[[u8; 8]], order: Order, branches: &mut Vec<Branch>) {
+fn decode_branches(attr: &Attr, words: &[[u8; 8]], order: Order, branches: &mut Vec<Branch>) {
+    // perf marks every branch that it decodes from a CoreSight trace as predicted, though the trace does not say.
+    // Of the stacks that perf decodes, only those of Arm's SPE have real predictions, and they have cycles too.
+    let is_from_trace = attr.branch_sample_type & (BRANCH_ANY | BRANCH_FILTERS) == 0;
     branches.clear();
     branches.extend(words.as_chunks().0.iter().map(|&[from, to, flags]| {
         let flags = order.word(flags);
-        let (mispredicted, predicted) = (order.bitfield(flags, 0, 1) == 1, order.bitfield(flags, 1, 1) == 1);
+        let cycles = order.bitfield(flags, 4, 16) as u16;
+        let mispredicted = order.bitfield(flags, 0, 1) == 1;
+        let predicted = order.bitfield(flags, 1, 1) == 1 && (!is_from_trace || cycles > 0);
         Branch {
             from: order.word(from),
             to: order.word(to),
-            cycles: order.bitfield(flags, 4, 16) as u16,
+            cycles,
             mispredicted: (mispredicted | predicted).then_some(mispredicted),
+            not_taken: order.bitfield(flags, 33, 1) == 1,
+            wrong_path: order.bitfield(flags, 24, 2) == WRONG_PATH,
             raw_flags: flags,
         }
     }));
@@ -219,7 +236,7 @@ impl Tails<'_> {
             details.kernel_frames = decode_stack(chain, fields.order, row.mode, frames);
         }
         if needs >= Needs::Branches {
-            decode_branches(branch_words(attr, &mut fields)?, fields.order, branches);
+            decode_branches(attr, branch_words(attr, &mut fields)?, fields.order, branches);
             if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !branches.is_empty() {
                 use_calls(branches, row, &mut details.kernel_frames, frames, first);
             }
