@@ -129,7 +129,7 @@ impl Selector {
                 self.events.push((event.name.clone(), kept));
             }
             Record::Thread { task, name, .. } => self.rename(task, name.into()),
-            Record::Fork { parent, child } => {
+            Record::Fork { parent, child, .. } => {
                 if let Some(name) = self.names.get(&parent.tid).filter(|_| parent.tid != 0) {
                     self.rename(child, name.clone());
                 }

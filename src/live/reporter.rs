@@ -71,7 +71,7 @@ impl<'a> Reporter<'a> {
         let process = |tid: i32| status_field(&tid.to_string(), "Tgid")?.parse().ok();
         let task = site.tid.filter(|&tid| tid != 0).map(|tid| Task { pid: process(tid).unwrap_or(Task::UNKNOWN), tid });
         if let Some((task, name)) = task.and_then(|task| Some((task, thread_name(task.tid)?))) {
-            self.sink.record(Record::Thread { task, name: &name, exec: false })?;
+            self.sink.record(Record::Thread { task, name: &name, exec: false, time: None })?;
         }
         Ok(Origin { cpu: site.cpu, task, ..Origin::default() })
     }

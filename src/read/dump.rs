@@ -91,14 +91,15 @@ impl<'a> Printer<'a> {
                     )?;
                 }
             }
-            Record::Thread { task, name, exec } => {
-                let kind = if exec { "exec" } else { "thread" };
-                write!(self.out, "{kind} pid={} tid={} name={}", task.pid, task.tid, printable(name))?;
+            Record::Thread { task, name, exec, time } => {
+                self.origin(if exec { "exec" } else { "thread" }, &Origin::of_task(task, time))?;
+                write!(self.out, " name={}", printable(name))?;
             }
-            Record::Fork { parent, child } => {
-                write!(self.out, "fork pid={} tid={} parent={}", child.pid, child.tid, parent.tid)?
+            Record::Fork { parent, child, time } => {
+                self.origin("fork", &Origin::of_task(child, time))?;
+                write!(self.out, " parent={}", parent.tid)?;
             }
-            Record::Exit(task) => write!(self.out, "exit pid={} tid={}", task.pid, task.tid)?,
+            Record::Exit { task, time, .. } => self.origin("exit", &Origin::of_task(task, time))?,
             Record::Mapping(mapping) => write!(
                 self.out,
                 "mapping pid={} start={:#x} length={:#x} offset={:#x} path={}",

@@ -56,6 +56,8 @@ pub enum Record<'a> {
         name: &'a str,
         /// Whether it began a new program.
         exec: bool,
+        /// When, unless the thread had this name before the recording began.
+        time: Option<Nanos>,
     },
     /// A new thread or process, which inherits its parent's name and mappings.
     Fork {
@@ -63,9 +65,18 @@ pub enum Record<'a> {
         parent: Task,
         /// The new task.
         child: Task,
+        /// When, unless the task existed before the recording began.
+        time: Option<Nanos>,
     },
-    /// A thread ended.
-    Exit(Task),
+    /// A thread ended. The kernel may still sample it for a moment.
+    Exit {
+        /// The thread.
+        task: Task,
+        /// Its parent, as the kernel reports it.
+        parent: Task,
+        /// When, if the recording says.
+        time: Option<Nanos>,
+    },
     /// Code or data was mapped into memory.
     Mapping(&'a Mapping<'a>),
     /// The origin's thread got or left its CPU.
@@ -98,6 +109,13 @@ pub struct Origin {
     pub task: Option<Task>,
     /// The group of CPUs, for counts that were summed before they were recorded.
     pub group: Option<GroupId>,
+}
+
+impl Origin {
+    /// A thread at some time, on no particular CPU.
+    pub(crate) fn of_task(task: Task, time: Option<Nanos>) -> Self {
+        Origin { time, task: Some(task), ..Origin::default() }
+    }
 }
 
 /// A thread and its process. The kernel reports -1 for a task that has already gone.

@@ -69,8 +69,8 @@ impl Symbolizer {
             Record::Mapping(mapping @ &Mapping { pid: Some(pid), executable: true, .. }) => self.map_user(pid, mapping),
             Record::Thread { task, exec: true, .. } => self.spaces.exec(task),
             Record::Thread { task, .. } => self.spaces.add_thread(task),
-            Record::Fork { parent, child } => self.spaces.fork(parent, child),
-            Record::Exit(task) => self.spaces.exit(task),
+            Record::Fork { parent, child, .. } => self.spaces.fork(parent, child),
+            Record::Exit { task, .. } => self.spaces.exit(task),
             _ => {}
         }
     }

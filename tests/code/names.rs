@@ -85,12 +85,12 @@ fn addresses_follow_forks_execs_and_newer_mappings() {
     };
     map(&mut symbolizer, Some(1), [0x1000, 0x3000, 0x500], "/absent/old", &[]);
     assert_eq!(both(&mut symbolizer, 0x2010), ["old+0x1510", "0x2010"]);
-    symbolizer.observe(&Record::Fork { parent, child });
+    symbolizer.observe(&Record::Fork { parent, child, time: None });
     assert_eq!(both(&mut symbolizer, 0x2010), ["old+0x1510", "old+0x1510"]);
     map(&mut symbolizer, Some(2), [0x2000, 0x1000, 0], "/absent/new", &[]);
     assert_eq!(both(&mut symbolizer, 0x2010), ["old+0x1510", "new+0x10"]);
     assert_eq!(both(&mut symbolizer, 0x3010), ["old+0x2510", "old+0x2510"]);
-    symbolizer.observe(&Record::Thread { task: child, name: "next", exec: true });
+    symbolizer.observe(&Record::Thread { task: child, name: "next", exec: true, time: None });
     assert_eq!(both(&mut symbolizer, 0x2010), ["old+0x1510", "0x2010"]);
     assert_eq!(notes(&symbolizer).lines().count(), 1, "one cause is told once");
 }

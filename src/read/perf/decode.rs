@@ -11,7 +11,7 @@ use super::stat::StatRounds;
 use crate::order::Batch;
 use crate::read::feed::Feed;
 use crate::read::fields::{Fields, Order};
-use crate::record::{Mapping, Mode, Note, Origin, Record, Run, Task, Wants};
+use crate::record::{Mapping, Mode, Nanos, Note, Origin, Record, Run, Task, Wants};
 use crate::{Error, Result};
 
 /// Bit 13 of `misc` means one of these, by the record's type.
@@ -108,14 +108,15 @@ impl Decoder {
                 task: task(&mut body)?,
                 name: &body.c_string(),
                 exec: entry.misc & COMM_IS_EXEC != 0,
+                time: origin.time,
             }),
             kind::FORK | kind::EXIT => {
                 let (pid, parent_pid, tid, parent_tid) = (body.i32()?, body.i32()?, body.i32()?, body.i32()?);
                 let (child, parent) = (Task { pid, tid }, Task { pid: parent_pid, tid: parent_tid });
                 if entry.kind == kind::EXIT {
-                    feed.send(Record::Exit(child))
+                    feed.send(Record::Exit { task: child, parent, time: origin.time })
                 } else {
-                    self.fork(parent, child, body.u64()? != 0, feed)
+                    self.fork(parent, child, origin.time, feed)
                 }
             }
             kind::SWITCH | kind::SWITCH_CPU_WIDE => feed.send(Record::Switch {
@@ -141,18 +142,18 @@ impl Decoder {
         })
     }
 
-    fn fork(&mut self, parent: Task, child: Task, is_new: bool, feed: &mut Feed<'_>) -> Result<()> {
+    fn fork(&mut self, parent: Task, child: Task, time: Option<Nanos>, feed: &mut Feed<'_>) -> Result<()> {
         let misses_children = || {
             self.catalog.attrs.all.iter().any(|attr| attr.has(field::READ) && !attr.inherit)
                 && !self.catalog.is_cpu_wide()
         };
-        if is_new && !self.warned_of_children && misses_children() {
+        if time.is_some() && !self.warned_of_children && misses_children() {
             self.warned_of_children = true;
             feed.note(Note::warning(
                 "the command started threads or processes that were not counted, because this perf turns inheritance off for `:S`; use -a, or a perf newer than 6.12",
             ))?;
         }
-        feed.send(Record::Fork { parent, child })
+        feed.send(Record::Fork { parent, child, time })
     }
 
     fn mapping(&self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {

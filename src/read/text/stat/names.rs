@@ -141,7 +141,7 @@ impl Names {
                 let hash = FxBuildHasher.hash_one(name);
                 if self.threads.insert(tid, hash) != Some(hash) {
                     let task = Task { pid: Task::UNKNOWN, tid };
-                    feed.send(Record::Thread { task, name: &text(name), exec: false })?;
+                    feed.send(Record::Thread { task, name: &text(name), exec: false, time: None })?;
                 }
                 PlaceId::Thread(tid)
             }
