@@ -50,7 +50,7 @@ mod linux {
                 [] => Subject::Command,
                 pids => Subject::Processes(pids.into()),
             };
-            Target { subject, command: self.command.clone(), no_aslr: self.no_aslr }
+            Target { subject, command: self.command.clone(), no_aslr: self.no_aslr, ..Target::default() }
         }
 
         /// The measured program, which an output must not replace.

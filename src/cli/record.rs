@@ -69,17 +69,17 @@ pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::fs::File;
+    use std::fs::{self, File, Permissions};
     use std::io;
+    use std::os::unix::fs::PermissionsExt;
     use std::path::Path;
 
     use anyhow::{Context, ensure};
     use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
     use cpuperf_import::display::counted;
-    use cpuperf_import::live::{Interrupt, Rate, RecordOptions, Recorder};
+    use cpuperf_import::live::{Interrupt, Rate, RecordOptions, Recorded, Recorder};
     use cpuperf_import::output::Output;
     use cpuperf_import::read::{Input, ReadOptions};
-    use tempfile::NamedTempFile;
 
     use crate::cli::{Outcome, convert, messages};
 
@@ -99,51 +99,79 @@ mod linux {
         };
         let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
         let recorder = Recorder::open(&machine, &target, options)?;
-        let mut output = Output::create(path, &args.target.inputs())?;
+        let output = Output::create(path, &args.target.inputs())?;
         messages::notes(NAME, recorder.notes());
 
-        // The header is completed last, which a pipe or a compressor cannot go back for.
-        let format = TraceFormat::of_path(path);
-        let is_compressed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-        let (file, spool) = match output.staging_path().filter(|_| format.is_none() && !is_compressed) {
-            Some(staged) => (File::options().write(true).open(staged)?, None),
-            None => {
-                let (file, spool) = NamedTempFile::new().context("cannot make a temporary file")?.into_parts();
-                (file, Some(spool))
-            }
-        };
-        let recorded = recorder.run(Some(&interrupt), file)?;
-        messages::notes(NAME, &recorded.ending.notes);
-
-        match (format, spool) {
-            // With no recording to convert, the trace is an empty one.
-            (Some(format), _) if recorded.samples == 0 => {
-                output = Trace::new(output, ConvertOptions { format, ..ConvertOptions::default() })?.finish()?.0;
-            }
-            (Some(format), Some(spool)) => {
-                let complete = write_trace(&spool, path, format, output)?;
-                return Ok(Outcome::of_measurement(&recorded.ending, complete));
-            }
-            (None, Some(spool)) => {
-                io::copy(&mut File::open(&spool)?, &mut output)
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-            }
-            (_, None) => {}
+        if let Some(staged) = output.staging_path() {
+            // Addresses are private: they give away where the kernel and the programs lie in memory.
+            fs::set_permissions(staged, Permissions::from_mode(0o600))?;
         }
-        output.commit()?;
-        messages::notes(NAME, &recorded.notes());
-        messages::say(&format!("wrote {}: {}", path.display(), counted(recorded.samples, "sample")));
-        Ok(Outcome::of_measurement(&recorded.ending, true))
+
+        let is_compressed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        if let Some(staged) = output.staging_path().filter(|_| TraceFormat::of_path(path).is_none() && !is_compressed) {
+            // The file gets its name as soon as the command runs, so that it outlasts a recorder that is killed.
+            let recording = recorder.start(Some(&interrupt), File::options().write(true).open(staged)?)?;
+            commit_keeping_old(output, path)?;
+            let recorded = recording.finish()?;
+            let complete = messages::notes(NAME, &recorded.ending.notes);
+            summarise(&recorded, path, complete);
+            return Ok(Outcome::of_measurement(&recorded.ending, complete));
+        }
+
+        // The header is completed last, which a pipe or a compressor cannot go back for.
+        let folder = output.staging_path().and(path.parent()).map_or_else(std::env::temp_dir, Path::to_path_buf);
+        let spool = tempfile::Builder::new().prefix("perf-").suffix(".data").tempfile_in(folder);
+        let (file, mut spool) = spool.context("cannot make a temporary file")?.into_parts();
+        let recorded = recorder.run(Some(&interrupt), file)?;
+        let complete = messages::notes(NAME, &recorded.ending.notes);
+        spool.disable_cleanup(true);
+        let kept = format!("cannot write {}, so the recording is kept as {}", path.display(), spool.display());
+        let delivered = deliver(&spool, &recorded, complete, path, output).context(kept)?;
+        spool.disable_cleanup(false);
+        Ok(Outcome::of_measurement(&recorded.ending, complete && delivered))
     }
 
-    /// Converts the recording, and returns whether it is complete.
-    fn write_trace(recording: &Path, path: &Path, format: TraceFormat, output: Output) -> anyhow::Result<bool> {
-        let options = ConvertOptions { format, ..ConvertOptions::default() };
-        let converted = convert::convert(&mut [Input::open(recording)], &ReadOptions::default(), options, output)?;
-        converted.out.commit()?;
-        let (notes, tracked) = &converted.recordings[0];
-        let complete = messages::notes(NAME, notes);
-        messages::say(&convert::summary(path, format, &converted.contents, [tracked].into_iter()));
-        Ok(complete)
+    /// Converts or copies the recording to the output, and returns whether a conversion found it complete.
+    fn deliver(
+        spool: &Path,
+        recorded: &Recorded,
+        complete: bool,
+        path: &Path,
+        mut output: Output,
+    ) -> anyhow::Result<bool> {
+        match TraceFormat::of_path(path).map(|format| (format, ConvertOptions { format, ..ConvertOptions::default() }))
+        {
+            // With no recording to convert, the trace is an empty one.
+            Some((_, options)) if recorded.samples == 0 => output = Trace::new(output, options)?.finish()?.0,
+            Some((format, options)) => {
+                let converted = convert::convert(&mut [Input::open(spool)], &ReadOptions::default(), options, output)?;
+                commit_keeping_old(converted.out, path)?;
+                let (notes, tracked) = &converted.recordings[0];
+                let complete = messages::notes(NAME, notes);
+                messages::say(&convert::summary(path, format, &converted.contents, [tracked].into_iter()));
+                return Ok(complete);
+            }
+            None => _ = io::copy(&mut File::open(spool)?, &mut output)?,
+        }
+        commit_keeping_old(output, path)?;
+        summarise(recorded, path, complete);
+        Ok(true)
+    }
+
+    /// A recording cannot be made again, so the previous one is renamed and not replaced.
+    fn commit_keeping_old(output: Output, path: &Path) -> anyhow::Result<()> {
+        if output.staging_path().is_some() && path.metadata().is_ok_and(|previous| previous.len() > 0) {
+            let previous = path.canonicalize()?;
+            let old = previous.with_added_extension("old");
+            fs::rename(&previous, &old)
+                .with_context(|| format!("cannot keep the previous file as {}", old.display()))?;
+        }
+        Ok(output.commit()?)
+    }
+
+    fn summarise(recorded: &Recorded, path: &Path, complete: bool) {
+        messages::notes(NAME, &recorded.notes());
+        let bound = if complete { "" } else { "at most " };
+        messages::say(&format!("wrote {}: {bound}{}", path.display(), counted(recorded.samples, "sample")));
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::process::{Signal, getpgrp};
 use rustix::termios::tcgetpgrp;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::{SigId, flag, low_level};
 
 use super::host::{failed, status_field};
@@ -41,6 +41,8 @@ impl Interrupt {
                 interrupt.handlers.push(flag::register_usize(signal, interrupt.signal.clone(), signal as usize)?);
                 interrupt.handlers.push(low_level::pipe::register(signal, writer.try_clone()?)?);
             }
+            // With a handler, a write past `ulimit -f` fails like any other.
+            interrupt.handlers.push(flag::register(SIGXFSZ, Arc::default())?);
             std::io::Result::Ok(interrupt)
         };
         install().map_err(failed("catch signals"))

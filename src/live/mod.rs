@@ -20,10 +20,11 @@ mod ring;
 mod sampling;
 mod stat;
 mod target;
+mod usage;
 
 pub use counters::{Counters, Measurement, Snapshot};
 pub use interrupt::Interrupt;
-pub use recorder::{Recorded, Recorder};
+pub use recorder::{Recorded, Recorder, Recording};
 pub use sampling::{Rate, RecordOptions};
 pub use stat::{Stat, StatOptions};
 pub use target::{Ending, Subject, Target};

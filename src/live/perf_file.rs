@@ -133,7 +133,9 @@ impl<'a, W: Write + Seek> PerfFile<'a, W> {
 
     /// Marks the end of a pass over all ring buffers, which lets readers sort with little memory.
     pub fn end_round(&mut self) -> io::Result<()> {
-        self.out.write_all(&record_header(FINISHED_ROUND, 0, 8).0)
+        self.out.write_all(&record_header(FINISHED_ROUND, 0, 8).0)?;
+        // What has been flushed survives if this process is killed.
+        self.out.flush()
     }
 
     /// Describes the events, the machine and how the command ended, and completes the header.

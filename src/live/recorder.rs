@@ -19,7 +19,7 @@ use super::perf_file::{Described, PerfFile, kernel_record};
 use super::plan::{Group, Plan};
 use super::ring::{Drain, Ring};
 use super::sampling::{Rate, RecordOptions, Sampling, idle_attr};
-use super::target::{Ending, Subject, Target};
+use super::target::{Ending, Running, Subject, Target};
 use crate::display::{counted, grouped};
 use crate::events::Machine;
 use crate::record::{Nanos, Note};
@@ -89,27 +89,18 @@ impl<'a> Recorder<'a> {
 
     /// Samples until the target ends, and writes a perf.data file to `out`, which must be empty.
     pub fn run(self, interrupt: Option<&Interrupt>, out: impl Write + Seek) -> Result<Recorded> {
-        let Sampling { machine, target, .. } = self.sampling;
+        self.start(interrupt, out)?.finish()
+    }
+
+    /// The first half of [`Recorder::run`]: writes the file's header, and starts the command.
+    pub fn start<'b, W: Write + Seek>(&'b self, interrupt: Option<&'b Interrupt>, out: W) -> Result<Recording<'b, W>> {
         let mut file = PerfFile::begin(BufWriter::new(out), &self.events).map_err(Error::output)?;
-        self.write_existing(file.records()).map_err(Error::output)?;
-        let buffers: Vec<_> = self.rings.values().map(|(owner, _)| owner.as_fd()).collect();
-        let rings: Vec<_> = self.rings.values().map(|(_, ring)| ring).collect();
-        let mut drained = Drain::default();
-        let mut running = target.start(&self.groups, interrupt)?;
-        let ending = loop {
-            if let Some(ending) = running.wait(None, &buffers)? {
-                break ending;
-            }
-            drain_round(&rings, &mut file, &mut drained).map_err(Error::output)?;
-        };
-        self.groups
-            .iter()
-            .try_for_each(|group| group.members[0].1.set_enabled(false))
-            .map_err(failed("stop sampling"))?;
-        drain_round(&rings, &mut file, &mut drained).map_err(Error::output)?;
-        let lost = self.write_losses(file.records())?.max(drained.overflowed) + drained.dropped;
-        file.finish(machine, ending.exit_status).map_err(Error::output)?;
-        Ok(Recorded { ending, samples: drained.samples, lost, throttles: drained.throttles })
+        self.write_existing(file.records()).and_then(|()| file.records().flush()).map_err(Error::output)?;
+        Ok(Recording { recorder: self, file, running: self.sampling.target.start(&self.groups, interrupt)? })
+    }
+
+    fn stop(&self) -> Result<()> {
+        self.groups.iter().try_for_each(|group| group.members[0].1.set_enabled(false)).map_err(failed("stop sampling"))
     }
 
     fn open_events(&mut self, lists: &[impl AsRef<str>]) -> Result<()> {
@@ -193,6 +184,48 @@ impl<'a> Recorder<'a> {
             }
         }
         Ok(total)
+    }
+}
+
+/// A recording under way.
+pub struct Recording<'a, W: Write> {
+    recorder: &'a Recorder<'a>,
+    file: PerfFile<'a, BufWriter<W>>,
+    running: Running<'a>,
+}
+
+impl<W: Write + Seek> Recording<'_, W> {
+    /// Samples until the target ends, and completes the file.
+    ///
+    /// If a write fails, as on a full disk, sampling stops and the command runs to its end. The file is then left
+    /// as far as it got, which readers can salvage, and the ending has a note that the recording is incomplete.
+    pub fn finish(self) -> Result<Recorded> {
+        let Recording { recorder, mut file, mut running } = self;
+        let buffers: Vec<_> = recorder.rings.values().map(|(owner, _)| owner.as_fd()).collect();
+        let rings: Vec<_> = recorder.rings.values().map(|(_, ring)| ring).collect();
+        let mut drained = Drain::default();
+        let mut ending = None;
+        let mut written = Ok(());
+        while ending.is_none() && written.is_ok() {
+            ending = running.wait(None, &buffers)?;
+            written = drain_round(&rings, &mut file, &mut drained);
+        }
+        recorder.stop()?;
+        while ending.is_none() && !recorder.sampling.target.command.is_empty() {
+            ending = running.wait(None, &[])?;
+        }
+        let mut ending = ending.unwrap_or_default();
+        let mut lost = 0;
+        let completed =
+            written.and_then(|()| drain_round(&rings, &mut file, &mut drained)).map_err(Error::output).and_then(|()| {
+                lost = recorder.write_losses(file.records())?;
+                file.finish(recorder.sampling.machine, ending.exit_status).map_err(Error::output)
+            });
+        if let Err(cause) = completed {
+            ending.notes.push(Note::incomplete(format!("{cause}; the recording is kept as far as it got")));
+        }
+        let lost = lost.max(drained.overflowed) + drained.dropped;
+        Ok(Recorded { ending, samples: drained.samples, lost, throttles: drained.throttles })
     }
 }
 

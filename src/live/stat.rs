@@ -5,10 +5,13 @@ use super::host::{self, now};
 use super::interrupt::Interrupt;
 use super::plan::{Plan, Wanted};
 use super::readings::{Counting, Reading};
-use super::reporter::{DURATION, Reporter, duration_event, event_of};
+use super::reporter::{Reporter, event_of};
 use super::target::{Ending, Subject, Target};
+use super::usage::Usage;
 use crate::events::{Machine, Scope, kind, split_list};
-use crate::record::{Event, Nanos, Note, Record, Run, Sink};
+use crate::record::{About, Event, EventId, Nanos, Note, Origin, Record, Run, Sink};
+use crate::tally::{Collector, Tally};
+use crate::track::TrackOptions;
 use crate::{Error, Result};
 
 const DEFAULT_SOFTWARE: &str = "task-clock,context-switches,cpu-migrations,page-faults";
@@ -18,7 +21,7 @@ const DEFAULT_HARDWARE: &str = "cycles,instructions,branches,branch-misses";
 #[derive(Debug, Clone, Default)]
 pub struct StatOptions {
     /// Lists of events, such as `{cycles,instructions},page-faults`. With none, a default set.
-    /// As in perf, `duration_time` is the wall time.
+    /// `duration_time`, `user_time`, `system_time` and `max-rss` are added, unless there is an `interval`.
     pub events: Vec<String>,
     /// Reads the counters this often, and not only at the end.
     pub interval: Option<Nanos>,
@@ -38,7 +41,8 @@ pub struct Stat<'a> {
     options: StatOptions,
     plan: Plan,
     bank: Bank,
-    with_duration: bool,
+    usages: Vec<Usage>,
+    about: About,
     notes: Vec<Note>,
 }
 
@@ -47,12 +51,24 @@ impl<'a> Stat<'a> {
     pub fn open(machine: &'a Machine, target: &'a Target, options: StatOptions) -> Result<Self> {
         let defaults = [DEFAULT_SOFTWARE, DEFAULT_HARDWARE].map(String::from);
         let lists = if options.events.is_empty() { &defaults } else { &options.events[..] };
-        let (durations, counted): (Vec<_>, Vec<_>) =
-            lists.iter().flat_map(|list| split_list(list)).partition(|name| name.eq_ignore_ascii_case(DURATION));
-        let with_duration = !durations.is_empty();
-        let plan = if with_duration { Plan::new(machine, &counted, true) } else { Plan::new(machine, lists, true) }?;
-        let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), with_duration, notes: Vec::new() };
-        stat.open_groups()?;
+        let (named, counted): (Vec<_>, Vec<_>) =
+            lists.iter().flat_map(|list| split_list(list)).partition(|name| Usage::named(name).is_some());
+        let is_wanted = |usage: &Usage| {
+            let applies = *usage == Usage::WallTime || target.command_line().is_some();
+            applies && options.interval.is_none() || named.iter().any(|name| Usage::named(name) == Some(*usage))
+        };
+        let usages = Usage::ALL.into_iter().filter(is_wanted).collect();
+        let (plan, about) = (Plan::new(machine, &counted, true)?, host::about(machine));
+        let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), usages, about, notes: Vec::new() };
+        match stat.open_groups() {
+            // Many containers forbid all counters, and a command can still be timed there.
+            Err(Error::Unusable(cause)) if stat.options.events.is_empty() && stat.usages.len() == Usage::ALL.len() => {
+                stat.notes.push(Note::warning(format!("measuring only times and memory: {cause}")));
+                stat.plan = Plan::default();
+                return Ok(stat);
+            }
+            outcome => outcome?,
+        }
         let events = &mut stat.plan.events;
         // The hardware events come last, so dropping them renumbers nothing.
         let software = events.iter().take_while(|event| event.encoding.code.kind == kind::SOFTWARE).count();
@@ -77,7 +93,7 @@ impl<'a> Stat<'a> {
     /// The events, as a sink will get them.
     pub fn events(&self) -> Vec<Event> {
         let counted = self.plan.events.iter().map(|wanted| event_of(wanted).0);
-        counted.chain(self.with_duration.then(duration_event)).collect()
+        counted.chain(self.usages.iter().map(|usage| usage.event())).collect()
     }
 
     /// Makes the runs. The exit status is that of the first run to fail.
@@ -89,10 +105,9 @@ impl<'a> Stat<'a> {
                 return Err(Error::Unusable("interrupted while warming up, so nothing was counted".into()));
             }
         }
-        let mut about = host::about(self.machine);
-        let begin = *about.begin.insert(now());
-        sink.record(Record::About(&about))?;
-        let mut reporter = Reporter::declare(&self.plan, self.with_duration, sink)?;
+        let begin = *self.about.begin.insert(now());
+        sink.record(Record::About(&self.about))?;
+        let mut reporter = self.declare(sink)?;
         let mut overall = Ending::default();
         let repeats = self.options.repeats.max(1);
         for run in 0..repeats {
@@ -100,7 +115,7 @@ impl<'a> Stat<'a> {
             if run > 0 || self.options.warmups > 0 {
                 self.open_groups()?;
             }
-            let ending = self.run_once(begin, interrupt, &mut reporter)?;
+            let ending = self.count_run(self.target, begin, interrupt, &mut reporter)?;
             if overall.exit_status.is_none_or(|status| status == 0) {
                 (overall.exit_status, overall.notes) = (ending.exit_status, ending.notes);
             }
@@ -115,11 +130,35 @@ impl<'a> Stat<'a> {
         Ok(overall)
     }
 
+    /// Counts one run of `target`, which may have another command than the one that this was opened for.
+    ///
+    /// To compare commands, call this on one `Stat`: the counters of two would compete for the PMU.
+    pub fn measure(&mut self, target: &Target, interrupt: Option<&Interrupt>) -> Result<(Tally, Ending)> {
+        self.open_groups()?;
+        let mut collector = Collector::new("stat", TrackOptions::default());
+        let begin = *self.about.begin.insert(now());
+        collector.record(Record::About(&self.about))?;
+        let mut reporter = self.declare(&mut collector)?;
+        let ending = self.count_run(target, begin, interrupt, &mut reporter)?;
+        Ok((collector.finish()?.0, ending))
+    }
+
+    fn declare<'s>(&self, sink: &'s mut dyn Sink) -> Result<Reporter<'s>> {
+        let reporter = Reporter::declare(&self.plan, false, sink)?;
+        self.usage_ids().try_for_each(|(id, usage)| reporter.sink.record(Record::Event(id, &usage.event())))?;
+        Ok(reporter)
+    }
+
+    /// These follow the counted events.
+    fn usage_ids(&self) -> impl Iterator<Item = (EventId, Usage)> {
+        let names: std::collections::HashSet<_> = self.plan.events.iter().map(|event| &event.encoding.name).collect();
+        (names.len() as u32..).map(EventId).zip(self.usages.iter().copied())
+    }
+
     fn open_groups(&mut self) -> Result<()> {
         let start_at_exec = self.target.subject == Subject::Command;
         let kernel = Counting { machine: self.machine, inherit: true, start_at_exec };
-        // The old counters must give their files back first.
-        self.bank = Bank::default();
+        // The old counters close last, because the kernel patches its code when an event's last counter closes.
         let sites = self.target.sites(false)?;
         if !self.plan.events.is_empty() {
             self.bank = Bank::open(self.machine, &mut self.plan, &kernel, &sites)?;
@@ -127,11 +166,17 @@ impl<'a> Stat<'a> {
         Ok(())
     }
 
-    fn run_once(&self, begin: Nanos, interrupt: Option<&Interrupt>, reporter: &mut Reporter<'_>) -> Result<Ending> {
+    fn count_run(
+        &self,
+        target: &Target,
+        begin: Nanos,
+        interrupt: Option<&Interrupt>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Ending> {
         let mut readings = vec![Reading::default(); self.bank.slots()];
         reporter.begin_run(self.bank.cells.clone())?;
         let start = now();
-        let mut running = self.target.start(&self.bank.groups, interrupt)?;
+        let mut running = target.start(&self.bank.groups, interrupt)?;
         // Ticks keep to the grid that buckets have, so that those share no count. Past ones are skipped.
         let next_tick = |time: Nanos| {
             self.options
@@ -140,16 +185,28 @@ impl<'a> Stat<'a> {
                 .map(|width| (time - (time - begin) % width).saturating_add(width))
         };
         let mut deadline = next_tick(start);
+        let mut latest = start;
         loop {
             let ending = running.wait(deadline, &[])?;
             let time = now();
             if ending.is_some() || deadline.is_some_and(|deadline| time >= deadline) {
                 self.bank.read(&mut readings)?;
                 reporter.report(&readings, start..time, ending.is_some())?;
+                let resources = running.resources.filter(|_| target.command_line().is_some());
+                for count in
+                    self.usage_ids().filter_map(|(id, usage)| usage.count(id, [start, latest, time], resources))
+                {
+                    reporter.sink.record(Record::Counts(
+                        &Origin { time: Some(time), ..Origin::default() },
+                        &[count],
+                        None,
+                    ))?;
+                }
+                latest = time;
                 deadline = next_tick(time);
             }
             if let Some(ending) = ending {
-                let (case, command) = (self.options.case.clone(), self.target.command_line());
+                let (case, command) = (self.options.case.clone(), target.command_line());
                 let run = Run {
                     case,
                     command,

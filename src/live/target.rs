@@ -4,10 +4,12 @@
 //! and to start at `exec`. So the command counts from its first instruction, with no handshake.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,6 +19,7 @@ use super::counter::{Counter, Site};
 use super::host::{self, failed, ids_in, now, status_field};
 use super::interrupt::{Interrupt, reached_command};
 use super::plan::Group;
+use super::usage::{Resources, try_reap};
 use crate::record::{Nanos, Note};
 use crate::{Error, Result};
 
@@ -44,10 +47,16 @@ pub enum Subject {
 pub struct Target {
     /// Whose events are measured.
     pub subject: Subject,
-    /// A program to run and its arguments. It keeps this process's standard streams.
+    /// A program to run and its arguments. It keeps this process's standard streams, unless it is `silent`.
     pub command: Vec<OsString>,
     /// Runs the command without address space layout randomisation.
     pub no_aslr: bool,
+    /// Connects the command's three standard streams to `/dev/null`.
+    pub silent: bool,
+    /// Writes the command's standard error to this file, which each run empties.
+    pub error_log: Option<PathBuf>,
+    /// The folder to run the command in, if not the current one.
+    pub directory: Option<PathBuf>,
 }
 
 /// How a measurement ended.
@@ -111,12 +120,26 @@ impl Target {
         };
         let watch = |pid| (pid, Pid::from_raw(pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()));
         let watched = watched.into_iter().map(watch).collect();
-        Ok(Running { child, watched, interrupt, interrupted_at: None, terminated: false })
+        Ok(Running { child, watched, interrupt, interrupted_at: None, terminated: false, resources: None })
     }
 
     fn spawn(&self, program: &OsString, arguments: &[OsString]) -> Result<Child> {
-        let spawn =
-            || Command::new(program).args(arguments).spawn().map_err(failed(&format!("run {}", program.display())));
+        let mut command = Command::new(program);
+        command.args(arguments);
+        if self.silent {
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        }
+        if let Some(path) = &self.error_log {
+            command.stderr(File::create(path).map_err(failed(&format!("write {}", path.display())))?);
+        }
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        // A hook makes the standard library fork. Otherwise the child shares our memory until `exec`, and
+        // the kernel reports our own peak as the command's.
+        // SAFETY: the hook does nothing.
+        unsafe { command.pre_exec(|| Ok(())) };
+        let mut spawn = || command.spawn().map_err(failed(&format!("run {}", program.display())));
         if !self.no_aslr {
             return spawn();
         }
@@ -139,6 +162,8 @@ pub(super) struct Running<'a> {
     interrupt: Option<&'a Interrupt>,
     interrupted_at: Option<Nanos>,
     terminated: bool,
+    /// What the command used, once it has ended.
+    pub resources: Option<Resources>,
 }
 
 impl Running<'_> {
@@ -165,7 +190,8 @@ impl Running<'_> {
             self.watched.retain(|(pid, _)| !has_ended(*pid));
             return Ok((ending.interrupted || had_processes && self.watched.is_empty()).then_some(ending));
         };
-        if let Some(status) = child.try_wait().map_err(failed("wait for the command"))? {
+        if let Some((status, resources)) = try_reap(child.id() as i32).map_err(failed("wait for the command"))? {
+            self.resources = Some(resources);
             self.child = None;
             ending.exit_status = status.code().or(status.signal().map(|signal| 128 + signal));
             if !status.success() {

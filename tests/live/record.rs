@@ -189,3 +189,39 @@ fn the_running_kernel_names_the_vdso() {
     let is_named = |(name, module): (&String, &serde_json::Value)| module == "[vdso]" && name.contains("time");
     assert!(modules.as_object().unwrap().iter().any(is_named), "{modules}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_recording_is_private_and_keeps_the_previous_one() {
+    for name in ["perf.data", "t.pftrace"] {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, flags) = (folder.path().join(name), format!("record -e faults -c 1 -o {name}"));
+        std::fs::write(&path, "previous").unwrap();
+        run(measuring(&flags, &["./no-such-program"]).current_dir(&folder), 2);
+        assert_eq!(std::fs::read(&path).unwrap(), b"previous");
+        run(measuring(&flags, &["true"]).current_dir(&folder), 0);
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
+        assert_eq!(std::fs::read(path.with_added_extension("old")).unwrap(), b"previous");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_failed_write_or_a_kill_keeps_what_was_recorded() {
+    for (limit, ending, status) in [("100", "true", 3), ("unlimited", "sleep 1; kill -KILL $PPID", 137)] {
+        let folder = tempfile::tempdir().unwrap();
+        let script = format!(
+            "ulimit -f {limit}; \"$0\" record -e faults -c 1 sh -c '{} 5000 50; {ending}; echo done'; exit $?",
+            touch()
+        );
+        let (out, _) = run(
+            Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_cpuperf-import")]).current_dir(&folder),
+            status,
+        );
+        assert_eq!(out, "done\n", "the command runs to its end");
+        let path = folder.path().join("perf.data");
+        let tally = super::common::json_of(["tally", path.to_str().unwrap(), "--format", "json"], 3);
+        assert!(tally["events"][0]["samples"].as_u64().unwrap() > 500, "{tally}");
+    }
+}

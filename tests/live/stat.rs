@@ -60,7 +60,7 @@ fn an_unsupported_event_leaves_the_rest_counting() {
 fn the_defaults_have_hardware_events_or_say_why_not() {
     let (tally, notes) = stat("-r 1", &["true"], 0);
     assert_eq!(event(&tally, "page-faults")["status"], "counted");
-    assert_ne!(tally["events"].as_array().unwrap().len() > 4, notes.contains("software events only"));
+    assert_ne!(tally["events"].as_array().unwrap().len() > 8, notes.contains("software events only"));
 }
 
 #[test]
@@ -202,4 +202,16 @@ fn a_report_that_cannot_be_made_is_refused_before_the_command_runs() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{flags}");
     }
     run(&mut measuring("stat -e faults --metric x=2*faults -I 5 --sort x", &["true"]), 0);
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn times_and_peak_memory_are_the_commands_own() {
+    let figure = |command: &[&str], name| event(&stat("-e faults", command, 0).0, name)["total"].as_u64().unwrap();
+    let filling = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", "status=none"];
+    assert!((64 << 20..70 << 20).contains(&figure(&filling, "max-rss")));
+    assert!(figure(&["true"], "max-rss") < 4 << 20, "our own memory is not the command's");
+    assert!(figure(&filling, "system_time") > 0);
+    assert!(figure(&["sleep", "0.1"], "user_time") < 50_000_000);
+    assert!(figure(&["sleep", "0.1"], "duration_time") >= 100_000_000);
 }
