@@ -150,7 +150,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let (read, track) = (args.read.options(), args.track.options(None, None)?);
     let settings = [&args.limits.limits, &read.spec].into_iter().flatten().cloned();
     let files: Vec<PathBuf> = sides.iter().flat_map(Recordings::files).chain(settings).collect();
-    let output = Output::create(args.output.as_deref().unwrap_or(Path::new("-")), &files)?;
+    let output = Output::create_for_totals(args.output.as_deref().unwrap_or(Path::new("-")), &files)?;
     interrupt::guard(&output, args.sides.iter().any(|side| side == Path::new("-")))?;
 
     let tally = |input: &mut Input| {

@@ -20,7 +20,7 @@ pub fn guard(output: &Output, reads_pipe: bool) -> io::Result<()> {
     // A job under `nohup` must go on when its terminal closes, and it has redirected its messages.
     let hangup = io::stderr().is_terminal().then_some(SIGHUP);
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup))?;
-    std::thread::spawn(move || {
+    let watcher = std::thread::Builder::new().spawn(move || {
         for signal in &mut signals {
             // A write past `ulimit -f` then fails like any other.
             if signal == SIGXFSZ {
@@ -35,7 +35,7 @@ pub fn guard(output: &Output, reads_pipe: bool) -> io::Result<()> {
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });
-    Ok(())
+    watcher.map(drop).map_err(|cause| io::Error::other(format!("cannot start a thread: {cause}")))
 }
 
 #[cfg(not(unix))]

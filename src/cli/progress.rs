@@ -25,7 +25,8 @@ pub fn while_showing<T>(progress: &Progress, size: Option<u64>, work: impl FnOnc
     }
     let (working, done) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        // The work matters more than its bar, so it goes on if no thread is to be had.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut bar = None;
             while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 bar.get_or_insert_with(|| new_bar(size)).set_position(progress.bytes().min(size.unwrap_or(u64::MAX)));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cpuperf_import::display::parse_time;
+use cpuperf_import::output::Output;
 use cpuperf_import::read::{Input, ReadOptions};
 use cpuperf_import::record::{Nanos, Note};
 use cpuperf_import::symbols::CodeSplit;
@@ -63,7 +64,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     ensure!(!recordings.inputs.is_empty(), "{}: the folder holds no recordings", args.inputs[0].display());
     let read = args.read.options();
     let files = recordings.files().into_iter().chain(read.spec.clone()).chain(args.symbols.files());
-    let output = args.report.open(&Vec::from_iter(files))?;
+    let files = Vec::from_iter(files);
+    let output = match args.by {
+        None | Some(By::Place(_)) => args.report.open(&files)?,
+        Some(_) => Output::create(args.report.path(), &files)?,
+    };
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
     let (split, code) = match args.by {
         Some(By::Place(split)) => (Some(split), None),

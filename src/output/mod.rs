@@ -1,5 +1,6 @@
 //! Output files that appear whole or not at all, and never replace an input.
 
+mod access;
 mod staged;
 
 use std::fs::{self, File};
@@ -10,6 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::{Error, Result};
+use access::Access;
 use staged::Staged;
 
 /// As many links as Linux follows.
@@ -30,13 +32,24 @@ enum Stream {
 impl Output {
     /// Opens `path`, where `-` is standard output and a name ending in `.gz` is compressed.
     /// Refuses a path that is one of `inputs` under any name.
+    ///
+    /// Addresses are private, so only those who may read all `inputs` may read the file.
     pub fn create(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
+        Output::with_access(path, inputs, &Access::of(inputs))
+    }
+
+    /// Like [`Output::create`], for a report without addresses. It is as readable as any other new file.
+    pub fn create_for_totals(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
+        Output::with_access(path, inputs, &Access::of(&[]))
+    }
+
+    fn with_access(path: &Path, inputs: &[PathBuf], access: &Access) -> Result<Self> {
         refuse_inputs(path, inputs)?;
         let ends_in = |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
         if ["zst", "xz", "bz2", "zip"].into_iter().any(ends_in) {
             return Err(Error::Usage(format!("{}: only gzip is written; end the name in .gz", path.display())));
         }
-        let (file, staged) = open(path).map_err(|cause| failure(path, cause))?;
+        let (file, staged) = open(path, access).map_err(|cause| failure(path, cause))?;
         let stream = if ends_in("gz") {
             // Level 2 is several times as fast as the default, for a file about a tenth larger.
             Stream::Gzip(Box::new(GzEncoder::new(file, Compression::new(2))))
@@ -129,7 +142,7 @@ fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     }
 }
 
-fn open(path: &Path) -> io::Result<(Box<dyn Write + Send>, Option<Staged>)> {
+fn open(path: &Path, access: &Access) -> io::Result<(Box<dyn Write + Send>, Option<Staged>)> {
     if path == Path::new("-") {
         return Ok((Box::new(io::stdout()), None));
     }
@@ -141,10 +154,8 @@ fn open(path: &Path) -> io::Result<(Box<dyn Write + Send>, Option<Staged>)> {
     if existing.as_ref().is_some_and(|metadata| metadata.permissions().readonly()) {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
     }
-    let (file, staged) = Staged::create(target_of(path)?)?;
-    if let Some(metadata) = existing {
-        file.set_permissions(metadata.permissions())?;
-    }
+    let (file, staged) = Staged::create(target_of(path)?, access.options())?;
+    access.settle(&file, existing)?;
     Ok((Box::new(file), Some(staged)))
 }
 

@@ -1,6 +1,6 @@
 //! A file that is written out of sight, and then takes another's place.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -23,12 +23,12 @@ enum Draft {
 
 impl Staged {
     /// Begins a file for `target`. It is created like any new file, so that the user's umask applies.
-    pub fn create(target: PathBuf) -> io::Result<(File, Self)> {
+    pub fn create(target: PathBuf, options: OpenOptions) -> io::Result<(File, Self)> {
         #[cfg(target_os = "linux")]
-        if let Some((file, draft)) = unnamed_beside(&target) {
+        if let Some((file, draft)) = unnamed_beside(&target, options.clone()) {
             return Ok((file, Staged { draft, target }));
         }
-        let (file, path) = named_beside(&target, |path| File::create_new(path))?.into_parts();
+        let (file, path) = named_beside(&target, |path| options.clone().create_new(true).open(path))?.into_parts();
         Ok((file, Staged { draft: Draft::Named(path), target }))
     }
 
@@ -61,11 +61,11 @@ fn named_beside<F>(target: &Path, make: impl FnMut(&Path) -> io::Result<F>) -> i
 
 /// Not every file system has unnamed files, and naming one later takes `/proc`.
 #[cfg(target_os = "linux")]
-fn unnamed_beside(target: &Path) -> Option<(File, Draft)> {
+fn unnamed_beside(target: &Path, mut options: OpenOptions) -> Option<(File, Draft)> {
     use std::os::fd::AsRawFd;
     use std::os::unix::fs::OpenOptionsExt;
 
-    let file = File::options().write(true).custom_flags(libc::O_TMPFILE).open(target.parent()?).ok()?;
+    let file = options.custom_flags(libc::O_TMPFILE).open(target.parent()?).ok()?;
     let path = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
     path.exists().then_some((file.try_clone().ok()?, Draft::Unnamed { path, _open: file }))
 }

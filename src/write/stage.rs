@@ -24,7 +24,8 @@ impl<Batch: Default + Send + 'static, State: Send + 'static> Stage<Batch, State>
                 let _ = done.send(batch);
             }
             Ok(state)
-        })?;
+        });
+        let thread = thread.map_err(|cause| io::Error::other(format!("cannot start a thread: {cause}")))?;
         Ok(Stage { worker: Some((full, thread)), spares })
     }
 }

@@ -132,6 +132,42 @@ fn the_interrupt_that_stops_a_recorder_spares_its_recording() {
 }
 
 #[test]
+fn an_output_with_addresses_is_no_more_readable_than_its_input() {
+    let folder = Folder::with(small()).and("old.json", "old");
+    let mode_after = |line: &str, output: &str| {
+        let (status, said) = shell(&folder, &format!("umask 022; chmod 644 old.json; {line} -o {output}"));
+        assert_eq!(status, Some(0), "{said}");
+        folder.join(output).metadata().unwrap().permissions().mode() & 0o777
+    };
+    for (line, output, want) in [
+        ("chmod 644 in; $0 in", "open.pftrace", 0o644),
+        ("cat in | $0 -", "piped.pftrace", 0o600),
+        ("chmod 640 in; $0 in", "group.pftrace", 0o640),
+        ("chmod 600 in; $0 in", "private.json.gz", 0o600),
+        ("$0 in", "old.json", 0o600),
+        ("$0 - < in", "redirected.csv", 0o600),
+        ("$0 tally in --by function", "functions.json", 0o600),
+        ("$0 tally in", "totals.json", 0o644),
+    ] {
+        assert_eq!(mode_after(line, output), want, "{line} -o {output}");
+    }
+}
+
+#[test]
+#[ignore = "needs root, prlimit and setpriv"]
+fn a_shortage_of_threads_is_no_panic() {
+    let folder = Folder::with(small());
+    std::fs::copy(PROGRAM, folder.join("tool")).unwrap();
+    for threads in 1..=4 {
+        for command in ["tally in in", "in -o - --format json"] {
+            let limited = format!("prlimit --nproc={threads} setpriv --reuid=54321 --regid=54321 --clear-groups");
+            let (status, said) = shell(&folder, &format!("chmod -R a+rX .; {limited} ./tool {command}"));
+            assert!(status == Some(0) || status == Some(2) && said.contains("cannot start a thread"), "{said}");
+        }
+    }
+}
+
+#[test]
 fn a_replaced_output_keeps_its_mode_and_its_link() {
     let folder = Folder::with(small()).and("real.json", "old");
     std::fs::set_permissions(folder.join("real.json"), PermissionsExt::from_mode(0o600)).unwrap();
@@ -147,10 +183,10 @@ fn a_replaced_output_keeps_its_mode_and_its_link() {
 }
 
 /// The response's head and body.
-fn get(path: &str, host: &str) -> (String, Vec<u8>) {
+fn get(path: &str, host: &str, origin: &str) -> (String, Vec<u8>) {
     let mut connection = TcpStream::connect("127.0.0.1:9001").unwrap();
     connection.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    write!(connection, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+    write!(connection, "GET {path} HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\nConnection: close\r\n\r\n").unwrap();
     let mut response = Vec::new();
     connection.read_to_end(&mut response).unwrap();
     let body = response.split_off(response.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4);
@@ -166,17 +202,25 @@ fn open_serves_only_the_trace_and_only_for_a_while() {
     let mut messages = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     // Nothing is sent to the port unless our own process says that it listens there.
     let said = messages.find(|line| line.contains("9001")).unwrap();
-    assert!(said.contains("https://ui.perfetto.dev/#!/?url=http://127.0.0.1:9001/in.pftrace"), "{said}");
-    for (path, host) in
-        [("/in", "127.0.0.1:9001"), ("/../in.pftrace", "127.0.0.1:9001"), ("/in.pftrace", "other.invalid")]
-    {
-        assert!(get(path, host).0.starts_with("HTTP/1.1 404"), "{path} at {host}");
+    let (ours, ui) = ("127.0.0.1:9001", "https://ui.perfetto.dev");
+    let route = said.split_once(&format!("{ui}/#!/?url=http://{ours}")).unwrap().1.split(' ').next().unwrap();
+    let token = route.strip_suffix("/in.pftrace").unwrap();
+    assert_eq!(token.len(), 33, "{said}");
+    for (path, host, origin) in [
+        ("/in.pftrace", ours, ui),
+        (&format!("{token}/in"), ours, ui),
+        (&format!("{token}/../in.pftrace"), ours, ui),
+        (route, "other.invalid", ui),
+        (route, ours, "https://other.invalid"),
+    ] {
+        assert!(get(path, host, origin).0.starts_with("HTTP/1.1 404"), "{path} at {host} from {origin}");
     }
-    let (head, body) = get("/in.pftrace", "127.0.0.1:9001");
+    let (head, body) = get(route, ours, ui);
     assert!(head.contains("Access-Control-Allow-Origin: https://ui.perfetto.dev\r\n"), "{head}");
     assert!(body == folder.read("in.pftrace"));
     assert!(child.wait().unwrap().success());
 
     let unfetched = start(&folder, "in --open --open-timeout 50ms").wait_with_output().unwrap();
     assert!(unfetched.status.success() && String::from_utf8_lossy(&unfetched.stderr).contains("no browser fetched"));
+    assert!(!String::from_utf8_lossy(&unfetched.stderr).contains(token), "each run has its own token");
 }

@@ -56,7 +56,11 @@ impl Recordings {
         let size = progress::size_of(&self.inputs);
         let tallies: Vec<_> = progress::while_showing(&options.progress, size, || match &mut self.inputs[..] {
             [input] => vec![tally(input)],
-            inputs => inputs.par_iter_mut().map(&tally).collect(),
+            inputs => match rayon::ThreadPoolBuilder::new().build() {
+                Ok(pool) => pool.install(|| inputs.par_iter_mut().map(&tally).collect()),
+                // The user may have few threads left.
+                Err(_) => inputs.iter_mut().map(&tally).collect(),
+            },
         });
         let mut merger = Merger::default();
         for ((input, case), outcome) in self.inputs.iter().zip(&self.cases).zip(tallies) {

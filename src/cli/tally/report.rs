@@ -64,7 +64,12 @@ impl ReportFlags {
 
     /// Opens the destination. Doing so before the work spares the user from waiting for a refusal.
     pub fn open(&self, inputs: &[PathBuf]) -> anyhow::Result<Output> {
-        Ok(Output::create(self.output.as_deref().unwrap_or(Path::new("-")), inputs)?)
+        Ok(Output::create_for_totals(self.path(), inputs)?)
+    }
+
+    /// The destination's name.
+    pub fn path(&self) -> &Path {
+        self.output.as_deref().unwrap_or(Path::new("-"))
     }
 
     /// Refuses a `--metric` or `--sort` that these events cannot serve, so that no measurement is wasted on it.

@@ -99,7 +99,7 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
         let flushed = sorter.finish().and(strays);
         if matches!(flushed, Err(Error::Write { .. })) { flushed } else { outcome.and(flushed) }
     });
-    let reader = reader.map_err(Error::Read)?;
+    let reader = reader.map_err(|cause| Error::Read(io::Error::other(format!("cannot start a thread: {cause}"))))?;
 
     let mut decoder = Decoder::new(catalog, order, feed.wants());
     for batch in received {
