@@ -101,6 +101,11 @@ pub(super) fn generic_code(name: &str) -> Option<AttrCode> {
     Some(AttrCode::new(kind, config as u64))
 }
 
+/// The name that perf prints for a generic event, given any spelling that perf accepts for it.
+pub(crate) fn usual_spelling(name: &str) -> Option<String> {
+    generic_code(name).and_then(|code| generic_name(code.kind, code.config))
+}
+
 /// The names of all generic events, with their `type`.
 pub(super) fn generic_names() -> impl Iterator<Item = (String, u32)> {
     let caches = (0..CACHES.len()).flat_map(|cache| {
@@ -125,7 +130,9 @@ fn cache_config(name: &str) -> Option<usize> {
         rest = after;
         Some(index)
     };
-    let (cache, operation, result) = (take(&CACHES)?, take(&OPERATIONS).unwrap_or(0), take(&RESULTS).unwrap_or(0));
+    let (cache, operation, result) = (take(&CACHES)?, take(&OPERATIONS), take(&RESULTS).unwrap_or(0));
+    // perf also takes the result before the operation.
+    let operation = operation.or_else(|| take(&OPERATIONS)).unwrap_or(0);
     (rest.is_empty() && has_operation(cache, operation)).then_some(cache | operation << 8 | result << 16)
 }
 

@@ -32,6 +32,7 @@ pub use code::{AttrCode, kind};
 pub use decode::vendor_name;
 pub use encoding::{Encoding, Scope};
 pub use generic::name_of_attr;
+pub(crate) use generic::usual_spelling;
 pub use list::Listed;
 pub use machine::{Machine, MachineOptions};
 pub use syntax::{parse_groups, parse_number, split_list};

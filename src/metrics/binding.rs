@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::builtin::{BUILTINS, Builtin, CPU_TIME, MAX_INPUTS};
-use super::{Definition, EventName, Formula, Metric, Scope, Signal};
-use crate::display::{parse_time, printable};
+use super::{Definition, EventName, Formula, Metric, Scope, Signal, nanos_in};
+use crate::display::printable;
 use crate::{Error, Result};
 
 /// The metrics that `signals` allow: the built-in ones, then `custom`, which replace those of the same name.
@@ -179,11 +179,6 @@ impl<'a> Catalog<'a> {
         };
         Error::Usage(format!("the metric '{}' cannot be computed: {cause}", formula.name))
     }
-}
-
-/// The nanoseconds in a clock's unit: `msec` or `ms`.
-fn nanos_in(unit: &str) -> Option<f64> {
-    parse_time(&format!("1{}", unit.strip_suffix("ec").unwrap_or(unit))).ok().map(|nanos| nanos as f64)
 }
 
 #[cfg(test)]

@@ -1,14 +1,11 @@
 //! The metrics that need no flag. Those that `perf stat` prints are computed as it does.
 
+use super::ceiling::{MAX_GHZ, MAX_IPC};
+
 /// Stands for `task-clock` or `cpu-clock`, in nanoseconds.
 pub(super) const CPU_TIME: &str = "CPU time";
 /// The most inputs that a built-in metric has.
 pub(super) const MAX_INPUTS: usize = 5;
-
-/// The widest cores retire 12 operations a cycle, and some of those are two fused instructions.
-const MAX_IPC: f64 = 16.0;
-/// No core is sold with a clock above 6.2 GHz.
-const MAX_GHZ: f64 = 6.3;
 
 #[derive(Debug)]
 pub(super) struct Builtin {

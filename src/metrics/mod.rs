@@ -5,13 +5,18 @@
 
 mod binding;
 mod builtin;
+#[allow(dead_code)]
+mod ceiling;
 mod formula;
 mod name;
 
 pub(crate) use binding::bind;
+#[allow(unused_imports)]
+pub(crate) use ceiling::Ceiling;
 pub use formula::Formula;
 pub(crate) use name::{EventName, Scope, is_common_event};
 
+use crate::display::parse_time;
 use crate::record::Event;
 use builtin::{Arithmetic, Builtin, MAX_INPUTS};
 
@@ -96,4 +101,9 @@ impl Metric {
     pub fn is_custom(&self) -> bool {
         matches!(self.definition, Definition::Custom(_))
     }
+}
+
+/// The nanoseconds in a clock's unit: `msec` or `ms`.
+fn nanos_in(unit: &str) -> Option<f64> {
+    parse_time(&format!("1{}", unit.strip_suffix("ec").unwrap_or(unit))).ok().map(|nanos| nanos as f64)
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::events::usual_spelling;
+
 /// Events that a core counts: perf's generic name, then the other names for the same count.
 /// The Arm names follow Linux's own mapping of the generic events.
 const HARDWARE: &[&[&str]] = &[
@@ -208,7 +210,8 @@ fn is_unit_mask(stem: &str, word: &str) -> bool {
 }
 
 fn canonical(name: &str) -> String {
-    let name = name.to_lowercase();
+    // perf's spellings come first: its `LLC-misses` counts only loads, while libpfm's `LLC_MISSES` is `cache-misses`.
+    let name = usual_spelling(name).as_deref().unwrap_or(name).to_lowercase();
     let plain = name.replace('_', "-").replace(':', ".");
     let plain = PREFIXES.iter().find_map(|prefix| plain.strip_prefix(prefix)).unwrap_or(&plain);
     HARDWARE.iter().chain(SOFTWARE).find(|names| names.contains(&plain)).map_or(name, |names| names[0].into())
@@ -272,6 +275,15 @@ mod tests {
             ("UNC_M_CAS_COUNT:RD", None, "unc_m_cas_count:rd", ""),
             ("L2_LINES_IN:I:u", None, "l2_lines_in:i", ":u"),
             ("UOPS_ISSUED:ANY:c=1:e=1", None, "uops_issued:any:c=1:e=1", ""),
+            ("LLC-misses", None, "llc-load-misses", ""),
+            ("LLC_MISSES", None, "cache-misses", ""),
+            ("LLC-refs:u", None, "llc-loads", ":u"),
+            ("L2-read-miss", None, "llc-load-misses", ""),
+            ("l1d-misses", None, "l1-dcache-load-misses", ""),
+            ("L1-dcache-misses-write", None, "l1-dcache-store-misses", ""),
+            ("Data-TLB-access", None, "dtlb-loads", ""),
+            ("bpu-misses", None, "branch-load-misses", ""),
+            ("branch-misses", None, "branch-misses", ""),
             ("faults", None, "page-faults", ""),
         ] {
             let parsed = EventName::parse(name);
