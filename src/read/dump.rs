@@ -83,10 +83,11 @@ impl<'a> Printer<'a> {
                 for branch in stack.entries {
                     write!(
                         self.out,
-                        " {:#x}/{:#x}/{}/{}",
+                        " {:#x}/{:#x}/{}{}/{}",
                         branch.from,
                         branch.to,
                         branch.prediction_letter(),
+                        String::from_iter(branch.untaken_letter()),
                         branch.cycles
                     )?;
                 }

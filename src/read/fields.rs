@@ -93,8 +93,13 @@ impl<'a> Fields<'a> {
 
     /// Text up to a NUL or the end.
     pub fn c_string(&mut self) -> Cow<'a, str> {
+        String::from_utf8_lossy(self.c_bytes())
+    }
+
+    /// The bytes up to a NUL or the end.
+    pub fn c_bytes(&mut self) -> &'a [u8] {
         let end = memchr::memchr(0, self.bytes).unwrap_or(self.bytes.len());
-        let text = String::from_utf8_lossy(&self.bytes[..end]);
+        let text = &self.bytes[..end];
         self.bytes = self.bytes.get(end + 1..).unwrap_or_default();
         text
     }

@@ -125,6 +125,8 @@ pub struct Mapping<'a> {
     pub file_offset: u64,
     /// The path on the recorded machine, or a name such as `[vdso]` or `[kernel.kallsyms]_text`.
     pub path: &'a str,
+    /// The bytes of `path`. They differ from it where they are not UTF-8, and only they find the file.
+    pub path_bytes: &'a [u8],
     /// The file's build id; empty if not recorded. Old recordings pad it to 20 bytes with zeros.
     pub build_id: &'a [u8],
     /// Whether it holds code.

@@ -158,7 +158,8 @@ impl Finder {
         let absent = if path == VDSO { Unnamed::NoVdso } else { Unnamed::Missing };
         // A name such as `[vdso]` is no path.
         let is_path = path.starts_with('/');
-        let path = Path::new(path.strip_suffix(" (deleted)").filter(|_| !build_id.is_empty()).unwrap_or(path));
+        let undeleted = module.name().strip_suffix(" (deleted)").filter(|_| !build_id.is_empty());
+        let path = &undeleted.map_or(module.file.clone(), |name| module.file.with_file_name(name));
         let mut places = Vec::from_iter(is_path.then(|| self.rooted(path)));
         let file = if build_id.is_empty() {
             self.unidentified(places.first().ok_or(absent)?, mapped)?

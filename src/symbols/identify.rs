@@ -14,13 +14,13 @@ impl Symbolizer {
         let refuse = |cause: String| Error::Usage(format!("{} {cause}", path.display()));
         let file = ElfFile::open(path).ok_or_else(|| refuse("is not a readable ELF file".into()))?;
         let real_path = path.canonicalize().unwrap_or_else(|_| path.into());
-        let is_its_name = |name: &str| [path, &real_path].iter().any(|path| path.file_name() == Some(name.as_ref()));
+        let is_its_name = |file: &Path| [path, &real_path].iter().any(|path| path.file_name() == file.file_name());
         let files = || self.sources.modules.iter().filter(|(_, module)| module.kind == Kind::File);
-        let namesakes = || files().filter(|(_, module)| is_its_name(module.name()));
+        let namesakes = || files().filter(|(_, module)| is_its_name(&module.file));
 
         let mut found: Vec<_> = files().filter(|(_, module)| same_build(&module.build_id, file.build_id())).collect();
         let unidentified = || namesakes().filter(|(_, module)| module.build_id.is_empty());
-        found.extend(unidentified().filter(|(_, module)| Path::new(&module.path) == real_path));
+        found.extend(unidentified().filter(|(_, module)| module.file == real_path));
         if found.is_empty() {
             found.extend(unidentified());
             if let [(_, first), (_, second), ..] = found[..] {

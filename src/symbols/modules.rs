@@ -1,6 +1,7 @@
 //! The files and other bodies of code that a recording mentions.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -55,20 +56,27 @@ pub(super) enum Kind {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Module {
+    /// The path as it is shown.
     pub(crate) path: String,
+    /// The path as it is opened, which need not be UTF-8.
+    pub(super) file: PathBuf,
     pub(crate) build_id: Vec<u8>,
     pub(super) kind: Kind,
 }
 
 impl Module {
-    pub(super) fn recorded(path: &str, build_id: &[u8], kind: Kind) -> Self {
+    pub(super) fn recorded(path: &[u8], build_id: &[u8], kind: Kind) -> Self {
         // An id of zeros is padding alone.
         let build_id = if build_id.iter().any(|&byte| byte != 0) { build_id.into() } else { Vec::new() };
-        Module { path: path.into(), build_id, kind }
+        #[cfg(unix)]
+        let file = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
+        #[cfg(not(unix))]
+        let file = String::from_utf8_lossy(path).as_ref().into();
+        Module { path: String::from_utf8_lossy(path).into(), file, build_id, kind }
     }
 
     pub(super) fn made_up(path: &str, kind: Kind) -> Self {
-        Module::recorded(path, &[], kind)
+        Module::recorded(path.as_bytes(), &[], kind)
     }
 
     /// Newer generated code may lie inside older code, so there a function's extent promises nothing.

@@ -60,7 +60,7 @@ impl Sources {
     /// Notes that a module was mapped, up to the address `end`.
     pub(super) fn expect(&mut self, index: ModuleIndex, end: u64) {
         let Sources { finder, modules, kernel, loaded, ahead, kallsyms, .. } = self;
-        let Module { path, build_id, kind } = modules.get(index);
+        let Module { path, build_id, kind, .. } = modules.get(index);
         match kind {
             // A 32-bit process has another vDSO of the same name, and without a build id nothing tells them apart.
             Kind::File if path == VDSO && build_id.is_empty() && (end <= 1 << 32) != (usize::BITS == 32) => {

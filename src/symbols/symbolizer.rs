@@ -79,7 +79,7 @@ impl Symbolizer {
         let region = if mapping.path.is_empty() || ANONYMOUS.iter().any(|name| mapping.path.starts_with(name)) {
             Region::Generated { pid }
         } else {
-            let module = Module::recorded(mapping.path, mapping.build_id, Kind::File);
+            let module = Module::recorded(mapping.path_bytes, mapping.build_id, Kind::File);
             // Old kernels report the vDSO's address as its file offset.
             let file_offset = if mapping.path == VDSO { 0 } else { mapping.file_offset };
             let module = self.sources.modules.add_file(module, file_offset..file_offset.saturating_add(mapping.length));
@@ -111,7 +111,7 @@ impl Symbolizer {
         // An address of 0 was hidden from the recorder.
         if range.start != 0 {
             let kind = Kind::Kernel { part, base: range.start };
-            let module = self.sources.modules.add(Module::recorded(path, mapping.build_id, kind));
+            let module = self.sources.modules.add(Module::recorded(path.as_bytes(), mapping.build_id, kind));
             self.sources.expect(module, range.end);
             self.spaces.map(None, range.clone(), Region::Module { module, bias: range.start });
         }

@@ -158,3 +158,18 @@ fn perfetto_finds_each_function_with_its_samples() {
         assert_eq!(leaf["samples"], our_totals(&recording, CodeSplit::Function)[hot].0);
     }
 }
+
+#[test]
+#[ignore = "needs perf and the right to record"]
+#[cfg(target_os = "linux")]
+fn a_program_whose_path_is_not_utf8_has_its_names() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let mut program = Program::compile("cc", "busy.c", &["-O1"]);
+    let moved = program.beside(std::ffi::OsStr::from_bytes(b"caf\xe9/\xe9pp"));
+    std::fs::rename(&program.path, &moved).unwrap();
+    program.path = moved;
+    let recording = record(&program, &["-e", "cpu-clock:u"]);
+    let table = cpuperf().arg("tally").arg(recording).args(["--by", "function"]).assert().success();
+    assert!(String::from_utf8_lossy(&table.get_output().stdout).contains("multiply"));
+}

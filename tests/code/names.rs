@@ -38,6 +38,7 @@ pub fn map(
         length,
         file_offset,
         path,
+        path_bytes: path.as_bytes(),
         build_id,
         executable: true,
     }));

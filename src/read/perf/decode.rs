@@ -100,8 +100,16 @@ impl Decoder {
                 let (start, length, _kind, is_removed) =
                     (body.u64()?, body.u32()?.into(), body.u16()?, body.u16()? & 1 == 1);
                 let path = &format!("[{}]", body.c_string());
-                let mapping =
-                    Mapping { pid: None, start, length, file_offset: 0, path, build_id: &[], executable: true };
+                let mapping = Mapping {
+                    pid: None,
+                    start,
+                    length,
+                    file_offset: 0,
+                    path,
+                    path_bytes: path.as_bytes(),
+                    build_id: &[],
+                    executable: true,
+                };
                 if is_removed { Ok(()) } else { feed.send(Record::Mapping(&mapping)) }
             }
             kind::COMM => feed.send(Record::Thread {
@@ -159,7 +167,8 @@ impl Decoder {
     fn mapping(&self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
         let (pid, _tid, start, length, file_offset) = (body.i32()?, body.i32()?, body.u64()?, body.u64()?, body.u64()?);
         let file = if entry.kind == kind::MMAP2 { body.bytes(32)? } else { &[] };
-        let path = &body.c_string();
+        let path_bytes = body.c_bytes();
+        let path = &String::from_utf8_lossy(path_bytes);
         let pid = match sample::mode(entry.misc) {
             Mode::Kernel => None,
             Mode::GuestKernel | Mode::GuestUser => return Some(Ok(())),
@@ -172,8 +181,16 @@ impl Decoder {
             [size, _, _, _, id @ ..] if entry.misc & MMAP_HAS_BUILD_ID != 0 => &id[..usize::from(*size).min(20)],
             _ => listed().map_or(&[][..], Vec::as_slice),
         };
-        let mapping =
-            Mapping { pid, start, length, file_offset, path, build_id, executable: entry.misc & MAPS_DATA == 0 };
+        let mapping = Mapping {
+            pid,
+            start,
+            length,
+            file_offset,
+            path,
+            path_bytes,
+            build_id,
+            executable: entry.misc & MAPS_DATA == 0,
+        };
         Some(feed.send(Record::Mapping(&mapping)))
     }
 }
