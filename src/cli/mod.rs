@@ -134,6 +134,10 @@ fn refuse_wrong_command(first: &Path) -> anyhow::Result<()> {
     let is_near = |name: &str| strsim::damerau_levenshtein(name, word) <= 1 + name.len() / 8;
     match Cli::command().get_subcommands().find(|command| is_near(command.get_name())) {
         Some(command) => bail!("`{word}` is no command and no file; did you mean `{}`?", command.get_name()),
+        // A file's name nearly always has a dot or a folder in it.
+        None if word.starts_with(char::is_alphabetic) && !word.contains(['.', '/', '\\']) => {
+            bail!("`{word}` is no command and no file; `cpuperf-import --help` lists the commands")
+        }
         None => Ok(()),
     }
 }

@@ -12,7 +12,7 @@ use cpuperf_import::output::Output;
 use cpuperf_import::read::{Input, ReadOptions};
 use cpuperf_import::record::{Nanos, Note};
 use cpuperf_import::symbols::CodeSplit;
-use cpuperf_import::tally::{By, Collector, Tally, tally_moments};
+use cpuperf_import::tally::{By, Collector, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};
@@ -54,7 +54,8 @@ pub struct Args {
 
 fn by_parser() -> impl TypedValueParser<Value = By> {
     let places = SPLITS.into_iter().map(|(name, split)| (name, By::Place(split)));
-    let choices: Vec<(&str, By)> = places.chain([("function", By::Function), ("module", By::Module)]).collect();
+    let choices: Vec<(&str, By)> =
+        places.chain([("function", By::Function), ("module", By::Module), ("run", By::Run)]).collect();
     PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
         .map(move |word| choices.iter().find(|(name, _)| *name == word).expect("clap offers only these").1)
 }
@@ -66,15 +67,15 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let files = recordings.files().into_iter().chain(read.spec.clone()).chain(args.symbols.files());
     let files = Vec::from_iter(files);
     let output = match args.by {
-        None | Some(By::Place(_)) => args.report.open(&files)?,
-        Some(_) => Output::create(args.report.path(), &files)?,
+        None | Some(By::Place(_) | By::Run) => args.report.open(&files)?,
+        Some(_) => Output::create(args.report.path()?, &files)?,
     };
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
     let (split, code) = match args.by {
         Some(By::Place(split)) => (Some(split), None),
         Some(By::Function) => (None, Some(CodeSplit::Function)),
         Some(By::Module) => (None, Some(CodeSplit::Module)),
-        None => (None, None),
+        Some(By::Run) | None => (None, None),
     };
     ensure!(args.bucket != Some(0), "--bucket takes the length of a moment, such as 100ms");
     let track = args.track.options(split, args.bucket)?;
@@ -88,7 +89,13 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
             totals(collector, input, &read)
         })?,
     };
-    args.report.write(&mut tally, output)?;
+    if args.by == Some(By::Run) {
+        tally.split_by_run();
+    }
+    args.report.derive_metrics(&mut tally)?;
+    let ranking = Ranking { by: args.by, ..args.report.ranking() };
+    ranking.check(&tally)?;
+    args.report.write_ranked(&tally, &ranking, output)?;
     Ok(Outcome::of_input(tally.complete))
 }
 

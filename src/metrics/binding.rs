@@ -60,7 +60,7 @@ impl<'a> Catalog<'a> {
         let (mut by_meaning, mut by_spelling) = (FxHashMap::default(), FxHashMap::default());
         let mut settings = IndexSet::new();
         for (index, signal) in signals.iter().enumerate() {
-            let (name, cgroup) = (EventName::with_alias(signal.name, signal.alias), signal.cgroup);
+            let (name, cgroup) = (signal.meaning(), signal.cgroup);
             settings.insert(Setting { core_type: name.core_type.clone(), scope: name.scope.clone(), cgroup });
             by_meaning.entry((name, cgroup)).or_insert(index);
             by_spelling.entry((signal.name, cgroup)).or_insert(index);
@@ -121,6 +121,7 @@ impl<'a> Catalog<'a> {
             description: builtin.description.into(),
             inputs,
             higher_is_better: builtin.higher_is_better,
+            shares_clock: setting.core_type.is_some() && builtin.inputs.contains(&CPU_TIME),
             definition: Definition::Builtin(builtin, factors),
         })
     }
@@ -147,6 +148,7 @@ impl<'a> Catalog<'a> {
             description: formula.text.clone(),
             inputs: formula.events.iter().zip(names).map(find).collect::<Option<_>>()?,
             higher_is_better: None,
+            shares_clock: false,
             definition: Definition::Custom(formula.clone()),
         })
     }
@@ -192,7 +194,7 @@ mod tests {
             .map(|(event, _)| {
                 let (event, cgroup) = event.split_once('@').map_or((*event, None), |(a, b)| (a, Some(b)));
                 let (name, unit) = event.split_once(' ').map_or((event, None), |(a, b)| (a, Some(b)));
-                Signal { name, alias: None, unit, cgroup }
+                Signal { name, unit, cgroup, ..Signal::default() }
             })
             .collect();
         let custom: Vec<Formula> = custom.iter().map(|text| text.parse().unwrap()).collect();

@@ -3,7 +3,7 @@
 //! This is the one definition of an impossible count. [`Metric::is_possible`](super::Metric::is_possible) is the
 //! one for ratios. Such figures come from kernel bugs, damaged files, and counters that were read at different times.
 
-use super::{EventName, Signal, nanos_in};
+use super::{Signal, nanos_in};
 
 /// The widest cores retire 12 operations a cycle, and some of those are two fused instructions.
 pub(super) const MAX_IPC: f64 = 16.0;
@@ -22,7 +22,7 @@ pub(crate) struct Ceiling {
 impl Ceiling {
     /// The ceiling of an event. Tracepoints and physical quantities have none, since one record may stand for any amount.
     pub fn of(signal: Signal<'_>) -> Option<Self> {
-        let name = EventName::with_alias(signal.name, signal.alias);
+        let name = signal.meaning();
         let per_nanosecond = match name.base.as_str() {
             "task-clock" | "cpu-clock" => 1.0 / nanos_in(signal.unit.unwrap_or("ns"))?,
             _ if signal.unit.is_some() => return None,

@@ -5,13 +5,11 @@
 
 mod binding;
 mod builtin;
-#[allow(dead_code)]
 mod ceiling;
 mod formula;
 mod name;
 
 pub(crate) use binding::bind;
-#[allow(unused_imports)]
 pub(crate) use ceiling::Ceiling;
 pub use formula::Formula;
 pub(crate) use name::{EventName, Scope, is_common_event};
@@ -27,16 +25,31 @@ pub(crate) struct Signal<'a> {
     pub name: &'a str,
     /// What it really counts, where `name` is a raw code or misleads: see [`Event::alias`].
     pub alias: Option<&'a str>,
+    /// perf's modifier letters, where `name` lacks them: see [`Event::modifiers`].
+    pub modifiers: Option<&'a str>,
     /// The unit of its figures. A clock without one is in nanoseconds.
     pub unit: Option<&'a str>,
     /// The control group that it was confined to.
     pub cgroup: Option<&'a str>,
 }
 
+impl Signal<'_> {
+    /// What it counts.
+    pub fn meaning(&self) -> EventName {
+        let name = EventName::with_alias(self.name, self.alias);
+        EventName { scope: self.modifiers.map_or(name.scope, Scope::of), ..name }
+    }
+}
+
 impl<'a> From<&'a Event> for Signal<'a> {
     fn from(event: &'a Event) -> Self {
-        let Event { name, alias, unit, cgroup, .. } = event;
-        Signal { name, alias: alias.as_deref(), unit: unit.as_deref(), cgroup: cgroup.as_deref() }
+        Signal {
+            name: &event.name,
+            alias: event.alias.as_deref(),
+            modifiers: event.modifiers.as_deref(),
+            unit: event.unit.as_deref(),
+            cgroup: event.cgroup.as_deref(),
+        }
     }
 }
 
@@ -53,6 +66,8 @@ pub(crate) struct Metric {
     pub inputs: Vec<usize>,
     /// Which way is better, if either is.
     pub higher_is_better: Option<bool>,
+    /// Whether it divides the events of one type of core by a clock that runs on all types.
+    pub shares_clock: bool,
     definition: Definition,
 }
 

@@ -218,7 +218,7 @@ fn canonical(name: &str) -> String {
 }
 
 impl Scope {
-    fn of(letters: &str) -> Self {
+    pub(super) fn of(letters: &str) -> Self {
         let has = |letter: &char| letters.contains(*letter);
         let levels = if has(&'u') && has(&'k') { "" } else { "ukh" };
         let guest = if has(&'H') { "" } else { "G" };

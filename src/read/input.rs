@@ -23,9 +23,21 @@ pub struct Input {
 enum Source {
     Path(PathBuf),
     FuchsiaBuffers(Vec<PathBuf>),
+    /// The files of `perf record --switch-output`, in order of time.
+    PerfPieces(Vec<PathBuf>),
     /// `None` once it has been read.
     Stream(Option<Stream>),
     Spooled(File),
+}
+
+/// What the files of one recording have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Family<'a> {
+    /// The folder and prefix of Fuchsia's buffers.
+    Fuchsia(Option<&'a Path>, Option<String>),
+    Perf(perf::Series),
+    /// A file that stands alone, by its position among the inputs.
+    Alone(usize),
 }
 
 /// A recording whose format is known.
@@ -49,7 +61,8 @@ impl Input {
         Input { name: path.display().to_string(), path: Some(path.into()), source }
     }
 
-    /// The recordings at `paths`. Fuchsia files that belong together become one recording.
+    /// The recordings at `paths`. Files that belong together become one recording:
+    /// Fuchsia's buffers, and the pieces of `perf record --switch-output`.
     pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
         if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Error::Usage("standard input (-) can be given only once".into()));
@@ -66,14 +79,21 @@ impl Input {
             if in_sessions.contains(path) || fuchsia::is_spec(path) && has_more_than_specs {
                 continue;
             }
-            let key =
-                if has(path, ".cpuperf") { Ok((path.parent(), BufferFile::named(path).1)) } else { Err(position) };
+            let key = match has(path, ".cpuperf") {
+                true => Family::Fuchsia(path.parent(), BufferFile::named(path).1),
+                false => perf::Series::of(path).map_or(Family::Alone(position), Family::Perf),
+            };
             let group = groups.entry(key).or_default();
             if !group.contains(path) {
                 group.push(path.clone());
             }
         }
-        let open = |paths: Vec<PathBuf>| match &paths[..] {
+        let open = |(family, mut paths): (Family<'_>, Vec<PathBuf>)| match &paths[..] {
+            [_, _, ..] if matches!(family, Family::Perf(_)) => {
+                paths.sort();
+                let name = format!("{} ({} files)", paths[0].with_extension("").display(), paths.len());
+                vec![Input { name, path: Some(paths[0].clone()), source: Source::PerfPieces(paths) }]
+            }
             [first, _, ..] if Self::open(first).fuchsia().is_some() => {
                 let path = BufferFile::named(first).1.map_or(first.clone(), |prefix| first.with_file_name(prefix));
                 vec![Input {
@@ -84,7 +104,7 @@ impl Input {
             }
             _ => paths.iter().map(Self::open).collect(),
         };
-        Ok(groups.into_values().flat_map(open).collect())
+        Ok(groups.into_iter().flat_map(open).collect())
     }
 
     /// The recordings in a folder, in order of name, without hidden files and Fuchsia's side files.
@@ -123,7 +143,7 @@ impl Input {
                 [vec![path.clone()], perf::thread_files(&path.with_file_name("."))].concat()
             }
             Source::Path(path) => vec![path.clone()],
-            Source::FuchsiaBuffers(paths) => paths.clone(),
+            Source::FuchsiaBuffers(paths) | Source::PerfPieces(paths) => paths.clone(),
             Source::Stream(_) | Source::Spooled(_) => vec!["-".into()],
         };
         if let Some(recording) = self.fuchsia() {
@@ -174,7 +194,8 @@ impl Input {
             Opened::Fuchsia(recording) => recording.read(options, &mut feed),
             Opened::Perf(bytes) => {
                 let folder = if let Source::Path(path) = &self.source { Some(path.with_file_name(".")) } else { None };
-                perf::read(bytes, folder.as_deref(), &options.progress, &mut feed)
+                let later_pieces = if let Source::PerfPieces(paths) = &self.source { &paths[1..] } else { &[] };
+                perf::read(bytes, folder.as_deref(), later_pieces, &options.progress, &mut feed)
             }
             Opened::Text(bytes) => {
                 let head = bytes.head().to_vec();
@@ -191,6 +212,7 @@ impl Input {
                 return Err(Error::Unusable("it is a folder; name the recordings in it".into()));
             }
             Source::Path(path) => Bytes::open(path, &options.progress)?,
+            Source::PerfPieces(paths) => Bytes::open(&paths[0], &options.progress)?,
             Source::Spooled(file) => Bytes::from_file(file.try_clone().map_err(Error::Read)?, &options.progress)?,
             Source::Stream(stream) => {
                 let stream = stream.take().ok_or_else(|| Error::Usage("a stream can be read only once".into()))?;

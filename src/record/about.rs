@@ -69,6 +69,8 @@ pub struct Run {
     pub command: Option<String>,
     /// The command's exit status; 128 plus the signal if one killed it.
     pub exit_status: Option<i32>,
+    /// Whether the recording holds only a part of the command's run, though the recorder finished it in good order.
+    pub partial: bool,
     /// The wall time, if the recording states it. Otherwise its timestamps tell.
     pub elapsed: Option<Nanos>,
     /// How many repetitions a report of means (`perf stat -r`) stands for.

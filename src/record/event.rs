@@ -21,6 +21,8 @@ pub struct Event {
     pub name: String,
     /// The vendor's name, when `name` is only a raw code such as `r20c4`.
     pub alias: Option<String>,
+    /// perf's letters for the privilege levels that it counts, such as `u`, where the format's names cannot say.
+    pub modifiers: Option<String>,
     /// The control group that it was confined to.
     pub cgroup: Option<String>,
     /// Whether its records add up.
@@ -44,6 +46,7 @@ impl Event {
         Event {
             name: name.into(),
             alias: None,
+            modifiers: None,
             cgroup: None,
             kind: EventKind::Count,
             method,

@@ -5,8 +5,8 @@ use indexmap::IndexSet;
 use super::amount::amount;
 use super::merge::natural_order;
 use super::ranking::{Column, DEFAULT_TOP};
+use super::report::IMPOSSIBLE;
 use super::{By, EventTotal, Ranking, Tally};
-use crate::Result;
 use crate::display::{duration, exact_time, grouped};
 use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
@@ -23,7 +23,7 @@ impl Column<'_> {
         self.name() + &cell(unit, |unit| format!(" ({unit})"))
     }
 
-    fn is_split(self, by: By) -> bool {
+    pub(super) fn is_split(self, by: By) -> bool {
         match self {
             Column::Event(event) => event.shares(by).is_some(),
             Column::Metric(metric) => metric.splits.contains_key(&by),
@@ -33,6 +33,7 @@ impl Column<'_> {
     fn figure(self, by: By, place: &str) -> Option<f64> {
         match self {
             Column::Event(event) => Some(event.shares(by)?.get(place)?.to_f64()),
+            Column::Metric(metric) if metric.impossible_in.contains(place) => None,
             Column::Metric(metric) => metric.splits.get(&by)?.get(place).copied(),
         }
     }
@@ -45,6 +46,7 @@ impl Column<'_> {
     fn cell(self, by: By, place: &str) -> String {
         match self {
             Column::Event(event) => cell(event.shares(by).and_then(|shares| shares.get(place)).copied(), amount),
+            Column::Metric(metric) if metric.impossible_in.contains(place) => IMPOSSIBLE.into(),
             Column::Metric(metric) => {
                 cell(self.figure(by, place), |value| estimated(value, metric.estimate || by.is_code()))
             }
@@ -57,8 +59,7 @@ fn estimated(value: f64, is_estimate: bool) -> String {
 }
 
 impl Tally {
-    pub(super) fn add_splits(&self, document: &mut Document, ranking: &Ranking) -> Result<()> {
-        let sort = ranking.column(self)?;
+    pub(super) fn add_splits(&self, document: &mut Document, ranking: &Ranking, sort: Option<Column<'_>>) {
         for by in self.events.iter().flat_map(EventTotal::splits).map(|(by, _)| by).collect::<IndexSet<By>>() {
             let columns: Vec<Column<'_>> = self.columns().filter(|column| column.is_split(by)).collect();
             let shares = self.events.iter().filter_map(|event| event.shares(by));
@@ -78,14 +79,13 @@ impl Tally {
             }
             document.lines((left_out > 0).then(|| format!("{} more; --top 0 shows all", grouped(left_out as u64))));
         }
-        Ok(())
     }
 
     /// Names of code can be very long, so they follow the figures.
     fn split_sheet(&self, by: By, places: &[&String], columns: &[Column<'_>]) -> Sheet {
         let titles = columns.iter().map(|column| column.title());
         let mut sheet = match by {
-            By::Place(_) => Sheet::default().text([by.name(), "name".into()]).figures(titles),
+            By::Place(_) | By::Run => Sheet::default().text([by.name(), "name".into()]).figures(titles),
             _ => Sheet::default().figures(["share"]).figures(titles).text(["module".into(), by.name()]),
         };
         for &place in places {
@@ -117,10 +117,14 @@ impl Tally {
         }
     }
 
-    /// A task's name, or a function's module.
+    /// A task's name, a function's module, or what tells a run from the others.
     pub(super) fn name_of(&self, by: By, place: &str) -> Option<&str> {
         match by {
             By::Place(Split::Thread | Split::Process) => self.task_names.get(place).map(String::as_str),
+            By::Run => {
+                let run = &self.run_info[self.run_named(place)?];
+                Some(run.command.as_ref().filter(|_| !self.commands.is_empty()).unwrap_or(&run.input))
+            }
             By::Function => self.function_modules.get(place).map(String::as_str),
             _ => None,
         }
@@ -132,6 +136,9 @@ impl Tally {
         for moment in &self.moments {
             let cells = self.columns().map(|column| match column {
                 Column::Event(event) => cell(moment.events.get(&event.label()).copied(), amount),
+                Column::Metric(metric) if moment.metric(metric).is_some_and(|here| here.impossible) => {
+                    IMPOSSIBLE.into()
+                }
                 Column::Metric(metric) => cell(moment.figure(column), |value| estimated(value, metric.estimate)),
             });
             let ends = [moment.zoom.clone(), if moment.flawed { "not recorded in full".into() } else { String::new() }];
@@ -142,7 +149,8 @@ impl Tally {
 
     /// Says which input each run came from, where they came from several.
     pub(super) fn add_runs(&self, document: &mut Document) {
-        if self.run_info.iter().all(|run| run.input == self.run_info[0].input) {
+        let is_split_by_run = self.events.iter().any(|event| event.shares(By::Run).is_some());
+        if is_split_by_run || self.run_info.iter().all(|run| run.input == self.run_info[0].input) {
             return;
         }
         let events: Vec<_> = self.events.iter().filter(|event| event.total.is_some()).take(COLUMNS_PER_SHEET).collect();

@@ -9,6 +9,9 @@ use crate::symbols::{CodeRow, CodeSplit, CodeTable, CodeTotals, SymbolOptions};
 use crate::track::{EventTracker, TrackOptions, Tracked};
 use crate::{Error, Result};
 
+const NOTHING_RECORDED: &str = "it holds no samples or counts: the command ended before the first sample, \
+    its events never occurred, or this machine cannot count them";
+
 /// A sink that sums one recording up.
 pub struct Collector {
     input: String,
@@ -18,7 +21,8 @@ pub struct Collector {
     code: Option<CodeTotals>,
     /// What the input held already summed up.
     totals: Vec<Tally>,
-    complete: bool,
+    /// Why the recording is incomplete, if it is.
+    why_incomplete: Vec<String>,
 }
 
 impl Collector {
@@ -26,7 +30,15 @@ impl Collector {
     pub fn new(input: impl Into<String>, options: TrackOptions) -> Self {
         let tracker = EventTracker::new(options.clone(), ());
         let by = options.by.map(By::Place);
-        Collector { input: input.into(), options, tracker, by, code: None, totals: Vec::new(), complete: true }
+        Collector {
+            input: input.into(),
+            options,
+            tracker,
+            by,
+            code: None,
+            totals: Vec::new(),
+            why_incomplete: Vec::new(),
+        }
     }
 
     /// Splits the totals by function or module, and not by place.
@@ -47,6 +59,10 @@ impl Collector {
             let (mut tracked, ()) = self.tracker.finish()?;
             notes = std::mem::take(&mut tracked.notes);
             let mut tally = Tally::of_tracked(&self.input, &mut tracked)?;
+            tally.for_each_scope(|scope| scope.why_incomplete = self.why_incomplete.clone());
+            if tracked.events.iter().all(|event| event.samples == 0 && event.total == 0) {
+                notes.push(Note::warning(NOTHING_RECORDED));
+            }
             if let Some((by, code)) = self.by.zip(self.code) {
                 let table = code.finish()?;
                 tally.for_each_scope(|scope| scope.split_by_code(by, &table));
@@ -58,8 +74,10 @@ impl Collector {
             if !tally.complete {
                 notes.push(Note::incomplete("it is the tally of a recording that was cut short or damaged"));
             }
-            tally.complete &= self.complete;
+            tally.complete &= self.why_incomplete.is_empty();
+            tally.why_incomplete.extend(self.why_incomplete.clone());
             tally.normalise(&self.input)?;
+            tally.for_each_scope(Tally::mark_impossible);
             tally.select(&self.options, self.by)?;
             merger.add(tally)?;
         }
@@ -91,7 +109,9 @@ impl Collector {
     fn any_record(&mut self, record: &Record<'_>) -> Result<()> {
         match *record {
             Record::Totals(tally) => self.totals.push(tally.clone()),
-            Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
+            Record::Note(note) if note.severity == Severity::Incomplete => {
+                self.why_incomplete.push(format!("{}: {}", self.input, note.message));
+            }
             _ => {}
         }
         if let Some(code) = &mut self.code {
@@ -116,9 +136,10 @@ impl Tally {
             exit_status: run.exit_status,
             cpu_model: tracked.about.cpu_model.clone().or_else(|| tracked.about.cpuid.clone()),
             repeats: run.repeats,
+            partial: run.partial,
         });
         let crate::track::Diagnostics { backwards, empty, late, lost_records, throttled } = tracked.diagnostics;
-        let tally = Tally {
+        let mut tally = Tally {
             complete: tracked.complete,
             events,
             diagnostics: Diagnostics { backwards, empty, late, lost_records, throttled },
@@ -126,6 +147,7 @@ impl Tally {
             task_names: tracked.lanes.iter().filter_map(|lane| Some((lane.key.clone(), lane.name.clone()?))).collect(),
             ..Tally::default()
         };
+        tally.mark_impossible();
         Ok(match case {
             Some(name) => Tally::suite(vec![Tally { name, ..tally }]),
             None => tally,
@@ -198,6 +220,7 @@ impl From<&Event> for EventTotal {
     fn from(event: &Event) -> Self {
         let mut total = EventTotal::new(&event.name, Status::Counted);
         (total.alias, total.cgroup, total.unit) = (event.alias.clone(), event.cgroup.clone(), event.unit.clone());
+        total.modifiers = event.modifiers.clone();
         (total.kind, total.sampled, total.read_with) = (event.kind, event.method.is_sampled(), event.read_with);
         total
     }

@@ -2,6 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::spellings::core_type_sums;
 use super::{Amount, By, EventTotal, MetricValue, Ranking, Tally};
 use crate::Result;
 use crate::metrics::{Formula, Metric, Signal, bind};
@@ -24,14 +25,40 @@ impl Tally {
         require_inputs(formulas, self.scopes())?;
         let mut notes = IndexSet::new();
         let mut outcome = Ok(());
-        self.for_each_scope(|scope| match scope.derived(formulas) {
-            Ok(metrics) => {
-                let value = |derived: &Derived<'_>| derived.overall().map_err(|why| notes.extend(why)).ok();
-                scope.metrics = metrics.iter().filter_map(value).collect();
+        self.for_each_scope(|scope| {
+            if let Err(error) = scope.derive_own_metrics(formulas, &mut notes) {
+                outcome = Err(error);
             }
-            Err(error) => outcome = Err(error),
         });
         outcome.map(|()| notes.into_iter().map(Note::info).collect())
+    }
+
+    fn derive_own_metrics(&mut self, formulas: &[Formula], notes: &mut IndexSet<String>) -> Result<()> {
+        let derived = self.derived(formulas)?;
+        let value = |derived: &Derived<'_>| derived.overall().map_err(|why| notes.extend(why)).ok();
+        let mut metrics: Vec<MetricValue> = derived.iter().filter_map(value).collect();
+        if derived.iter().any(|derived| derived.metric.shares_clock && !derived.fits_clock()) {
+            metrics.extend(self.clock_speed_of_all_core_types()?);
+        }
+        let commands = self.by_command(&derived)?;
+        if !commands.is_empty() {
+            // A split still needs its column.
+            metrics.retain(|metric| !metric.splits.is_empty());
+            metrics.iter_mut().for_each(|metric| metric.mixed = true);
+        }
+        self.metrics = metrics;
+        self.commands = commands;
+        Ok(())
+    }
+
+    /// CPU time is not known for each type of core, so only the sum of their cycles can be divided by it.
+    fn clock_speed_of_all_core_types(&self) -> Result<Option<MetricValue>> {
+        let sums = core_type_sums(&self.events, self.run_info.len())?;
+        let sums = sums.into_iter().filter(|(_, parts)| parts.len() > 1).map(|(sum, _)| sum);
+        let shared = self.events.iter().filter(|event| event.meaning().0.core_type.is_none()).cloned();
+        let whole = Tally { run_info: self.run_info.clone(), ..Tally::of(sums.chain(shared).collect()) };
+        let speed = whole.derived(&[])?.into_iter().find(|derived| derived.metric.name == "GHz");
+        Ok(speed.and_then(|speed| speed.overall().ok()))
     }
 
     /// Fails if no tally of `events` could have the events that `formulas` name, or the figure to rank by.
@@ -66,10 +93,12 @@ impl Tally {
     fn signals(&self) -> (Vec<usize>, Vec<Signal<'_>>) {
         let mut counts: Vec<_> = self.events.iter().enumerate().filter(|(_, e)| e.kind == EventKind::Count).collect();
         counts.sort_by_key(|(_, event)| event.total.is_none());
-        let signals = counts.into_iter().map(|(position, EventTotal { name, alias, unit, cgroup, .. })| {
-            (position, Signal { name, alias: alias.as_deref(), unit: unit.as_deref(), cgroup: cgroup.as_deref() })
-        });
-        signals.unzip()
+        counts.into_iter().map(|(position, event)| (position, event.signal())).unzip()
+    }
+
+    /// The runs that have a figure of `event`.
+    pub(super) fn runs_of(&self, event: &EventTotal) -> impl Iterator<Item = usize> {
+        (0..self.run_info.len()).filter(|&run| event.position_of(run).is_some())
     }
 
     /// The summed wall time of some of its runs, if each one's is known.
@@ -79,7 +108,7 @@ impl Tally {
 
     /// How often an event occurred per second of wall time.
     pub(super) fn rate_of(&self, event: &EventTotal) -> Option<f64> {
-        let duration = self.duration_of((0..self.run_info.len()).filter(|&run| event.position_of(run).is_some()))?;
+        let duration = self.duration_of(self.runs_of(event))?;
         (duration > 0 && !event.per_iteration).then_some(event.total?.to_f64() * 1e9 / duration as f64)
     }
 }
@@ -104,7 +133,18 @@ impl Derived<'_> {
 
     fn is_one_group_read(&self) -> bool {
         let group = self.inputs[0].read_with;
-        group.is_some() && self.inputs.iter().all(|input| input.sampled && input.read_with == group)
+        // The events that follow Fuchsia's timebase are read at its samples, but take none themselves.
+        group.is_some()
+            && self.inputs.iter().all(|input| input.read_with == group)
+            && self.inputs.iter().any(|input| input.sampled)
+    }
+
+    /// Whether its counts cover the same time as the clock that they are divided by. Those of one type of core do
+    /// only if `perf stat` scaled them up to a task's whole time.
+    pub(super) fn fits_clock(&self) -> bool {
+        !self.metric.shares_clock
+            || self.inputs.iter().any(|input| input.meaning().0.base == "task-clock")
+                && self.scope.is_scaled_to_task(self.metric.inputs[0])
     }
 
     /// A group shares the PMU as one, so multiplexing leaves the ratios within it exact.
@@ -117,26 +157,42 @@ impl Derived<'_> {
     }
 
     /// Whether these numbers of samples, one for each input, are enough for a value.
-    pub(super) fn has_enough(&self, mut samples: impl Iterator<Item = f64>) -> bool {
+    pub(super) fn has_enough(&self, samples: impl Iterator<Item = f64>) -> bool {
+        let mut samples = samples.zip(&self.inputs).filter(|(_, input)| input.sampled).map(|(samples, _)| samples);
         !self.is_sampled_apart() || self.inputs.len() == 1 || samples.all(|samples| samples >= SAMPLES_PER_RATIO)
     }
 
-    /// Its value for these figures, one for each input. An estimate that no machine could produce is none.
+    /// Its value for these figures, one for each input.
     pub(super) fn value(&self, figures: impl Iterator<Item = Option<f64>>, wall_ns: Option<f64>) -> Option<f64> {
         let scale = |input: &EventTotal| Some(input.scaled?.to_f64() / input.total?.to_f64().max(f64::MIN_POSITIVE));
         let scaled = figures
             .zip(&self.inputs)
             .map(|(figure, input)| Some(figure? * scale(input).filter(|_| self.needs_scaling()).unwrap_or(1.0)));
-        let value = self.metric.value(&scaled.collect::<Option<Vec<f64>>>()?, wall_ns)?;
-        (!self.is_estimate() || self.metric.is_possible(value)).then_some(value)
+        self.metric.value(&scaled.collect::<Option<Vec<f64>>>()?, wall_ns)
+    }
+
+    fn is_possible(&self, value: f64) -> bool {
+        self.metric.is_possible(value) && !self.inputs.iter().any(|input| input.impossible)
     }
 
     fn is_estimate(&self) -> bool {
         self.is_sampled_apart() || self.is_hurt_by_multiplexing()
     }
 
-    /// Its value from the sums over `runs`, each divided by `divisor`.
+    /// Its value from the sums over `runs`, each divided by `divisor`, if a machine could produce it.
     pub(super) fn over(&self, runs: &[usize], divisor: usize) -> Option<f64> {
+        self.unchecked(runs, divisor).filter(|&value| self.is_possible(value) && self.fits_clock())
+    }
+
+    /// Its value in those of `runs` that counted all its inputs.
+    pub(super) fn in_runs(&self, runs: &[usize]) -> Option<MetricValue> {
+        let runs: Vec<usize> = runs.iter().copied().filter(|&run| self.is_counted_in(run)).collect();
+        let share = |input: &EventTotal| runs.iter().filter_map(|&run| input.in_run(run)).map(Amount::to_f64).sum();
+        let has_enough = self.has_enough(self.inputs.iter().map(|input| input.samples_behind(share(input))));
+        self.unchecked(&runs, 1).filter(|_| has_enough && self.fits_clock()).map(|value| self.labelled(value))
+    }
+
+    fn unchecked(&self, runs: &[usize], divisor: usize) -> Option<f64> {
         let sum = |input: &&EventTotal| {
             let sum = runs.iter().try_fold(Amount::ZERO, |sum, &run| sum.plus(input.in_run(run)?).ok())?;
             Some(sum.divided(if input.per_iteration { runs.len() } else { divisor }).to_f64())
@@ -145,45 +201,58 @@ impl Derived<'_> {
         self.value(self.inputs.iter().map(sum), wall_ns).filter(|_| !runs.is_empty())
     }
 
-    /// The runs that counted all its inputs.
-    fn runs(&self) -> Vec<usize> {
-        (0..self.scope.run_info.len())
-            .filter(|&run| self.inputs.iter().all(|input| input.in_run(run).is_some()))
-            .collect()
+    fn is_counted_in(&self, run: usize) -> bool {
+        self.inputs.iter().all(|input| input.in_run(run).is_some())
     }
 
     pub(super) fn labelled(&self, value: f64) -> MetricValue {
-        let Metric { name, unit, higher_is_better, .. } = self.metric.clone();
-        MetricValue { name, value, unit, estimate: self.is_estimate(), higher_is_better, splits: IndexMap::new() }
+        MetricValue {
+            name: self.metric.name.clone(),
+            value,
+            unit: self.metric.unit,
+            estimate: self.is_estimate(),
+            impossible: !self.is_possible(value),
+            impossible_in: IndexSet::new(),
+            mixed: false,
+            higher_is_better: self.metric.higher_is_better,
+            splits: IndexMap::new(),
+        }
     }
 
     /// Its value over the whole tally and in each place, or what to tell the user about its absence.
     fn overall(&self) -> Result<MetricValue, Option<String>> {
-        let (name, runs) = (&self.metric.name, self.runs());
+        if !self.fits_clock() {
+            return Err(None);
+        }
+        let name = &self.metric.name;
+        let runs: Vec<usize> = (0..self.scope.run_info.len()).filter(|&run| self.is_counted_in(run)).collect();
         if !runs.is_empty() && !self.has_enough(self.inputs.iter().map(|input| input.samples as f64)) {
             return Err(Some(format!(
                 "{name} is left out: it needs {SAMPLES_PER_RATIO} samples of each of its events"
             )));
         }
-        let value = self.over(&runs, 1).ok_or_else(|| {
+        let value = self.unchecked(&runs, 1).ok_or_else(|| {
             let cause = "an event has no figure, a divisor is zero, or the wall time is unknown";
             self.metric.is_custom().then(|| format!("{name} has no value: {cause}"))
         })?;
         let mut labelled = self.labelled(value);
         // Places are summed over all of an event's runs, so those must be the same for each input.
-        if self.inputs.iter().all(|input| input.runs.len() == runs.len()) {
-            let wall_ns = self.scope.duration_of(runs).map(|nanos| nanos as f64);
-            for (by, shares) in self.inputs[0].splits() {
-                let values =
-                    shares.keys().filter_map(|place| Some((place.clone(), self.in_place(by, place, wall_ns)?)));
-                labelled.splits.insert(by, values.collect());
+        let has_same_runs = self.inputs.iter().all(|input| input.runs.len() == runs.len());
+        let wall_ns = self.scope.duration_of(runs).map(|nanos| nanos as f64);
+        for (by, shares) in self.inputs[0].splits().filter(|(by, _)| has_same_runs || *by == By::Run) {
+            for place in shares.keys() {
+                let Some(value) = self.in_place(by, place, wall_ns) else { continue };
+                labelled.splits.entry(by).or_default().insert(place.clone(), value);
+                labelled.impossible_in.extend((!self.is_possible(value)).then(|| place.clone()));
             }
-            labelled.splits.retain(|_, values| !values.is_empty());
         }
         Ok(labelled)
     }
 
     fn in_place(&self, by: By, place: &str, wall_ns: Option<f64>) -> Option<f64> {
+        if by == By::Run {
+            return self.in_runs(&[self.scope.run_named(place)?]).map(|metric| metric.value);
+        }
         let share = |input: &EventTotal| Some(input.shares(by)?.get(place)?.to_f64());
         if by.is_code() {
             // Even a group read is put down to the code that its sample happened to hit.
@@ -196,12 +265,15 @@ impl Derived<'_> {
             let figures = self.inputs.iter().map(|input| share(input).or(Some(0.0)));
             return self.value(figures, None).filter(|_| enough);
         }
-        // Samples are not kept by place, so their number is taken to follow the counts.
-        let samples = |input: &&EventTotal| {
-            let (share, total) = (share(input).unwrap_or(0.0), input.total.unwrap_or_default().to_f64());
-            input.samples as f64 * share / total
-        };
+        let samples = |input: &&EventTotal| input.samples_behind(share(input).unwrap_or(0.0));
         let value = self.value(self.inputs.iter().map(|input| share(input)), wall_ns);
         value.filter(|_| self.has_enough(self.inputs.iter().map(samples)))
+    }
+}
+
+impl EventTotal {
+    /// How many samples stand behind a part of its total. They are not kept by place or run, so they follow the counts.
+    fn samples_behind(&self, part: f64) -> f64 {
+        self.samples as f64 * part / self.total.unwrap_or_default().to_f64()
     }
 }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Amount;
 use super::model::is_default;
 use crate::Result;
+use crate::document::cell;
+use crate::metrics::Signal;
 use crate::record::{Event, EventKind, Method, Nanos, Split, Status};
 
 /// An event's total in each place of one kind, by the place's number or label.
@@ -20,6 +22,8 @@ pub enum By {
     Function,
     /// The executables and libraries that samples fell in.
     Module,
+    /// The runs, numbered from 1.
+    Run,
 }
 
 impl By {
@@ -29,11 +33,12 @@ impl By {
             By::Place(split) => split.title().to_lowercase(),
             By::Function => "function".into(),
             By::Module => "module".into(),
+            By::Run => "run".into(),
         }
     }
 
     pub(super) fn is_code(self) -> bool {
-        !matches!(self, By::Place(_))
+        !matches!(self, By::Place(_) | By::Run)
     }
 }
 
@@ -45,6 +50,9 @@ pub struct EventTotal {
     /// The vendor's name, when `name` is only a raw code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
+    /// perf's letters for the privilege levels that it counts, where `name` cannot say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub modifiers: Option<String>,
     /// The control group that it was confined to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<String>,
@@ -90,6 +98,9 @@ pub struct EventTotal {
     /// How often the kernel throttled it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub throttled: u64,
+    /// Whether no machine could have counted so much in the time of one of its runs. It is then never judged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub impossible: bool,
     /// Its figure in each run that has one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Amount>,
@@ -133,6 +144,9 @@ pub struct EventTotal {
     per_function: Shares,
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
     per_module: Shares,
+    /// Merging renumbers the runs, so this split is made afresh and not read back.
+    #[serde(skip_deserializing, skip_serializing_if = "Shares::is_empty")]
+    per_run: Shares,
     /// Its samples in each function or module.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub code_samples: IndexMap<String, u64>,
@@ -144,6 +158,7 @@ impl EventTotal {
         EventTotal {
             name: name.into(),
             alias: None,
+            modifiers: None,
             cgroup: None,
             kind: EventKind::Count,
             status,
@@ -160,6 +175,7 @@ impl EventTotal {
             running_weight: None,
             enabled_weight: None,
             throttled: 0,
+            impossible: false,
             runs: Vec::new(),
             unscaled_runs: Vec::new(),
             missing_runs: Vec::new(),
@@ -178,6 +194,7 @@ impl EventTotal {
             per_node: Shares::new(),
             per_function: Shares::new(),
             per_module: Shares::new(),
+            per_run: Shares::new(),
             code_samples: IndexMap::new(),
         }
     }
@@ -206,8 +223,18 @@ impl EventTotal {
 
     /// The name to show to people, with the alias and the control group beside it.
     pub fn label(&self) -> String {
-        Event { alias: self.alias.clone(), cgroup: self.cgroup.clone(), ..Event::new(&self.name, Method::Counted) }
-            .label()
+        let name = format!("{}{}", self.name, cell(self.modifiers.as_ref(), |letters| format!(":{letters}")));
+        Event { alias: self.alias.clone(), cgroup: self.cgroup.clone(), ..Event::new(name, Method::Counted) }.label()
+    }
+
+    pub(super) fn signal(&self) -> Signal<'_> {
+        Signal {
+            name: &self.name,
+            alias: self.alias.as_deref(),
+            modifiers: self.modifiers.as_deref(),
+            unit: self.unit.as_deref(),
+            cgroup: self.cgroup.as_deref(),
+        }
     }
 
     /// The mean over the runs that counted it.
@@ -277,5 +304,6 @@ splits!(
     per_socket: By::Place(Split::Socket),
     per_node: By::Place(Split::Node),
     per_function: By::Function,
-    per_module: By::Module
+    per_module: By::Module,
+    per_run: By::Run
 );

@@ -78,7 +78,7 @@ impl Tally {
     }
 
     fn points(&self) -> impl Iterator<Item = Point> {
-        let events = self.events.iter().filter_map(|event| {
+        let events = self.events.iter().filter(|event| !event.impossible).filter_map(|event| {
             Some(Point {
                 name: event.label(),
                 unit: event.unit.as_deref().unwrap_or("count").into(),
@@ -89,7 +89,7 @@ impl Tally {
                 higher_is_better: Some(event.name.ends_with("_per_second")),
             })
         });
-        let metrics = self.metrics.iter().filter_map(|metric| {
+        let metrics = self.metrics.iter().filter(|metric| !metric.impossible && !metric.mixed).filter_map(|metric| {
             Some(Point {
                 name: metric.name.clone(),
                 unit: metric.unit.unwrap_or("ratio").into(),

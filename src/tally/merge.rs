@@ -9,6 +9,9 @@ use crate::record::Status;
 use crate::track::Tracked;
 use crate::{Error, Result};
 
+/// A fleet's tally keeps only so many causes of being incomplete.
+const MAX_CAUSES: usize = 8;
+
 /// Merges tallies: each one's runs follow those before it, and events or cases of one name add up.
 #[derive(Debug, Default)]
 pub struct Merger {
@@ -61,6 +64,11 @@ impl Scope {
             tally.events[position].add(event, before)?;
         }
         tally.complete &= other.complete;
+        for cause in other.why_incomplete {
+            if tally.why_incomplete.len() < MAX_CAUSES && !tally.why_incomplete.contains(&cause) {
+                tally.why_incomplete.push(cause);
+            }
+        }
         tally.diagnostics.add(other.diagnostics);
         append(&mut tally.run_info, other.run_info);
         for (id, name) in other.task_names {
@@ -117,6 +125,7 @@ impl EventTotal {
     pub(super) fn emptied(&self) -> EventTotal {
         let mut empty = EventTotal::new(&self.name, Status::NotSupported);
         (empty.alias, empty.cgroup) = (self.alias.clone(), self.cgroup.clone());
+        empty.modifiers = self.modifiers.clone();
         (empty.kind, empty.unit) = (self.kind, self.unit.clone());
         empty
     }
@@ -143,6 +152,7 @@ impl EventTotal {
             self.status = other.status;
         }
         self.sampled |= other.sampled;
+        self.impossible |= other.impossible;
         self.samples = self.samples.saturating_add(other.samples);
         self.throttled = self.throttled.saturating_add(other.throttled);
         self.running_weight = combined(self.running_weight, other.running_weight, |a, b| Ok(a.saturating_add(b)))?;

@@ -6,10 +6,12 @@
 mod amount;
 mod breakdown;
 mod collect;
+mod commands;
 mod derived;
 mod event;
 mod export;
 pub mod gate;
+mod impossible;
 mod merge;
 mod model;
 mod moments;

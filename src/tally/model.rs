@@ -1,6 +1,6 @@
 //! The totals of recordings, as `cpuperf-tally/1` stores them.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{By, EventTotal, RankedMoment};
@@ -15,6 +15,9 @@ pub struct Tally {
     /// Whether every input was read to its end. Otherwise totals are lower bounds.
     #[serde(default = "yes")]
     pub complete: bool,
+    /// Why it is not complete: the first few causes, each with its input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub why_incomplete: Vec<String>,
     /// The runs' summed wall time, if each one's is known.
     pub duration_ns: Option<Nanos>,
     /// The measured command, if the runs share one.
@@ -43,6 +46,9 @@ pub struct Tally {
     /// The module of each function that events are split among.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub function_modules: IndexMap<String, String>,
+    /// The totals and metrics of each command, if the runs measured several. They are not read back.
+    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<Tally>,
     /// Stretches of the run, if it was cut into buckets. They are not read back.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub moments: Vec<RankedMoment>,
@@ -56,6 +62,7 @@ impl Default for Tally {
         Tally {
             name: String::new(),
             complete: true,
+            why_incomplete: Vec::new(),
             duration_ns: None,
             command: None,
             exit_status: None,
@@ -66,6 +73,7 @@ impl Default for Tally {
             run_info: Vec::new(),
             task_names: IndexMap::new(),
             function_modules: IndexMap::new(),
+            commands: Vec::new(),
             moments: Vec::new(),
             cases: Vec::new(),
         }
@@ -127,6 +135,9 @@ pub struct RunInfo {
     /// The command's exit status.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_status: Option<i32>,
+    /// Whether the recording holds only a part of the command's run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partial: bool,
     /// The processor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_model: Option<String>,
@@ -171,6 +182,15 @@ pub struct MetricValue {
     /// Whether its inputs were sampled separately or multiplexed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimate: bool,
+    /// Whether no machine could produce `value`. Such a value is never judged, ranked or exported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub impossible: bool,
+    /// The places in `splits` whose values no machine could produce.
+    #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    pub impossible_in: IndexSet<String>,
+    /// Whether `value` blends the runs of different commands. [`Tally::commands`] has them apart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mixed: bool,
     /// Which way is better, if either is.
     #[serde(skip)]
     pub higher_is_better: Option<bool>,

@@ -37,8 +37,14 @@ impl RankedMoment {
     pub(super) fn figure(&self, column: Column<'_>) -> Option<f64> {
         match column {
             Column::Event(event) => Some(self.events.get(&event.label())?.to_f64()),
-            Column::Metric(wanted) => Some(self.metrics.iter().find(|metric| metric.name == wanted.name)?.value),
+            Column::Metric(wanted) => {
+                self.metric(wanted).filter(|metric| !metric.impossible).map(|metric| metric.value)
+            }
         }
+    }
+
+    pub(super) fn metric(&self, wanted: &MetricValue) -> Option<&MetricValue> {
+        self.metrics.iter().find(|metric| metric.name == wanted.name)
     }
 }
 
@@ -57,12 +63,13 @@ pub fn tally_moments(
     let mut tally = merger.finish()?;
     let mut notes = tracked.notes.clone();
     tally.derive_metrics(formulas)?;
-    let (metrics, sort) = (tally.derived(formulas)?, ranking.column(&tally)?);
+    let (mut metrics, sort) = (tally.derived(formulas)?, ranking.column(&tally)?);
     if let Some(Column::Metric(sort)) = sort
         && let Some(metric) = metrics.iter().find(|derived| derived.metric.name == sort.name)
     {
         moments = widened(moments, metric, &mut notes);
     }
+    metrics.retain(Derived::fits_clock);
     let recorded = span.start.saturating_sub(begin)..span.end.saturating_sub(begin);
     let describe = |moment: &Moment| describe(moment, &recorded, &tracked, &tally, &metrics);
     let figure = |moment: &Moment, column| describe(moment).figure(column);

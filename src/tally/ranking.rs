@@ -1,6 +1,6 @@
 //! Chooses the figure that places or moments are ranked by, and ranks them.
 
-use super::{EventTotal, MetricValue, Tally};
+use super::{By, EventTotal, MetricValue, Tally};
 use crate::metrics::EventName;
 use crate::{Error, Result};
 
@@ -16,6 +16,8 @@ pub struct Ranking {
     pub reverse: bool,
     /// How many rows to show; 0 shows all. By default, ranked lists are cut to 20.
     pub top: Option<usize>,
+    /// The split that the user asked for. A suite shows the splits of its cases only on request.
+    pub by: Option<By>,
 }
 
 /// An event or metric of a tally.
@@ -26,6 +28,27 @@ pub(super) enum Column<'a> {
 }
 
 impl Ranking {
+    /// Fails if the tally, whose metrics have been derived, lacks the split or the rows that were asked for.
+    pub fn check(&self, tally: &Tally) -> Result<()> {
+        let events = || tally.scopes().flat_map(|scope| &scope.events);
+        if let Some(by) = self.by
+            && events().any(|event| event.total.is_some_and(|total| total.to_f64() != 0.0))
+            && !events().any(|event| event.shares(by).is_some() || !event.code_samples.is_empty())
+        {
+            return Err(Error::Usage(format!("the input has no counts by {}", by.name())));
+        }
+        let ranks = |scope: &Tally| {
+            let Some(column) = self.column(scope)?.filter(|_| scope.moments.is_empty()) else { return Ok(()) };
+            let Some((by, _)) = scope.events.iter().flat_map(EventTotal::splits).next() else {
+                return Err(Error::Usage("--sort has no rows to rank; add --by or --bucket".into()));
+            };
+            let cause = format!("no {} has enough samples for a value of {}", by.name(), column.name());
+            column.is_split(by).then_some(()).ok_or(Error::Usage(format!("--sort: {cause}; sample more often")))
+        };
+        let mut outcomes: Vec<Result<()>> = tally.scopes().map(ranks).collect();
+        if outcomes.iter().any(Result::is_ok) { Ok(()) } else { outcomes.pop().unwrap_or(Ok(())) }
+    }
+
     /// The event or metric that `sort` names.
     pub(super) fn column<'a>(&self, tally: &'a Tally) -> Result<Option<Column<'a>>> {
         let Some(wanted) = &self.sort else { return Ok(None) };
@@ -38,7 +61,7 @@ impl Ranking {
         exact.or_else(|| tally.columns().find(is_near)).map(Some).ok_or_else(|| {
             let names: Vec<String> = tally.columns().map(Column::name).collect();
             Error::Usage(match &names[..] {
-                [] => "--sort ranks the places or moments of one case, and there are none here".into(),
+                [] => "--sort has no figures to rank".into(),
                 names => format!("--sort: {wanted} has no figure here; there are {}", names.join(", ")),
             })
         })

@@ -2,7 +2,7 @@
 
 use super::amount::amount;
 use super::spellings::core_type_sums;
-use super::{EventTotal, MetricValue, Ranking, Tally};
+use super::{Amount, EventTotal, MetricValue, Ranking, Tally};
 use crate::Result;
 use crate::display::{counted, duration, grouped};
 use crate::document::{Document, Sheet, cell, number};
@@ -10,6 +10,8 @@ use crate::record::Status;
 
 /// A headline shows this many characters of the command.
 const COMMAND_WIDTH: usize = 60;
+/// Marks a figure that no machine could produce.
+pub(super) const IMPOSSIBLE: &str = "impossible";
 
 impl Tally {
     /// The report for a terminal.
@@ -24,20 +26,30 @@ impl Tally {
 
     fn document(&self, ranking: &Ranking) -> Result<Document> {
         let mut document = Document::default();
+        for (case, part) in self.scopes().flat_map(|scope| scope.commands.iter().map(move |part| (&scope.name, part))) {
+            document.heading(about_case(case, &part.headline()));
+            document.sheet(part.event_sheet()?);
+            document.sheet(part.metric_sheet());
+        }
         document.heading(self.headline());
         document.sheet(self.event_sheet()?);
         document.sheet(self.metric_sheet());
-        // The splits of a whole suite would bury its totals.
-        let lone_case = match &self.cases[..] {
-            [case] if self.events.is_empty() => case,
-            _ => self,
-        };
-        if self.moments.is_empty() {
-            lone_case.add_splits(&mut document, ranking)?;
-        } else {
-            document.sheet(self.moment_sheet());
+        // The splits of a whole suite would bury its totals, so they are shown only on request.
+        let is_suite = self.scopes().filter(|scope| !scope.events.is_empty()).count() > 1;
+        let shows_cases = !is_suite || ranking.by.is_some() || ranking.sort.is_some();
+        for scope in self.scopes().filter(|scope| !scope.events.is_empty() && (scope.name.is_empty() || shows_cases)) {
+            if is_suite && !scope.name.is_empty() {
+                document.heading(&scope.name);
+            }
+            if scope.moments.is_empty() {
+                // Other cases may have the figure to sort by.
+                let sort = ranking.column(scope).or_else(|error| if is_suite { Ok(None) } else { Err(error) })?;
+                scope.add_splits(&mut document, ranking, sort);
+            } else {
+                document.sheet(scope.moment_sheet());
+            }
+            scope.add_bare_samples(&mut document, ranking);
         }
-        lone_case.add_bare_samples(&mut document, ranking);
         self.add_runs(&mut document);
         document.lines(self.remarks());
         Ok(document)
@@ -46,9 +58,14 @@ impl Tally {
     /// What was measured, in one line.
     pub fn headline(&self) -> String {
         let runs = self.scopes().map(|scope| scope.run_info.len() as u64).sum();
+        let subject = match (&self.command, self.commands.len()) {
+            (Some(command), _) => format!(" of {}", abridged(command)),
+            (None, 0) => String::new(),
+            (None, commands) => format!(" of {commands} different commands"),
+        };
         let parts = [
             (!self.cases.is_empty()).then(|| counted(self.cases.len() as u64, "case")),
-            Some(counted(runs, "run") + &cell(self.command.as_ref(), |command| format!(" of {}", abridged(command)))),
+            Some(counted(runs, "run") + &subject),
             self.duration_ns.map(duration),
             self.cpu_model.as_ref().map(|model| format!("on {model}")),
         ];
@@ -59,20 +76,29 @@ impl Tally {
         let mut sheet = Sheet::default().text(["case", "event"]).figures(["total"]).text(["unit"]);
         sheet =
             sheet.figures(["per second", "mean per run", "stddev", "runs", "running", "scaled", "samples", "range"]);
+        sheet = sheet.figures(["perf stat prints"]).text([""]);
         for scope in self.scopes() {
-            for event in &scope.events {
-                sheet.row(scope.event_row(event.label(), event));
+            let runs = scope.run_info.len();
+            let mut sums = core_type_sums(&scope.events, runs)?;
+            sums.retain(|(_, parts)| parts.len() > 1);
+            for (position, event) in scope.events.iter().enumerate() {
+                let sum = sums.iter().find(|(_, parts)| parts.contains(&position));
+                let part = sum.map(|sum| scope.part_of(position, sum)).transpose()?;
+                let shown = part.as_ref().unwrap_or(event);
+                sheet.row(scope.event_row(event.label(), shown, event.total.filter(|_| event.total != shown.total)));
             }
-            for (sum, _) in core_type_sums(&scope.events, scope.run_info.len())?.iter().filter(|(_, types)| *types > 1)
-            {
-                sheet.row(scope.event_row(format!("{} (all core types)", sum.label()), sum));
+            for (sum, _) in &sums {
+                sheet.row(scope.event_row(format!("{} (all core types)", sum.label()), sum, None));
             }
         }
         Ok(sheet)
     }
 
-    fn event_row(&self, label: String, event: &EventTotal) -> [String; 12] {
+    /// `printed` is the recorder's own figure, where that was scaled in a way that does not add up.
+    fn event_row(&self, label: String, event: &EventTotal, printed: Option<Amount>) -> [String; 14] {
         let total = match (event.total.or(event.last), event.status) {
+            // Peaks do not add up.
+            (Some(_), _) if event.name == "max-rss" && event.runs.len() > 1 => String::new(),
             (Some(total), _) => amount(total),
             (None, Status::Counted) => "period unknown".into(),
             (None, status) => status_name(status).into(),
@@ -81,14 +107,16 @@ impl Tally {
             (unit, true) => format!("{}/iteration", unit.as_deref().unwrap_or_default()),
             (unit, false) => unit.clone().unwrap_or_default(),
         };
-        let (mean, runs) = (event.mean(), self.run_info.len());
+        // A mean over different commands would describe none of them.
+        let (mean, runs) = (event.mean().filter(|_| self.commands.is_empty()), self.run_info.len());
+        let has_rate = !matches!(event.name.as_str(), "duration_time" | "max-rss");
         let spread = event.stddev.zip(mean).map(|(stddev, mean)| 100.0 * stddev / mean.to_f64().abs());
         [
             self.name.clone(),
             label,
             total,
             unit,
-            cell(self.rate_of(event), number),
+            cell(self.rate_of(event).filter(|_| has_rate), number),
             cell(mean.filter(|_| runs > 1 && !event.per_iteration), amount),
             cell(spread.filter(|spread| spread.is_finite()), |spread| format!("±{spread:.2}%")),
             cell(mean.filter(|_| runs > 1), |_| grouped(event.runs.len() as u64)),
@@ -99,15 +127,24 @@ impl Tally {
             cell(event.scaled, amount),
             cell((event.sampled || event.last.is_some()).then_some(event.samples), grouped),
             cell(event.min.zip(event.max), |(min, max)| format!("{} to {}", amount(min), amount(max))),
+            cell(printed, amount),
+            if event.impossible { IMPOSSIBLE.into() } else { String::new() },
         ]
     }
 
     fn metric_sheet(&self) -> Sheet {
         let mut sheet = Sheet::default().text(["case", "metric"]).figures(["value"]).text(["", ""]);
         for scope in self.scopes() {
-            for MetricValue { name, value, unit, estimate, .. } in &scope.metrics {
+            for MetricValue { name, value, unit, estimate, impossible, .. } in scope.metrics.iter().filter(|m| !m.mixed)
+            {
                 let unit = unit.filter(|unit| unit != name).unwrap_or_default();
-                let caveat = if *estimate { "estimate" } else { "" };
+                let caveat = if *impossible {
+                    IMPOSSIBLE
+                } else if *estimate {
+                    "estimate"
+                } else {
+                    ""
+                };
                 sheet.row([scope.name.clone(), name.clone(), number(*value), unit.into(), caveat.into()]);
             }
         }
@@ -125,11 +162,20 @@ impl Tally {
         if !self.complete {
             remarks.push("INCOMPLETE: an input is cut short or damaged, so these totals are lower bounds".into());
         }
+        let has_impossible_metric =
+            |scope: &Tally| scope.metrics.iter().any(|metric| metric.impossible || !metric.impossible_in.is_empty());
+        let mut parts = self.scopes().flat_map(|scope| scope.commands.iter().chain([scope]));
+        if parts.any(|part| has_impossible_metric(part) || part.events.iter().any(|event| event.impossible)) {
+            remarks.push(format!(
+                "{IMPOSSIBLE}: no machine could produce such a figure; a count is wrong, or the events were counted at different times"
+            ));
+        }
         for scope in self.scopes() {
             let (odd, failed) = (scope.diagnostics, scope.run_info.iter().filter(|run| run.has_failed()).count());
 
             let numbers = [
                 (failed as u64, "failed run"),
+                (scope.run_info.iter().filter(|run| run.partial).count() as u64, "partly recorded run"),
                 (odd.lost_records, "lost record"),
                 (odd.backwards, "backwards timestamp"),
                 (odd.empty, "empty timestamp"),
@@ -148,8 +194,7 @@ impl Tally {
                 ));
             }
             if scope.holds_a_report_of_means() {
-                let remark =
-                    "stddev is perf's +-: that of the mean of its repeats, which is less than that of single runs";
+                let remark = "stddev is the standard error that `perf stat -r` prints. Single runs vary more.";
                 remarks.push(about_case(&scope.name, remark));
             }
         }

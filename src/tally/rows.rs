@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::report::status_name;
+use super::report::{IMPOSSIBLE, status_name};
 use super::{EventTotal, MetricValue, RankedMoment, Tally};
 use crate::display::{inert_cell, place_cell};
 use crate::document::cell;
@@ -43,6 +43,12 @@ impl Tally {
             };
             scope.events.iter().flat_map(|event| scope.event_rows(event, &blank)).for_each(&mut write);
             scope.metrics.iter().flat_map(|metric| scope.metric_rows(metric, &blank)).for_each(&mut write);
+            for part in &scope.commands {
+                let place = inert_cell(part.command.as_deref().unwrap_or_default()).into();
+                let blank = CsvRow { split: "command line".into(), place, ..blank.clone() };
+                part.events.iter().flat_map(|event| part.event_rows(event, &blank)).for_each(&mut write);
+                part.metrics.iter().flat_map(|metric| part.metric_rows(metric, &blank)).for_each(&mut write);
+            }
         }
         String::from_utf8(writer.into_inner().expect("writing to memory cannot fail")).expect("the cells are text")
     }
@@ -52,7 +58,7 @@ impl Tally {
         let about = CsvRow {
             name: inert_cell(&label).into(),
             kind: if event.kind == EventKind::Count { "count" } else { "value" },
-            status: status_name(event.status),
+            status: if event.impossible { IMPOSSIBLE } else { status_name(event.status) },
             unit: inert_cell(event.unit.as_deref().unwrap_or_default()).into(),
             estimate: event.is_multiplexed(),
             ..blank.clone()
@@ -85,15 +91,17 @@ impl Tally {
             estimate: metric.estimate,
             ..blank.clone()
         };
-        let mut rows = vec![CsvRow { value: metric.value.to_string(), ..about.clone() }];
+        let marked =
+            |is_impossible: bool| CsvRow { status: if is_impossible { IMPOSSIBLE } else { "" }, ..about.clone() };
+        let mut rows = Vec::new();
+        rows.extend((!metric.mixed).then(|| CsvRow { value: metric.value.to_string(), ..marked(metric.impossible) }));
         for (&by, values) in &metric.splits {
-            rows.extend(
-                values.iter().map(|(place, value)| about.part(by.name(), place, self.name_of(by, place), value)),
-            );
+            rows.extend(values.iter().map(|(place, value)| {
+                marked(metric.impossible_in.contains(place)).part(by.name(), place, self.name_of(by, place), value)
+            }));
         }
         for moment in &self.moments {
-            let here = moment.metrics.iter().find(|here| here.name == metric.name);
-            rows.extend(here.map(|here| about.moment(moment, here.value)));
+            rows.extend(moment.metric(metric).map(|here| marked(here.impossible).moment(moment, here.value)));
         }
         rows
     }

@@ -70,7 +70,7 @@ impl Tally {
             command: self.command.clone(),
             exit_status: self.exit_status,
             cpu_model: self.cpu_model.clone(),
-            repeats: None,
+            ..RunInfo::default()
         };
         self.run_info = vec![run; runs];
         Ok(())

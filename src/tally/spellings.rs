@@ -19,7 +19,7 @@ pub(super) type Meaning = (EventName, Option<String>);
 
 impl EventTotal {
     pub(super) fn meaning(&self) -> Meaning {
-        let mut name = EventName::with_alias(&self.name, self.alias.as_deref());
+        let mut name = self.signal().meaning();
         if SIMULATED.contains(&self.name.as_str()) {
             name.scope = Scope::User;
         }
@@ -27,7 +27,7 @@ impl EventTotal {
     }
 
     /// Replaces its figures with those of each of a tally's runs.
-    fn set_runs(&mut self, runs: &[Option<Amount>]) -> Result<()> {
+    pub(super) fn set_runs(&mut self, runs: &[Option<Amount>]) -> Result<()> {
         self.runs = runs.iter().flatten().copied().collect();
         self.missing_runs = (0..runs.len()).filter(|&run| runs[run].is_none()).collect();
         self.total = Some(Amount::sum(&self.runs)?);
@@ -58,6 +58,7 @@ impl EventTotal {
         self.samples = self.samples.saturating_add(other.samples);
         self.throttled = self.throttled.saturating_add(other.throttled);
         self.sampled |= other.sampled;
+        self.impossible |= other.impossible;
         self.set_runs(&figures)
     }
 }
@@ -81,22 +82,28 @@ impl Tally {
     }
 }
 
-/// For each event of a hybrid CPU, its sum over the types of core, and how many types that is.
-pub(super) fn core_type_sums(events: &[EventTotal], runs: usize) -> Result<Vec<(EventTotal, usize)>> {
-    let mut groups: IndexMap<Meaning, IndexMap<String, &EventTotal>> = IndexMap::new();
-    for event in events {
+/// For each event of a hybrid CPU, its sum over the types of core, and the positions of the events that it sums.
+pub(super) fn core_type_sums(events: &[EventTotal], runs: usize) -> Result<Vec<(EventTotal, Vec<usize>)>> {
+    let mut groups: IndexMap<Meaning, IndexMap<String, usize>> = IndexMap::new();
+    for (position, event) in events.iter().enumerate() {
         let (mut name, cgroup) = event.meaning();
         if let Some(core_type) = name.core_type.take() {
-            groups.entry((name, cgroup)).or_default().entry(core_type).or_insert(event);
+            groups.entry((name, cgroup)).or_default().entry(core_type).or_insert(position);
         }
     }
-    let sum = |((name, cgroup), parts): (Meaning, IndexMap<String, &EventTotal>)| {
+    let mut sums = Vec::new();
+    for ((name, cgroup), parts) in groups {
         let mut sum = EventTotal::new(format!("{}{}", name.base, name.scope), Status::NotCounted);
         sum.cgroup = cgroup;
-        let parts: Vec<&EventTotal> = parts.into_values().collect();
-        add_core_types(&mut sum, &parts, runs).map(|()| (sum, parts.len()))
-    };
-    groups.into_iter().map(sum).collect()
+        let parts: Vec<usize> = parts.into_values().collect();
+        add_core_types(&mut sum, &at(&parts, events), runs)?;
+        sums.push((sum, parts));
+    }
+    Ok(sums)
+}
+
+fn at<'a>(positions: &[usize], events: &'a [EventTotal]) -> Vec<&'a EventTotal> {
+    positions.iter().map(|&position| &events[position]).collect()
 }
 
 /// A task is on one type of core at a time, so `perf stat` scales each up as if it were multiplexed.
@@ -110,6 +117,7 @@ fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> R
     let Some(first) = counted.first() else { return Ok(()) };
     (sum.status, sum.unit, sum.per_iteration) = (Status::Counted, first.unit.clone(), first.per_iteration);
     (sum.sampled, sum.read_with) = (first.sampled, first.read_with);
+    sum.impossible = counted.iter().any(|part| part.impossible);
     let total = |field: fn(&EventTotal) -> u64| counted.iter().map(|part| field(part)).fold(0, u64::saturating_add);
     (sum.samples, sum.throttled) = (total(|part| part.samples), total(|part| part.throttled));
     if counted.iter().any(|part| part.lacks_period()) {
@@ -120,14 +128,49 @@ fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> R
         Amount::sum(&figures).map(|sum| Some(sum).filter(|_| !figures.is_empty()))
     };
     sum.set_runs(&(0..runs).map(in_run).collect::<Result<Vec<_>>>()?)?;
-    let enabled = parts.iter().filter_map(|part| part.enabled_weight).max().unwrap_or(0);
-    let share = total(|part| part.running_weight.unwrap_or(0)) as f64 / enabled as f64;
+    let share = running_share(parts);
     if counted.iter().any(|part| part.is_multiplexed()) && (share - 1.0).abs() > SHARE_TOLERANCE {
-        // Shares beyond 100 % come from counting whole CPUs, where each type has its own time.
         let lowest = counted.iter().filter_map(|part| part.running).fold(1.0, f64::min);
-        let share = if share < 1.0 { share } else { lowest };
-        sum.running = Some(share);
-        sum.scaled = sum.total.and_then(|total| Amount::from_f64((total.to_f64() / share).round()));
+        sum.running = Some(if share < 1.0 { share } else { lowest });
+        let estimates: Vec<Amount> = counted.iter().filter_map(|part| part.estimate_among(parts)).collect();
+        sum.scaled = Some(Amount::sum(&estimates)?);
     }
     Ok(())
+}
+
+/// The share of the time that an event ran on any type of core.
+/// It is above 100 % where whole CPUs were counted, since each type then has its own time.
+fn running_share(parts: &[&EventTotal]) -> f64 {
+    let enabled = parts.iter().filter_map(|part| part.enabled_weight).max().unwrap_or(0);
+    parts.iter().filter_map(|part| part.running_weight).map(|running| running as f64).sum::<f64>() / enabled as f64
+}
+
+impl EventTotal {
+    /// What this type of core would have counted without multiplexing.
+    fn estimate_among(&self, parts: &[&EventTotal]) -> Option<Amount> {
+        match running_share(parts) {
+            share if share < 1.0 => Amount::from_f64((Amount::sum(self.unscaled()).ok()?.to_f64() / share).round()),
+            _ => self.scaled.or(self.total),
+        }
+    }
+}
+
+impl Tally {
+    /// The event at `position` as its part of `sum`, in figures that add up to the sum's.
+    pub(super) fn part_of(&self, position: usize, (sum, parts): &(EventTotal, Vec<usize>)) -> Result<EventTotal> {
+        let event = &self.events[position];
+        let mut part = event.clone();
+        if event.total.is_some() {
+            part.scaled = sum.scaled.and(event.estimate_among(&at(parts, &self.events)));
+            part.set_runs(&(0..self.run_info.len()).map(|run| event.unscaled_in(run)).collect::<Vec<_>>())?;
+        }
+        Ok(part)
+    }
+
+    /// Whether `perf stat` scaled the event at `position`, of one type of core, up to all of a task's CPU time.
+    pub(super) fn is_scaled_to_task(&self, position: usize) -> bool {
+        let sums = core_type_sums(&self.events, self.run_info.len()).unwrap_or_default();
+        let is_one_task = |parts: &[usize]| running_share(&at(parts, &self.events)) <= 1.0 + SHARE_TOLERANCE;
+        !self.events[position].sampled && sums.iter().any(|(_, parts)| parts.contains(&position) && is_one_task(parts))
+    }
 }

@@ -14,6 +14,15 @@ $record -e cpu-clock,page-faults -F 1000 -g --sample-cpu -o demo.data ./demo
 $record -e '{cpu-clock,page-faults}:Su' -c 4000000 -o group.data ./demo
 $record -e cpu-clock:u -F 250 --switch-events -o - ./demo >pipe.data
 
+# These hold only a part of a run each.
+$record -e cpu-clock:u -F 1000 --overwrite -m 1 -o overwrite.data ./demo
+timeout --foreground -s KILL 1 $record -e cpu-clock:u -F 1000 -m 1 -o - sh -c './demo; ./demo; ./demo; ./demo' >killed.pipe.data || true
+rm -rf pieces "$here/pieces"
+mkdir pieces
+$record -e '{cpu-clock,task-clock}:Su' -c 1000000 -m 1 --switch-output=12K -o pieces/run.data ./demo
+install -m 644 overwrite.data killed.pipe.data "$here"
+install -m 644 -D -t "$here/pieces" pieces/*
+
 for file in demo.data group.data pipe.data; do
     install -m 644 $file "$here"
     perf script -i $file -F period,event |

@@ -4,6 +4,7 @@
 mod common;
 
 mod accidents;
+mod figures;
 mod limits;
 mod merging;
 mod moments;

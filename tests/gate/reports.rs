@@ -167,7 +167,7 @@ fn the_deviation_of_a_mean_is_labelled_as_that() {
     let folder = Folder::new();
     folder.write("stat", "400,,cs,2.50%,555,100.00,,\n");
     assert_eq!(folder.json("tally stat", 0)["events"][0]["stddev"], 10.0);
-    assert_says(&folder.run("tally stat", 0).out, "that of the mean");
+    assert_says(&folder.run("tally stat", 0).out, "standard error");
     assert_says(&folder.run("check stat --max cs=500", 0).err, "`perf stat -r`");
 }
 

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
 use clap::ValueEnum;
 use cpuperf_import::Error;
 use cpuperf_import::metrics::Formula;
@@ -59,17 +60,21 @@ enum Format {
 
 impl ReportFlags {
     pub fn ranking(&self) -> Ranking {
-        Ranking { sort: self.sort.clone(), reverse: self.reverse, top: self.top }
+        Ranking { sort: self.sort.clone(), reverse: self.reverse, top: self.top, by: None }
     }
 
     /// Opens the destination. Doing so before the work spares the user from waiting for a refusal.
     pub fn open(&self, inputs: &[PathBuf]) -> anyhow::Result<Output> {
-        Ok(Output::create_for_totals(self.path(), inputs)?)
+        Ok(Output::create_for_totals(self.path()?, inputs)?)
     }
 
-    /// The destination's name.
-    pub fn path(&self) -> &Path {
-        self.output.as_deref().unwrap_or(Path::new("-"))
+    /// The destination's name. Fails if its extension names a format that the report cannot have.
+    pub fn path(&self) -> anyhow::Result<&Path> {
+        let path = self.output.as_deref().unwrap_or(Path::new("-"));
+        if self.format.is_none() {
+            refuse_foreign_extension(path)?;
+        }
+        Ok(path)
     }
 
     /// Refuses a `--metric` or `--sort` that these events cannot serve, so that no measurement is wasted on it.
@@ -79,15 +84,26 @@ impl ReportFlags {
     }
 
     /// Derives the tally's metrics, and writes its report.
+    #[cfg(target_os = "linux")]
     pub fn write(&self, tally: &mut Tally, output: Output) -> anyhow::Result<()> {
+        self.derive_metrics(tally)?;
+        self.write_ranked(tally, &self.ranking(), output)
+    }
+
+    pub fn derive_metrics(&self, tally: &mut Tally) -> anyhow::Result<()> {
         for note in tally.derive_metrics(&self.formulas)? {
             messages::say(&format!("note: {}", note.message));
         }
+        Ok(())
+    }
+
+    /// Writes the report of a tally whose metrics have been derived.
+    pub fn write_ranked(&self, tally: &Tally, ranking: &Ranking, output: Output) -> anyhow::Result<()> {
         let text = match self.format.or_else(|| format_of(self.output.as_deref()?)).unwrap_or(Format::Table) {
-            Format::Table => tally.to_table(&self.ranking())?,
+            Format::Table => tally.to_table(ranking)?,
             Format::Json => tally.to_json(),
             Format::Csv => tally.to_csv(),
-            Format::Markdown => tally.to_markdown(&self.ranking())?,
+            Format::Markdown => tally.to_markdown(ranking)?,
             Format::GithubActionBenchmark => tally.to_github_benchmark(false),
             Format::GithubActionBenchmarkBigger => tally.to_github_benchmark(true),
             Format::Bencher => tally.to_bencher(false),
@@ -104,6 +120,20 @@ impl ReportFlags {
 /// The format that a file's extension names.
 pub fn format_of<F: ValueEnum>(path: &Path) -> Option<F> {
     F::from_str(uncompressed(path).extension()?.to_str()?, true).ok()
+}
+
+/// Fails if a file's extension promises a format that no report has. Other extensions, such as `.txt`, get a table.
+pub fn refuse_foreign_extension(path: &Path) -> anyhow::Result<()> {
+    const FOREIGN: &str =
+        "html htm xml svg png pdf yaml yml toml tsv xls xlsx jsonl pftrace perfetto-trace pb pprof folded";
+    let extension = uncompressed(path).extension().unwrap_or_default();
+    ensure!(
+        !FOREIGN.split(' ').any(|foreign| extension.eq_ignore_ascii_case(foreign)),
+        "{}: a report cannot be written as .{}; use .json, .csv, .md or .txt, or give --format",
+        path.display(),
+        extension.display()
+    );
+    Ok(())
 }
 
 /// The file's name without `.gz` or `.zst`.

@@ -143,7 +143,14 @@ impl<'a> Meanings<'a> {
         if is_only_sampler || in_spec.is_some_and(|(spec, index)| spec.timebase() == Some(index)) {
             event.read_with = Some(0);
         }
+        if method == Method::Counted && !seen.is_follower && !is_only_sampler {
+            // It is read only when counting stops, and not at the timebase's samples.
+            event.read_with = Some(1);
+        }
         let is_package_wide = self.revision.group_of(id) == Some("misc");
+        if let Some((spec, index)) = in_spec.filter(|_| !is_package_wide) {
+            event.modifiers = spec.events[index].modifier().map(String::from);
+        }
         if is_package_wide && self.package.is_none() {
             self.package = Some(feed.declare_group(Split::Package, "")?);
         }

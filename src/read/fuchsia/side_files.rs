@@ -142,6 +142,15 @@ impl Spec {
 }
 
 impl SpecEvent {
+    /// perf's letter for the one privilege level that the event counts, unless it counts both.
+    pub fn modifier(&self) -> Option<&'static str> {
+        match (self.has_flag("user"), self.has_flag("os")) {
+            (true, false) => Some("u"),
+            (false, true) => Some("k"),
+            _ => None,
+        }
+    }
+
     fn has_flag(&self, flag: &str) -> bool {
         self.flags.iter().any(|own| own.eq_ignore_ascii_case(flag))
     }

@@ -39,6 +39,8 @@ pub const ABSENT: usize = usize::MAX / 2;
 const ID_SLOTS: usize = 2048;
 /// The software event that counts nothing.
 const DUMMY: u64 = 9;
+/// The software event that carries what a BPF program writes.
+const BPF_OUTPUT: u64 = 10;
 /// simpleperf's period for a counter that is only read.
 const NEVER: u64 = 1 << 62;
 
@@ -51,6 +53,10 @@ pub struct Attr {
     pub sample_type: u64,
     pub read_format: u64,
     pub inherit: bool,
+    /// Whether it began to count when perf's command began.
+    pub starts_at_exec: bool,
+    /// Whether new samples replaced the oldest in a full ring buffer.
+    pub overwrites: bool,
     has_trailer: bool,
     pub branch_sample_type: u64,
     pub user_registers: u64,
@@ -119,6 +125,8 @@ impl Attr {
             sample_type,
             read_format: word(32),
             inherit: flag(1),
+            starts_at_exec: flag(12),
+            overwrites: flag(27),
             has_trailer: flag(18),
             branch_sample_type: word(72),
             user_registers: word(80).count_ones().into(),
@@ -139,6 +147,11 @@ impl Attr {
 
     pub fn is_dummy(&self) -> bool {
         (self.code.kind, self.code.config) == (SOFTWARE, DUMMY)
+    }
+
+    #[inline]
+    pub fn is_bpf_output(&self) -> bool {
+        (self.code.kind, self.code.config) == (SOFTWARE, BPF_OUTPUT)
     }
 
     /// Whether it counts nanoseconds.
@@ -230,6 +243,21 @@ impl Attrs {
                 self.by_low_bits[id as usize % ID_SLOTS] = (id, Some(index as u16));
             }
         }
+    }
+
+    pub fn ids(&self) -> Vec<u64> {
+        let mut ids: Vec<u64> = self.by_id.keys().copied().collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Cuts off what follows the trailer of a KSYMBOL record. Some kernels leave room for the trailer twice.
+    pub fn without_excess<'a>(&self, ksymbol: Fields<'a>) -> Fields<'a> {
+        const BEFORE_NAME: usize = 16;
+        let bytes = ksymbol.rest();
+        let name = bytes.iter().skip(BEFORE_NAME).take_while(|&&byte| byte != 0).count();
+        let trailer = self.all.iter().map(Attr::trailer_size).max().unwrap_or(0);
+        ksymbol.order.fields(&bytes[..bytes.len().min(BEFORE_NAME + (name + 1).next_multiple_of(8) + trailer)])
     }
 
     /// Takes in the records that add attrs or ids, and ignores the rest.

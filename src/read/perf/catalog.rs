@@ -1,10 +1,12 @@
 //! Gathers what a recording says of itself, and declares its events.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::attr::{Attr, Attrs, field};
 use super::sample::read_format;
-use super::{features, kind};
+use super::{features, groups, kind, off_cpu, stat};
 use crate::Result;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
@@ -26,7 +28,7 @@ pub struct Details {
 }
 
 /// What became of an attr.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Declared {
     /// `None` for attrs that count nothing.
     pub event: Option<EventId>,
@@ -34,6 +36,9 @@ pub struct Declared {
     pub period: u64,
     /// Turns a `perf stat` count into an amount, where its decimals alone cannot.
     pub factor: Option<f64>,
+    /// The attrs that stop when the kernel throttles this one.
+    pub throttled_with: Range<usize>,
+    pub is_off_cpu: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,10 +51,20 @@ pub struct Catalog {
     pub pmus: FxHashMap<u32, String>,
     pub build_ids: FxHashMap<String, Vec<u8>>,
     pub cpu_count: u32,
+    /// The groups of attrs that the header lists, in order.
+    pub groups: Vec<Range<usize>>,
+    /// The CPUs that `perf stat` counted on. A task's counters are on none.
+    pub counted_cpus: Vec<Option<u32>>,
+    /// The recorder's own words, up to any `--`.
+    pub flags: Vec<String>,
+    /// The samples that simpleperf says it dropped itself, and the records that it says the kernel lost.
+    pub lost_by_recorder: u64,
+    pub lost_by_kernel: u64,
     pub command: Option<String>,
     pub exit_status: Option<i32>,
     /// The measured threads. A single -1 stands for whole CPUs.
     pub threads: Vec<(i32, String)>,
+    pub is_stream: bool,
     pub is_stat: bool,
     pub is_simpleperf: bool,
     /// Whether simpleperf ran with `--no-unwind`. Otherwise it has turned its stack dumps into call chains.
@@ -72,6 +87,7 @@ impl Catalog {
             }
             kind::SIMPLEPERF_KERNEL_SYMBOLS => self.about.kallsyms = body.string(),
             kind::STAT_CONFIG => self.is_stat = true,
+            kind::CPU_MAP => self.counted_cpus = stat::cpu_map(body).unwrap_or_default(),
             kind::THREAD_MAP => {
                 let thread = |body: &mut Fields<'_>| {
                     Some((body.u64()? as i32, body.order.fields(body.bytes(16)?).c_string().into_owned()))
@@ -102,6 +118,16 @@ impl Catalog {
         matches!(self.threads[..], [(-1, _)])
     }
 
+    /// Whether the counters belong to a command that the recorder started.
+    pub fn starts_at_exec(&self) -> bool {
+        self.attrs.all.iter().any(|attr| attr.starts_at_exec)
+    }
+
+    /// Whether the recorder was given one of these flags, with or without a value.
+    pub fn has_flag(&self, spellings: &[&str]) -> bool {
+        self.flags.iter().any(|word| spellings.iter().any(|flag| word.starts_with(flag)))
+    }
+
     /// Tells the sink of the recording, and of any attrs that it has not heard of.
     #[inline]
     pub fn announce(&mut self, feed: &mut Feed<'_>) -> Result<()> {
@@ -116,15 +142,26 @@ impl Catalog {
             self.about.kallsyms = None;
             self.explain(feed)?;
         }
-        let mut leader = self.declared.len();
-        for index in self.declared.len()..self.attrs.all.len() {
-            let attr = &self.attrs.all[index];
-            if attr.takes_samples() || attr.read_format & read_format::GROUP == 0 {
-                leader = index;
+        let stops_groups = groups::throttles_whole_groups(self.about.kernel_release.as_deref());
+        for group in groups::find(&self.attrs.all, self.declared.len(), &self.groups) {
+            let reads_group = |attr: &Attr| attr.has(field::READ) && attr.read_format & read_format::GROUP != 0;
+            let sampler = group.clone().find(|&index| self.attrs.all[index].takes_samples()).unwrap_or(group.start);
+            let sampler = Some(sampler).filter(|&index| reads_group(&self.attrs.all[index]));
+            for index in group.clone() {
+                let attr = &self.attrs.all[index];
+                let (event, factor) = self.event(index, sampler.unwrap_or(index));
+                self.declared.push(Declared {
+                    event: if self.counts_nothing(attr, &event.name) {
+                        None
+                    } else {
+                        Some(feed.declare_event(&event)?)
+                    },
+                    period: attr.fixed_period().unwrap_or(1),
+                    factor,
+                    throttled_with: if stops_groups || sampler.is_some() { group.clone() } else { index..index + 1 },
+                    is_off_cpu: attr.is_bpf_output() && event.name == off_cpu::EVENT,
+                });
             }
-            let (event, factor) = self.event(index, leader);
-            let event = if self.counts_nothing(attr, &event.name) { None } else { Some(feed.declare_event(&event)?) };
-            self.declared.push(Declared { event, period: attr.fixed_period().unwrap_or(1), factor });
         }
         Ok(())
     }
@@ -140,7 +177,9 @@ impl Catalog {
         if feed.wants().stacks && !is_unwound && sampling().any(|attr| attr.has(field::STACK_USER)) {
             feed.note(Note::info("DWARF stack dumps are not unwound, so user code shows without its callers; record with `--call-graph fp` or `lbr`"))?;
         }
-        if sampling().any(|attr| !attr.has(field::PERIOD | field::READ) && attr.fixed_period().is_none()) {
+        if sampling().any(|attr| {
+            !attr.has(field::PERIOD | field::READ) && attr.fixed_period().is_none() && !attr.is_bpf_output()
+        }) {
             feed.note(Note::warning(
                 "it was sampled by frequency without periods, so totals are unknown; record with `perf record -P`",
             ))?;
@@ -159,6 +198,7 @@ impl Catalog {
         let method = match attr {
             _ if self.is_stat => Method::Counted,
             _ if leading.has(field::READ) => Method::Read { spacing: leading.spacing() },
+            attr if attr.is_bpf_output() => Method::Sampled { spacing: None },
             attr if attr.has(field::PERIOD) || attr.fixed_period().is_some() => {
                 Method::Sampled { spacing: attr.spacing().or((!attr.is_software()).then_some(INTERRUPT_JITTER)) }
             }
@@ -175,12 +215,12 @@ impl Catalog {
         }
         // Under `perf record -n` nothing reports the event, and its silence must not pass for a count of 0.
         let reporter = if matches!(method, Method::Read { .. }) { leading } else { attr };
-        if !reporter.takes_samples() {
+        if !reporter.takes_samples() && event.name != off_cpu::EVENT {
             event.status_if_silent = Status::NotCounted;
         }
         // Periods are never scaled, so the unit is only that of `perf stat`.
         if !self.is_stat {
-            event.unit = attr.is_clock().then(|| "ns".into());
+            event.unit = (attr.is_clock() || event.name == off_cpu::EVENT).then(|| "ns".into());
             return (event, None);
         }
         let scale = details.scale.unwrap_or(1.0);

@@ -2,9 +2,11 @@
 
 use super::attr::field;
 use super::catalog::Catalog;
+use super::coverage::Coverage;
 use super::gaps::Gaps;
 use super::intake::{Entry, too_short};
 use super::kind;
+use super::off_cpu;
 use super::rows::Rows;
 use super::sample;
 use super::stat::StatRounds;
@@ -28,6 +30,7 @@ pub struct Decoder {
     rows: Rows,
     gaps: Gaps,
     stat: StatRounds,
+    coverage: Coverage,
     warned_of_children: bool,
     /// The first record that was too short.
     pub damage: Option<Error>,
@@ -41,6 +44,7 @@ impl Decoder {
             rows: Rows::new(wants),
             gaps: Gaps::default(),
             stat: StatRounds::default(),
+            coverage: Coverage::default(),
             warned_of_children: false,
             damage: None,
         }
@@ -49,8 +53,11 @@ impl Decoder {
     pub fn decode(&mut self, batch: &Batch, feed: &mut Feed<'_>) -> Result<()> {
         let mut next = 0;
         while let Some(entry) = batch.records(next..next + 1).next().and_then(Entry::parse) {
-            next += if entry.kind == kind::SAMPLE {
+            if entry.kind == kind::SAMPLE {
                 self.catalog.announce(feed)?;
+            }
+            let is_off_cpu = || self.catalog.declared.get(entry.attr).is_some_and(|declared| declared.is_off_cpu);
+            next += if entry.kind == kind::SAMPLE && !is_off_cpu() {
                 self.rows.send(self.order, batch, next, &self.catalog, feed)?
             } else {
                 self.other(&entry, feed).map(|()| 1)?
@@ -74,10 +81,17 @@ impl Decoder {
         })
     }
 
-    pub fn finish(mut self, feed: &mut Feed<'_>) -> Result<()> {
+    /// Ends the run. Unless `was_read_to_end`, the caller has a better reason to give for what is missing.
+    pub fn finish(mut self, was_read_to_end: bool, feed: &mut Feed<'_>) -> Result<()> {
         self.catalog.announce(feed)?;
-        self.gaps.finish(feed)?;
+        if self.gaps.has_lost_records() || !was_read_to_end {
+            // The command's exit may be among the records that are missing.
+            self.coverage.excuse_exit();
+        }
+        self.coverage.shortfall(&self.catalog).map_or(Ok(()), |note| feed.note(note))?;
+        self.gaps.finish(&self.catalog, feed)?;
         feed.send(Record::RunEnd(&Run {
+            partial: self.coverage.is_partial(&self.catalog),
             command: self.catalog.command,
             exit_status: self.catalog.exit_status,
             elapsed: self.stat.elapsed,
@@ -96,6 +110,10 @@ impl Decoder {
         let task = |body: &mut Fields<'_>| Some(Task { pid: body.i32()?, tid: body.i32()? });
         Some(match entry.kind {
             kind::MMAP | kind::MMAP2 => return self.mapping(entry, body, feed),
+            kind::SAMPLE => {
+                let event = self.catalog.declared[entry.attr].event?;
+                return off_cpu::send(&self.catalog.attrs.all[entry.attr], event, body, feed);
+            }
             kind::KSYMBOL => {
                 let (start, length, _kind, is_removed) =
                     (body.u64()?, body.u32()?.into(), body.u16()?, body.u16()? & 1 == 1);
@@ -112,16 +130,16 @@ impl Decoder {
                 };
                 if is_removed { Ok(()) } else { feed.send(Record::Mapping(&mapping)) }
             }
-            kind::COMM => feed.send(Record::Thread {
-                task: task(&mut body)?,
-                name: &body.c_string(),
-                exec: entry.misc & COMM_IS_EXEC != 0,
-                time: origin.time,
-            }),
+            kind::COMM => {
+                let (task, name) = (task(&mut body)?, &body.c_string());
+                self.coverage.thread_named(task, name);
+                feed.send(Record::Thread { task, name, exec: entry.misc & COMM_IS_EXEC != 0, time: origin.time })
+            }
             kind::FORK | kind::EXIT => {
                 let (pid, parent_pid, tid, parent_tid) = (body.i32()?, body.i32()?, body.i32()?, body.i32()?);
                 let (child, parent) = (Task { pid, tid }, Task { pid: parent_pid, tid: parent_tid });
                 if entry.kind == kind::EXIT {
+                    self.coverage.thread_exited(child);
                     feed.send(Record::Exit { task: child, parent, time: origin.time })
                 } else {
                     self.fork(parent, child, origin.time, feed)
@@ -139,8 +157,11 @@ impl Decoder {
             kind::THROTTLE | kind::UNTHROTTLE => {
                 let (time, id, stream) = (body.u64()?, body.u64()?, body.u64()?);
                 origin.time = origin.time.or(Some(time));
-                match self.catalog.attrs.with_id(id).and_then(|index| self.catalog.declared[index].event) {
-                    Some(event) if entry.kind == kind::THROTTLE => self.gaps.throttle(stream, origin, event, feed),
+                match self.catalog.attrs.with_id(id).map(|index| self.catalog.declared[index].throttled_with.clone()) {
+                    Some(group) if entry.kind == kind::THROTTLE => {
+                        let events = self.catalog.declared[group].iter().filter_map(|member| member.event);
+                        self.gaps.throttle(stream, origin, events.collect(), feed)
+                    }
                     _ => self.gaps.unthrottle(stream, &origin, feed),
                 }
             }

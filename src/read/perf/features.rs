@@ -50,6 +50,7 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
         COMMAND_LINE => {
             let words = section.strings()?;
+            catalog.flags = words.iter().take_while(|word| *word != "--").cloned().collect();
             catalog.command = measured_command(&words);
             catalog.is_simpleperf |= words.first().is_some_and(|recorder| recorder.ends_with("simpleperf"));
             catalog.kept_stack_dumps = words.iter().any(|word| word == "--no-unwind");
@@ -82,6 +83,8 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
                 let (key, value) = (section.c_string(), section.c_string());
                 if key == "event_type_info" {
                     catalog.names_by_code.extend(value.lines().filter_map(simpleperf_event));
+                } else if key == "record_stat" {
+                    simpleperf_losses(&value, catalog);
                 }
             }
         }
@@ -90,10 +93,11 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
     Some(())
 }
 
-/// If one member of a group asks for branch counters, the samples of all its members hold them.
+/// Lists the groups. If one member of a group asks for branch counters, the samples of all its members hold them.
 fn groups(mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
     for _ in 0..section.u32()? {
         let (_name, leader, size) = (section.string()?, section.u32()? as usize, section.u32()? as usize);
+        catalog.groups.push(leader..leader.saturating_add(size));
         let members = catalog.attrs.all.get_mut(leader..leader.saturating_add(size)).unwrap_or_default();
         if members.iter().any(|attr| attr.branch_sample_type & BRANCH_COUNTERS != 0) {
             members.iter_mut().for_each(|attr| attr.branch_sample_type |= BRANCH_COUNTERS);
@@ -203,4 +207,16 @@ fn simpleperf_event(line: &str) -> Option<((u32, u64), String)> {
     let mut parts = line.rsplitn(3, ',');
     let (config, kind) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
     Some(((kind, config), parts.next()?.into()))
+}
+
+/// Reads `name=number,...`. simpleperf drops samples when its own buffer is full, and no LOST record tells of those.
+fn simpleperf_losses(statistics: &str, catalog: &mut Catalog) {
+    for (name, number) in statistics.split(',').filter_map(|pair| pair.split_once('=')) {
+        let lost = match name {
+            "kernelspace_lost_records" => &mut catalog.lost_by_kernel,
+            "userspace_lost_samples" | "userspace_lost_non_samples" => &mut catalog.lost_by_recorder,
+            _ => continue,
+        };
+        *lost = lost.saturating_add(number.parse().unwrap_or(0));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::catalog::Catalog;
 use crate::Result;
 use crate::read::feed::Feed;
 use crate::record::{EventId, Gap, Origin, Record};
@@ -12,8 +13,8 @@ pub struct Gaps {
     overflowed: u64,
     /// The same drops as perf tells them again at its exit, with any that no LOST record followed.
     overflowed_at_exit: u64,
-    /// The counters that are throttled now, by stream id.
-    throttled: BTreeMap<u64, (Origin, EventId)>,
+    /// The events that are throttled now, by the stream id of the counter that caused it.
+    throttled: BTreeMap<u64, (Origin, Vec<EventId>)>,
 }
 
 impl Gaps {
@@ -30,21 +31,25 @@ impl Gaps {
         Ok(())
     }
 
-    pub fn throttle(&mut self, stream: u64, origin: Origin, event: EventId, feed: &mut Feed<'_>) -> Result<()> {
-        self.throttled
-            .insert(stream, (origin, event))
-            .map_or(Ok(()), |unpaired| send_throttle(unpaired, &unpaired.0, feed))
+    pub fn throttle(&mut self, stream: u64, origin: Origin, events: Vec<EventId>, feed: &mut Feed<'_>) -> Result<()> {
+        let unpaired = self.throttled.insert(stream, (origin, events));
+        unpaired.map_or(Ok(()), |unpaired| send_throttle(&unpaired, &unpaired.0, feed))
     }
 
     pub fn unthrottle(&mut self, stream: u64, origin: &Origin, feed: &mut Feed<'_>) -> Result<()> {
-        self.throttled.remove(&stream).map_or(Ok(()), |throttled| send_throttle(throttled, origin, feed))
+        self.throttled.remove(&stream).map_or(Ok(()), |throttled| send_throttle(&throttled, origin, feed))
     }
 
-    pub fn finish(self, feed: &mut Feed<'_>) -> Result<()> {
-        for unpaired in self.throttled.into_values() {
+    pub fn has_lost_records(&self) -> bool {
+        self.overflowed > 0 || self.overflowed_at_exit > 0
+    }
+
+    pub fn finish(self, catalog: &Catalog, feed: &mut Feed<'_>) -> Result<()> {
+        for unpaired in self.throttled.values() {
             send_throttle(unpaired, &unpaired.0, feed)?;
         }
-        match self.overflowed_at_exit.saturating_sub(self.overflowed) {
+        let by_kernel = self.overflowed_at_exit.max(catalog.lost_by_kernel).saturating_sub(self.overflowed);
+        match by_kernel.saturating_add(catalog.lost_by_recorder) {
             0 => Ok(()),
             untold => feed.send(Record::Gap(&Origin::default(), Gap::Dropped(untold))),
         }
@@ -52,6 +57,7 @@ impl Gaps {
 }
 
 /// The gap belongs to the thread that was stopped, whichever runs when it ends.
-fn send_throttle((start, event): (Origin, EventId), end: &Origin, feed: &mut Feed<'_>) -> Result<()> {
-    feed.send(Record::Gap(&Origin { time: end.time, ..start }, Gap::Throttle { event, since: start.time.unwrap_or(0) }))
+fn send_throttle((start, events): &(Origin, Vec<EventId>), end: &Origin, feed: &mut Feed<'_>) -> Result<()> {
+    let (origin, since) = (Origin { time: end.time, ..*start }, start.time.unwrap_or(0));
+    events.iter().try_for_each(|&event| feed.send(Record::Gap(&origin, Gap::Throttle { event, since })))
 }

@@ -205,6 +205,7 @@ impl<A: Arrivals> Intake<A> {
     }
 
     fn other(&mut self, header: Header, body: Fields<'_>, offset: u64) -> Result<()> {
+        let body = if header.kind == kind::KSYMBOL { self.attrs.without_excess(body) } else { body };
         let mut entry = Entry { kind: header.kind, misc: header.misc, attr: 0, body: body.rest(), offset };
         let time = match header.kind {
             kind::FINISHED_ROUND if self.trusts_rounds => return self.arrivals.end_round(),
@@ -226,7 +227,7 @@ impl<A: Arrivals> Intake<A> {
                 self.attrs.learn(description, body).ok_or_else(|| too_short(description, offset))?;
                 DESCRIPTION
             }
-            kind::ATTR.. => return Ok(()),
+            kind::BPF_EVENT | kind::ATTR.. => return Ok(()),
             _ => {
                 // A stream may describe threads and mappings before any attr; those have no time anyway.
                 let attr = self.attrs.of_trailer(body);
@@ -290,8 +291,12 @@ fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u
     let mut fields = attr.read.rest(body)?;
     let so_far = |fields: &Fields<'_>| &body.rest()[..body.rest().len() - fields.rest().len()];
     let counts = so_far(&fields);
-    if !attr.has(field::CALLCHAIN | field::BRANCH_STACK | field::WEIGHT | field::WEIGHT_STRUCT) {
+    if !attr.has(field::CALLCHAIN | field::RAW | field::BRANCH_STACK | field::WEIGHT | field::WEIGHT_STRUCT) {
         return Some(counts);
+    }
+    if attr.is_bpf_output() {
+        // It may be a sample of off-CPU time, whose counts are in its payload.
+        return Some(body.rest());
     }
     sample::call_chain(attr, &mut fields)?;
     let chain = so_far(&fields);

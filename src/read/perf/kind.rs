@@ -13,6 +13,7 @@ pub const LOST_SAMPLES: u32 = 13;
 pub const SWITCH: u32 = 14;
 pub const SWITCH_CPU_WIDE: u32 = 15;
 pub const KSYMBOL: u32 = 17;
+pub const BPF_EVENT: u32 = 18;
 
 pub const ATTR: u32 = 64;
 pub const TRACING_DATA: u32 = 66;
@@ -20,6 +21,7 @@ pub const BUILD_ID: u32 = 67;
 pub const FINISHED_ROUND: u32 = 68;
 pub const AUXTRACE: u32 = 71;
 pub const THREAD_MAP: u32 = 73;
+pub const CPU_MAP: u32 = 74;
 pub const STAT_CONFIG: u32 = 75;
 pub const STAT: u32 = 76;
 pub const STAT_ROUND: u32 = 77;
@@ -48,6 +50,7 @@ pub fn is_description(kind: u32) -> bool {
         ATTR | TRACING_DATA
             | BUILD_ID
             | THREAD_MAP
+            | CPU_MAP
             | STAT_CONFIG
             | EVENT_UPDATE
             | FEATURE

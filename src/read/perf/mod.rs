@@ -4,13 +4,17 @@
 
 mod attr;
 mod catalog;
+mod coverage;
 mod decode;
 mod deltas;
 mod features;
 mod gaps;
+mod groups;
 mod header;
 mod intake;
 pub(crate) mod kind;
+mod off_cpu;
+mod pieces;
 mod rows;
 mod sample;
 mod stat;
@@ -24,6 +28,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use catalog::Catalog;
 use decode::Decoder;
 use intake::Intake;
+pub(super) use pieces::Series;
 
 use super::Progress;
 use super::bytes::{Bytes, Stream};
@@ -50,11 +55,18 @@ pub(super) fn thread_files(folder: &Path) -> Vec<PathBuf> {
     files.into_iter().map(|(_, path)| path).collect()
 }
 
-/// Reads the recording in `bytes`, which lies in `folder` if it is a file.
-pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, feed: &mut Feed<'_>) -> Result<()> {
+/// Reads the recording in `bytes`, which lies in `folder` if it is a file, and goes on in `later_pieces`.
+pub(super) fn read(
+    bytes: Bytes,
+    folder: Option<&Path>,
+    later_pieces: &[PathBuf],
+    progress: &Progress,
+    feed: &mut Feed<'_>,
+) -> Result<()> {
     let order = header::byte_order(bytes.head()).unwrap_or(Order::Little);
     let mut catalog = Catalog::default();
     let is_pipe = order.fields(bytes.head()).at(8).and_then(|mut size| size.u64()) == Some(header::PIPE_HEADER);
+    catalog.is_stream = is_pipe;
     let (mut damage, mut parts, mut look_ahead) = (None, Vec::new(), None);
     let (records, base): (Stream, u64) = if is_pipe {
         let mut stream = bytes.into_stream();
@@ -73,6 +85,10 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
                 ));
             }
             damage = damage.or_else(|| missing_part(&parts));
+        } else if !later_pieces.is_empty() {
+            for piece in later_pieces {
+                damage = damage.or(pieces::learn(piece, &mut catalog));
+            }
         } else {
             let intake = Intake::new(Outlook::default(), catalog.attrs.clone(), order, feed.wants(), false);
             look_ahead = Some(second_pass(input.file.unmetered().map_err(Error::Read)?, layout.data.clone(), intake));
@@ -85,7 +101,7 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
     let (returned, spares) = mpsc::channel();
     let sorter = Sorter::new(Handover { batches, spares }, look_ahead);
     let mut intake = Intake::new(sorter, catalog.attrs.clone(), order, feed.wants(), parts.is_empty());
-    let progress = progress.clone();
+    let (progress, later_pieces) = (progress.clone(), later_pieces.to_vec());
     // Not scoped: if the sink fails, we must not wait for a pipe that has nothing more to say.
     let reader = std::thread::Builder::new().spawn(move || {
         let mut outcome = intake.read(records, base).map(drop);
@@ -94,6 +110,10 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
             outcome = outcome.and(
                 read.map(drop).map_err(|error| error.in_file(&part.file_name().unwrap_or_default().to_string_lossy())),
             );
+        }
+        for piece in later_pieces {
+            let read = pieces::records(&piece, &progress).and_then(|(records, base)| intake.read(records, base));
+            outcome = outcome.and(read.map(drop).map_err(|error| error.in_file(&piece.display().to_string())));
         }
         let (sorter, strays) = intake.finish();
         let flushed = sorter.finish().and(strays);
@@ -112,7 +132,7 @@ pub(super) fn read(bytes: Bytes, folder: Option<&Path>, progress: &Progress, fee
         return outcome.and(Err(Error::Unusable("it describes no events; the recorder failed before it began".into())));
     }
     let corrupt = decoder.damage.take();
-    decoder.finish(feed)?;
+    decoder.finish(outcome.is_ok(), feed)?;
     match outcome {
         Err(error) if !error.spares_earlier_records() => Err(error),
         outcome => damage.map_or(outcome, Err).and(corrupt.map_or(Ok(()), Err)),

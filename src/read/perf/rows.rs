@@ -44,7 +44,7 @@ impl Plan {
         let [time, task, pc, read] = [field::TIME, field::TID, field::IP, field::READ].map(|bit| attr.has(bit));
         let details = attr.has(field::ADDR) || Needs::of(attr, wants) > Needs::Counts;
         let has_branches = wants.branches && attr.has(field::BRANCH_STACK) && declared.event.is_some();
-        let counts_nothing = declared.event.is_none() && !read;
+        let counts_nothing = declared.event.is_none() && !read || declared.is_off_cpu;
         let traits = [time, task, pc, read, details, has_branches, counts_nothing];
         Plan {
             head: attr.head,

@@ -26,7 +26,7 @@ const WRONG_PATH: u64 = 1;
 const ABI_SIMD: u64 = 1 << 2;
 
 /// Call chains hold markers, from here up, that say whose frames follow.
-const FIRST_MARKER: u64 = -4095i64 as u64;
+pub const FIRST_MARKER: u64 = -4095i64 as u64;
 const KERNEL_MARKER: u64 = -128i64 as u64;
 /// What follows this marker is a cookie, not a frame.
 const DEFERRED_MARKER: u64 = -640i64 as u64;

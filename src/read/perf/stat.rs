@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::catalog::Catalog;
 use crate::Result;
+use crate::cpu_list::MAX_CPUS;
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
 use crate::record::{Count, EventId, Nanos, Origin, Record, Task, Timing};
@@ -22,6 +23,8 @@ pub struct StatRounds {
     /// The scaled counts since the last round.
     round: BTreeMap<Row, (u64, Timing)>,
     previous_round: Option<Nanos>,
+    /// Whether readings give a position in the list of CPUs, as older perfs' do, and not a CPU's number.
+    cpus_are_positions: bool,
     pub elapsed: Option<Nanos>,
 }
 
@@ -39,7 +42,9 @@ impl StatRounds {
             value
         };
         let amount = declared.factor.map_or(scaled, |factor| (scaled as f64 * factor).round() as u64);
-        let cpu = (cpu != u32::MAX).then_some(cpu);
+        self.cpus_are_positions |= cpu == 0 && catalog.counted_cpus.first().is_some_and(|first| *first != Some(0));
+        let listed = catalog.counted_cpus.get(cpu as usize).filter(|_| self.cpus_are_positions);
+        let cpu = listed.copied().unwrap_or((cpu != u32::MAX).then_some(cpu));
         // The one counter of a command includes all its children, so it is no thread's.
         let tid = catalog
             .threads
@@ -71,5 +76,28 @@ impl StatRounds {
             }
         }
         Ok(())
+    }
+}
+
+/// Reads a CPU_MAP record, which is a list, a mask or a range. `None` in it stands for a task's counter, on any CPU.
+pub fn cpu_map(mut body: Fields<'_>) -> Option<Vec<Option<u32>>> {
+    match body.u16()? {
+        0 => (0..body.u16()?).map(|_| body.u16().map(|cpu| (cpu != u16::MAX).then_some(cpu.into()))).collect(),
+        1 => {
+            let (words, word_size) = (body.u16()?, body.u16()?);
+            let _padding = body.bytes(if word_size == 8 { 4 } else { 0 })?;
+            let bits = 8 * u32::from(word_size.clamp(4, 8));
+            let mut cpus = Vec::new();
+            for first in (0..MAX_CPUS).step_by(bits as usize).take(words.into()) {
+                let word = if word_size == 8 { body.u64()? } else { body.u32()?.into() };
+                cpus.extend((0..bits).filter(|bit| word >> bit & 1 == 1).map(|bit| Some(first + bit)));
+            }
+            Some(cpus)
+        }
+        _ => {
+            let has_any = body.bytes(2)?[0] != 0;
+            let range = (body.u16()?..=body.u16()?).map(|cpu| Some(cpu.into()));
+            Some(has_any.then_some(None).into_iter().chain(range).collect())
+        }
     }
 }

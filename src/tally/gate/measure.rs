@@ -41,7 +41,10 @@ pub(super) struct Measure {
 pub(super) fn flaw_of(tally: &Tally) -> Option<String> {
     let status = tally.exit_status.filter(|&status| status != 0);
     let failed = status.map(|status| format!("measured a command that failed, with status {status}"));
-    (!tally.complete).then(|| "is incomplete: an input is cut short or damaged".into()).or(failed)
+    let cause = tally.why_incomplete.first().map_or("an input is cut short or damaged", String::as_str);
+    let partial = tally.run_info.iter().find(|run| run.partial);
+    let partial = partial.map(|run| format!("holds only a part of its command's run, in {}", run.input));
+    (!tally.complete).then(|| format!("is incomplete: {cause}")).or(failed).or(partial)
 }
 
 /// The events of one case, then its metrics. The core types of a hybrid CPU also appear as their sum.
@@ -109,7 +112,7 @@ impl Measure {
             }
             let runs: Vec<usize> = (0..scope.run_info.len()).collect();
             let undefined =
-                || format!("has no value for {name}: a divisor is zero or unknown, or the estimate impossible");
+                || format!("has no value for {name}: a divisor is zero or unknown, or the value impossible");
             let mean = derived.over(&runs, runs.len()).and_then(Amount::from_f64).ok_or_else(undefined)?;
             let each: Vec<f64> =
                 runs.chunks(1).map(|run| derived.over(run, 1)).collect::<Option<_>>().ok_or_else(undefined)?;
@@ -149,6 +152,8 @@ fn obstacle(event: &EventTotal, scope: &Tally) -> Option<String> {
     let label = event.label();
     Some(if event.status != Status::Counted {
         format!("has {label} as {}", status_name(event.status))
+    } else if event.impossible {
+        format!("has more {label} than any machine could count in that time")
     } else if event.lacks_period() {
         format!("has no total for {label}, whose sample period is unknown; --period supplies it")
     } else if event.kind == EventKind::Value && event.last.is_none() {
