@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io;
+use std::sync::OnceLock;
 
 /// The result of anything that can fail in this library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -95,4 +96,14 @@ impl Error {
             _ => false,
         }
     }
+}
+
+/// How messages spell the name of an option. Only the command line sets it.
+pub(crate) static OPTION_SPELLING: OnceLock<fn(&str) -> String> = OnceLock::new();
+
+/// What a message calls the option whose field is `name`.
+///
+/// A caller of the library reads the field's name, and a user of the command reads the flag.
+pub(crate) fn setting(name: &str) -> String {
+    OPTION_SPELLING.get().map_or_else(|| format!("`{name}`"), |spell| spell(name))
 }

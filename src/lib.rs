@@ -31,7 +31,10 @@
 //! # Ok::<(), cpuperf_import::Error>(())
 //! ```
 
+extern crate self as cpuperf_import;
+
 pub mod branches;
+mod cli;
 pub mod convert;
 pub mod cpu_list;
 pub mod display;
@@ -48,6 +51,8 @@ pub mod read;
 pub mod record;
 mod recycle;
 pub mod select;
+#[path = "cli/spelling.rs"]
+mod spelling;
 pub mod symbols;
 pub mod tally;
 pub mod track;
@@ -55,4 +60,12 @@ pub mod values;
 mod window;
 mod write;
 
+pub(crate) use error::setting;
 pub use error::{Error, Place, Result};
+
+/// Runs the `cpuperf-import` command with this process's arguments.
+#[doc(hidden)]
+pub fn run_command() -> std::process::ExitCode {
+    error::OPTION_SPELLING.get_or_init(|| spelling::flag_of);
+    cli::main()
+}

@@ -1,7 +1,5 @@
 //! The `cpuperf-import` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    cpuperf_import::run_command()
 }

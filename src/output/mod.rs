@@ -134,9 +134,10 @@ fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
             Err(Error::Usage(format!("standard output is the input {}; redirect it elsewhere", input.display())))
         }
         Some(input) => Err(Error::Usage(format!(
-            "the output {} is the input {}; choose another with -o",
+            "the output {} is the input {}; choose another with {}",
             path.display(),
-            input.display()
+            input.display(),
+            crate::setting("output")
         ))),
         None => Ok(()),
     }
