@@ -116,11 +116,11 @@ impl BranchTracks {
             let [sum, weight] = state.sums[figure].map(|sum| sum as f64);
             if weight > 0.0 {
                 let sum = if figure == 0 { 100.0 * sum } else { sum };
-                overview.get_or_insert_with(|| Profile::overview(lanes.begin(), self.bucket, false)).add(Step {
-                    span: span.clone(),
+                overview.get_or_insert_with(|| Profile::overview(lanes.begin(), self.bucket, false)).add(Step::new(
+                    span.clone(),
                     sum,
                     weight,
-                });
+                ));
                 let curve = *state.curves[figure].get_or_insert_with(|| canvas.lane_track(family, lane, lanes));
                 canvas.draw(curve, span.clone(), sum / weight, None);
             }

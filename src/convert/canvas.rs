@@ -1,9 +1,17 @@
 //! Draws curves and marks through a writer, naming the tracks and counting what was written.
 
+mod cap;
+
 use std::ops::Range;
 
+pub(super) use cap::Cap;
+use cap::Leveller;
+
+use rustc_hash::FxHashMap;
+
 use super::Contents;
-use crate::record::Nanos;
+
+use crate::record::{Nanos, Split};
 use crate::track::{Lane, LaneId, Lanes, Strip};
 use crate::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::{Error, Result};
@@ -31,6 +39,10 @@ pub(super) struct Family {
     pub kind: TrackKind,
     pub unit: String,
     pub description: String,
+    /// The highest value that its curves show.
+    pub cap: Option<Cap>,
+    /// The track that shows the same curve, and that this family's parent goes beneath.
+    pub repeats: Option<TrackId>,
     parent: Option<TrackId>,
     page: Option<TrackId>,
     children: u32,
@@ -48,6 +60,8 @@ impl Family {
             kind,
             unit: unit.into(),
             description: description.into(),
+            cap: None,
+            repeats: None,
             parent: None,
             page: None,
             children: 0,
@@ -56,6 +70,22 @@ impl Family {
 
     pub fn has_children(&self) -> bool {
         self.children > 0
+    }
+}
+
+/// The names that a recording's events and metrics have been given. Tracks with one name would merge in JSON.
+#[derive(Debug, Default)]
+pub(super) struct Names(FxHashMap<String, u32>);
+
+impl Names {
+    /// The name itself the first time, and then `cycles #2` and so on.
+    pub fn unique(&mut self, name: String) -> String {
+        let uses = self.0.entry(name.clone()).or_default();
+        *uses += 1;
+        match *uses {
+            1 => name,
+            number => self.unique(format!("{name} #{number}")),
+        }
     }
 }
 
@@ -88,6 +118,7 @@ pub(super) struct Curve {
     value: f64,
     /// Where its first stretch starts, or `UNDRAWN`.
     start: Nanos,
+    leveller: Leveller,
 }
 
 /// No stretch starts after this.
@@ -118,11 +149,8 @@ impl<W> Canvas<W> {
     pub fn track(&mut self, parent: Option<TrackId>, place: TrackPlace, family: &Family) -> TrackId {
         let id = TrackId(self.contents.tracks as u32);
         self.contents.tracks += 1;
-        self.curves.push(Curve { end: UNDRAWN, value: f64::NAN, start: UNDRAWN });
-        let Family { subject, kind, unit, mut description, .. } = family.clone();
-        if let TrackPlace::Lane(Lane { name: Some(name), .. }, _) = &place {
-            description = format!("{name}. {description}");
-        }
+        self.curves.push(Curve { end: UNDRAWN, value: f64::NAN, start: UNDRAWN, leveller: Leveller::NONE });
+        let Family { subject, kind, unit, description, .. } = family.clone();
         self.order(Order::Track(
             id,
             Track { parent, place, subject, input: self.input.clone(), kind, unit, description },
@@ -137,7 +165,12 @@ impl<W> Canvas<W> {
         } else {
             TrackPlace::All
         };
-        let parent = family.parent.unwrap_or_else(|| self.track(None, place, family));
+        let parent = family.parent.unwrap_or_else(|| {
+            let track = self.track(family.repeats, place, family);
+            self.curves[track.0 as usize].leveller =
+                Leveller::new(family.cap, family.cap.map_or(1.0, |cap| cap.machine_cpus));
+            track
+        });
         *family.parent.insert(parent)
     }
 
@@ -156,13 +189,24 @@ impl<W> Canvas<W> {
 
     #[cold]
     pub fn lane_track(&mut self, family: &mut Family, lane: LaneId, lanes: &Lanes) -> TrackId {
-        self.adopt(family, &lanes.get(lane), None)
+        let own = lanes.get(lane);
+        let track = self.adopt(family, &own, None);
+        let cap = family.cap.filter(|cap| cap.holds_for_tasks || own.split == Some(Split::Cpu));
+        self.curves[track.0 as usize].leveller = Leveller::new(cap, lanes.cpus(lane));
+        track
     }
 
     /// Shows `value` for `span`, and 0 before it if the curve had ended.
     #[inline(always)]
     pub fn draw(&mut self, track: TrackId, span: Range<Nanos>, value: f64, count: Option<(u64, u8)>) {
-        self.row(Row { track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
+        let leveller = &mut self.curves[track.0 as usize].leveller;
+        let before = if self.has_rows { leveller.excess_nanos() } else { 0 };
+        let value = leveller.level(value, &span);
+        if self.has_rows {
+            let count =
+                count.map(|(count, decimals)| ((count + before).saturating_sub(leveller.excess_nanos()), decimals));
+            self.row(Row { track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
+        }
         self.extend(track, span, value);
     }
 
@@ -175,6 +219,7 @@ impl<W> Canvas<W> {
         for (index, row) in strip.rows.iter().enumerate() {
             for (&track, &value) in tracks.iter().zip(values[index..].iter().step_by(strip.rows.len())) {
                 if !value.is_nan() {
+                    let value = self.curves[track.0 as usize].leveller.level(value, &(row.start..row.end));
                     self.extend(track, row.start..row.end, value);
                 }
             }
@@ -202,6 +247,7 @@ impl<W> Canvas<W> {
     #[inline(always)]
     pub fn stays_at_zero(&mut self, track: TrackId, end: Nanos) -> bool {
         let curve = &mut self.curves[track.0 as usize];
+        // A curve with an excess is at its cap, so it is never at 0.
         if curve.value == 0.0 {
             curve.end = end;
         }
@@ -222,6 +268,10 @@ impl<W> Canvas<W> {
 
     /// Ends a curve, which then rests at 0.
     pub fn close(&mut self, track: TrackId) {
+        let Curve { end, leveller, .. } = self.curves[track.0 as usize];
+        if let Some(length) = leveller.time_for_excess() {
+            self.draw(track, end..end.saturating_add(length).min(i64::MAX as Nanos), 0.0, Some((0, 0)));
+        }
         let Curve { end, start, .. } = self.curves[track.0 as usize];
         if end != UNDRAWN {
             self.point(track, end, 0.0);

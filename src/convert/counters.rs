@@ -1,6 +1,6 @@
 //! Draws all that the tracker makes of a recording: rates, values, metrics and gaps.
 
-use super::canvas::{Canvas, Columns};
+use super::canvas::{Canvas, Columns, Names};
 use super::event_tracks::EventTracks;
 use super::gap_tracks::GapTracks;
 use super::metric_tracks::MetricTracks;
@@ -14,32 +14,14 @@ pub(super) struct Counters<'a, W> {
     pub canvas: &'a mut Canvas<W>,
     /// By event id; `None` for those that were not selected.
     events: Vec<Option<EventTracks>>,
-    /// Found once the first interval shows that the events are declared.
-    metrics: Option<MetricTracks>,
+    metrics: MetricTracks,
+    /// How many of `events` the metrics were last bound to.
+    bound_events: usize,
+    names: Names,
     gaps: GapTracks,
     columns: Columns,
     formulas: &'a [Formula],
     bucket: Option<Nanos>,
-}
-
-/// The metrics, which are bound to the events on the first call.
-#[inline(always)]
-fn bound_metrics<'a>(
-    metrics: &'a mut Option<MetricTracks>,
-    events: &[Option<EventTracks>],
-    formulas: &[Formula],
-) -> Result<&'a mut MetricTracks> {
-    match metrics {
-        Some(metrics) => Ok(metrics),
-        None => Ok(metrics.insert(bind(events, formulas)?)),
-    }
-}
-
-#[cold]
-fn bind(events: &[Option<EventTracks>], formulas: &[Formula]) -> Result<MetricTracks> {
-    let events: Vec<_> =
-        (0..).zip(events).filter_map(|(id, tracks)| Some((EventId(id), &tracks.as_ref()?.event))).collect();
-    MetricTracks::new(&events, formulas)
 }
 
 /// Draws one of a lane's final intervals, and the metrics that it completes.
@@ -78,7 +60,9 @@ impl<'a, W> Counters<'a, W> {
         Counters {
             canvas,
             events: Vec::new(),
-            metrics: None,
+            metrics: MetricTracks::default(),
+            bound_events: 0,
+            names: Names::default(),
             gaps: GapTracks::new(),
             columns: Columns::default(),
             formulas,
@@ -89,11 +73,36 @@ impl<'a, W> Counters<'a, W> {
     /// To be called once the tracker has taken a record or a whole block, so that no event is ahead of another.
     #[inline]
     pub fn trim(&mut self) {
-        self.metrics.iter_mut().for_each(MetricTracks::trim);
+        self.metrics.trim();
+    }
+
+    /// Finds the metrics that newly declared events allow, as when a later run adds `instructions`.
+    /// Among thousands of events it waits for several new ones, so that the time stays linear.
+    #[inline]
+    fn bind_new_events(&mut self, lanes: &Lanes) -> Result<()> {
+        if self.events.len() > self.bound_events + self.bound_events / 128 { self.bind(false, lanes) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn bind(&mut self, are_all: bool, lanes: &Lanes) -> Result<()> {
+        self.bound_events = self.events.len();
+        let events: Vec<_> =
+            (0..).zip(&self.events).filter_map(|(id, tracks)| Some((EventId(id), &tracks.as_ref()?.event))).collect();
+        self.metrics.bind(&events, self.formulas, are_all, &mut self.names, lanes)?;
+        for (id, tracks) in (0..).zip(&mut self.events) {
+            if let Some(tracks) = tracks {
+                tracks.rates.repeats = self.metrics.repeating(EventId(id), self.canvas);
+                if self.bucket != Some(0) {
+                    tracks.cap_if_clock(lanes);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn finish(mut self, lanes: &Lanes) -> Result<&'a mut Canvas<W>> {
-        let metrics = bound_metrics(&mut self.metrics, &self.events, self.formulas)?;
+        self.bind(true, lanes)?;
+        let metrics = &mut self.metrics;
         for tracks in self.events.iter_mut().flatten() {
             for index in 0..tracks.lanes.len() {
                 for interval in tracks.lanes[index].shape.take().map(|shape| shape.finish()).unwrap_or_default() {
@@ -114,7 +123,7 @@ impl<'a, W> Counters<'a, W> {
             };
             ids.iter().map(steps).map(Option::unwrap_or_default).collect()
         };
-        self.metrics.map_or(Ok(()), |metrics| metrics.finish(overview, self.canvas, lanes))?;
+        self.metrics.finish(overview, self.canvas, lanes)?;
         self.gaps.finish(self.canvas);
         Ok(self.canvas)
     }
@@ -123,12 +132,13 @@ impl<'a, W> Counters<'a, W> {
 impl<W> Timeline for Counters<'_, W> {
     fn event(&mut self, id: EventId, event: &Event) {
         self.events.resize_with(id.index(), || None);
-        self.events.push(Some(EventTracks::new(event)));
+        self.events.push(Some(EventTracks::new(event, &self.names.unique(event.label()))));
     }
 
     #[inline(always)]
     fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
-        let metrics = bound_metrics(&mut self.metrics, &self.events, self.formulas)?;
+        self.bind_new_events(lanes)?;
+        let metrics = &mut self.metrics;
         let Some(tracks) = &mut self.events[interval.event.index()] else { return Ok(()) };
         let index = tracks.lane(interval.lane, self.bucket, lanes);
         // A rare event is 0 in most of a frequent one's readings.
@@ -152,7 +162,8 @@ impl<W> Timeline for Counters<'_, W> {
         if self.canvas.has_rows || self.bucket.is_some_and(|width| width > 0) || lanes.is_sum(strip.lane) {
             return strip.unroll(self, lanes);
         }
-        let metrics = bound_metrics(&mut self.metrics, &self.events, self.formulas)?;
+        self.bind_new_events(lanes)?;
+        let metrics = &mut self.metrics;
         let end = strip.rows.last().map_or(0, |row| row.end);
         self.columns.tracks.clear();
         self.columns.values.clear();
@@ -171,6 +182,7 @@ impl<W> Timeline for Counters<'_, W> {
     }
 
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
+        self.bind_new_events(lanes)?;
         if let Some(tracks) = &mut self.events[undrawn.event.index()] {
             let index = tracks.lane(undrawn.lane, self.bucket, lanes);
             tracks.undrawn(index, undrawn, self.canvas, lanes);
@@ -189,10 +201,11 @@ impl<W> Timeline for Counters<'_, W> {
     fn flaw(&mut self, flaw: &Flaw, lanes: &Lanes) -> Result<()> {
         let overview = || Profile::overview(lanes.begin(), None, true);
         // A report may not have declared all its events yet, and its ratios skip what was not counted anyway.
-        if self.metrics.is_some() || flaw.kind != FlawKind::NotCounted {
-            bound_metrics(&mut self.metrics, &self.events, self.formulas)?.add_flaw(flaw, overview);
+        if flaw.kind != FlawKind::NotCounted {
+            self.bind_new_events(lanes)?;
         }
-        let event = flaw.event.and_then(|id| Some(self.events[id.index()].as_ref()?.event.label()));
+        self.metrics.add_flaw(flaw, overview);
+        let event = flaw.event.and_then(|id| Some(self.events[id.index()].as_ref()?.rates.subject.clone()));
         self.gaps.add(flaw, event.as_deref(), overview, self.canvas, lanes);
         self.canvas.send()
     }

@@ -1,10 +1,10 @@
 //! The tracks of one event: one for each lane, under one for all.
 
-use super::canvas::{Canvas, Columns, Family, LaneIndex};
+use super::canvas::{Canvas, Cap, Columns, Family, LaneIndex};
 use super::profile::{Profile, Step};
 use super::shape::Shape;
 use crate::record::{Event, EventKind, Method, Nanos, Timing};
-use crate::track::{Interval, LaneId, Lanes, Strip, Undrawn};
+use crate::track::{Interval, LaneId, Lanes, Strip, Undrawn, is_clock};
 use crate::write::{Row, TrackId, TrackKind, TrackPlace};
 
 const MAX_OVERVIEW_READINGS: usize = 1000;
@@ -15,7 +15,7 @@ const READS_PER_SHARE: u32 = 8;
 
 pub(super) struct EventTracks {
     pub event: Event,
-    rates: Family,
+    pub rates: Family,
     values: Family,
     /// Turns an amount per nanosecond into units per second.
     rate_factor: f64,
@@ -42,7 +42,8 @@ pub(super) struct LaneTrack {
 }
 
 impl EventTracks {
-    pub fn new(event: &Event) -> Self {
+    /// `label` is what the tracks call the event.
+    pub fn new(event: &Event, label: &str) -> Self {
         let unit = if event.method == Method::PeriodUnknown { "samples" } else { event.unit.as_deref().unwrap_or("") };
         let how = match event.method {
             Method::Counted => "counted",
@@ -57,10 +58,11 @@ impl EventTracks {
         };
         // Clocks count nanoseconds, which goes without saying.
         let rate_unit = format!("{}/s", if unit == "ns" { "" } else { unit });
+        let rates = Family::new(label, TrackKind::Rate, rate_unit, format!("The rate per second, {how}."));
         EventTracks {
             event: event.clone(),
-            rates: Family::new(event.label(), TrackKind::Rate, rate_unit, format!("The rate per second, {how}.")),
-            values: Family::new(event.label(), TrackKind::Value, value_unit, value_description),
+            rates,
+            values: Family::new(label, TrackKind::Value, value_unit, value_description),
             rate_factor: event.in_units(1e9),
             overview: None,
             lanes: Vec::new(),
@@ -70,6 +72,13 @@ impl EventTracks {
             readings_seen: 0,
             run_total: None,
             running: None,
+        }
+    }
+
+    /// Keeps a sampled clock below the CPUs that it had.
+    pub fn cap_if_clock(&mut self, lanes: &Lanes) {
+        if matches!(self.event.method, Method::Sampled { .. } | Method::Read { .. }) && is_clock(&self.event) {
+            self.rates.cap = Some(Cap::of_clock(lanes.machine_cpus()));
         }
     }
 
@@ -156,7 +165,7 @@ impl EventTracks {
             *reads += 1;
             if (is_counted || *reads >= READS_PER_SHARE) && *since < end {
                 let span = if is_counted { start } else { *since }..end;
-                let step = Step { span, sum: sum.running as f64, weight: sum.enabled as f64 };
+                let step = Step::new(span, sum.running as f64, sum.enabled as f64);
                 self.running.get_or_insert_with(&new_profile).add(step);
                 held = Some((end, Timing::default(), 0));
             }

@@ -1,4 +1,4 @@
-//! Slices that mark loss and throttling: one track for each lane and cause, under one for all.
+//! Slices that mark loss, throttling and impossible counts: one track for each lane and cause, under one for all.
 
 use indexmap::IndexMap;
 
@@ -9,13 +9,13 @@ use crate::record::EventId;
 use crate::track::{Flaw, FlawKind, LaneId, Lanes};
 use crate::write::TrackKind;
 
-const CAUSES: [&str; 3] = ["lost", "throttled", "not counted"];
+const CAUSES: [&str; 4] = ["lost", "throttled", "not counted", "impossible"];
 
 pub(super) struct GapTracks {
     family: Family,
     lanes: IndexMap<(LaneId, Option<EventId>, usize), Marks>,
     /// When there were gaps of each cause.
-    overviews: [Option<Profile>; 3],
+    overviews: [Option<Profile>; CAUSES.len()],
 }
 
 impl GapTracks {
@@ -38,6 +38,7 @@ impl GapTracks {
             FlawKind::Lost(records) => (0, format!("lost {}", counted(records, "record"))),
             FlawKind::Throttled => (1, CAUSES[1].into()),
             FlawKind::NotCounted => (2, CAUSES[2].into()),
+            FlawKind::Impossible => (3, CAUSES[3].into()),
         };
         let marks = self.lanes.entry((flaw.lane, flaw.event, cause)).or_insert_with(|| {
             let own =

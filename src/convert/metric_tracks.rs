@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
-use super::canvas::{Canvas, Columns, Family, LaneIndex, Marks};
+use super::canvas::{Canvas, Cap, Columns, Family, LaneIndex, Marks, Names};
 use super::profile::{Profile, Step};
 use super::ratio::Ratio;
 use crate::Result;
 use crate::metrics::{self, Formula, Metric, Signal};
 use crate::record::{Event, EventId, EventKind, Method, Nanos};
-use crate::track::{Flaw, Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, Strip, StripRow};
+use crate::track::{Flaw, FlawKind, Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, Strip, StripRow, is_clock};
 use crate::write::{TrackId, TrackKind, TrackPlace};
 
+#[derive(Default)]
 pub(super) struct MetricTracks {
     metrics: Vec<Drawn>,
     /// For each event, the metrics that it feeds and its position among their inputs.
@@ -37,6 +38,8 @@ struct Look {
     metric: Metric,
     /// Its inputs, each with the factor that brings an amount to the event's unit.
     inputs: Vec<(EventId, f64)>,
+    /// Whether the idle task's samples are left out of all its inputs, since they are not CPU time.
+    uses_cpu_time: bool,
     family: Family,
     undefined: Family,
 }
@@ -54,17 +57,36 @@ struct LaneTrack {
 }
 
 impl MetricTracks {
-    /// Finds the metrics that `events` allow.
-    pub fn new(events: &[(EventId, &Event)], formulas: &[Formula]) -> Result<Self> {
+    /// Adds the metrics that `events` allow and that it does not have yet.
+    /// A formula that lacks an event is an error only once `events` are all there are.
+    pub fn bind(
+        &mut self,
+        events: &[(EventId, &Event)],
+        formulas: &[Formula],
+        are_all: bool,
+        names: &mut Names,
+        lanes: &Lanes,
+    ) -> Result<()> {
         let events: Vec<_> = events
             .iter()
             .filter(|(_, event)| event.kind == EventKind::Count && event.method != Method::PeriodUnknown)
             .collect();
         let signals: Vec<Signal<'_>> = events.iter().map(|(_, event)| Signal::from(*event)).collect();
-        let mut uses = vec![Vec::new(); events.last().map_or(0, |(id, _)| id.index() + 1)];
-        let mut metrics = Vec::new();
-        for metric in metrics::bind(&signals, formulas)?.into_iter().filter(|metric| !metric.inputs.is_empty()) {
+        let has_inputs = |formula: &&Formula| are_all || metrics::bind(&signals, std::slice::from_ref(formula)).is_ok();
+        let formulas: Vec<Formula> = formulas.iter().filter(has_inputs).cloned().collect();
+        let MetricTracks { metrics, uses, .. } = self;
+        uses.resize(events.last().map_or(0, |(id, _)| id.index() + 1), Vec::new());
+        for metric in metrics::bind(&signals, &formulas)?.into_iter().filter(|metric| !metric.inputs.is_empty()) {
+            // Events are only ever added, so a metric's inputs keep their positions.
+            let is_same = |&(index, _): &(usize, usize)| {
+                let known = &metrics[index].look.metric;
+                (&known.inputs, &known.description) == (&metric.inputs, &metric.description)
+                    && (!metric.is_custom() || known.name == metric.name)
+            };
             let inputs: Vec<(EventId, &Event)> = metric.inputs.iter().map(|&input| *events[input]).collect();
+            if uses[inputs[0].0.index()].iter().any(is_same) {
+                continue;
+            }
             inputs.iter().enumerate().for_each(|(position, (id, _))| uses[id.index()].push((metrics.len(), position)));
             let group = inputs[0].1.read_with;
             let is_exact = group.is_some() && inputs.iter().all(|(_, event)| event.read_with == group);
@@ -72,6 +94,12 @@ impl MetricTracks {
                 if is_exact { (TrackKind::Metric, "") } else { (TrackKind::Estimate, " An estimate from samples.") };
             let description = format!("{}.{caveat}", metric.description.trim_end_matches('.'));
             let why_undefined = "Too few samples, a gap in them, or nothing to divide by.";
+            let name = names.unique(metric.name.clone());
+            let uses_cpu_time = !metric.is_custom() && inputs.iter().any(|(_, event)| is_clock(event));
+            let mut family = Family::new(&name, kind, metric.unit.unwrap_or(""), description);
+            if uses_cpu_time && inputs.len() == 1 {
+                family.cap = Some(Cap::of_utilization(inputs[0].1, lanes.machine_cpus()));
+            }
             metrics.push(Drawn {
                 samples_needed: if is_exact || inputs.len() == 1 { 0.0 } else { SAMPLES_PER_RATIO },
                 minds_flaws: !(is_exact && matches!(inputs[0].1.method, Method::Read { .. })),
@@ -80,14 +108,22 @@ impl MetricTracks {
                 lane_index: LaneIndex::default(),
                 crowded: Vec::new(),
                 look: Look {
-                    family: Family::new(&metric.name, kind, metric.unit.unwrap_or(""), description),
-                    undefined: Family::new(format!("{} undefined", metric.name), TrackKind::Slices, "", why_undefined),
+                    family,
+                    uses_cpu_time,
+                    undefined: Family::new(format!("{name} undefined"), TrackKind::Slices, "", why_undefined),
                     inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
                     metric,
                 },
             });
         }
-        Ok(MetricTracks { metrics, uses, found: Vec::new() })
+        Ok(())
+    }
+
+    /// The `CPUs utilized` track that shows the same curve as a clock, if there is one.
+    pub fn repeating<W>(&mut self, clock: EventId, canvas: &mut Canvas<W>) -> Option<TrackId> {
+        let &(index, _) =
+            self.uses.get(clock.index())?.iter().find(|&&(index, _)| self.metrics[index].look.family.cap.is_some())?;
+        Some(canvas.parent(&mut self.metrics[index].look.family))
     }
 
     #[inline(always)]
@@ -104,17 +140,18 @@ impl MetricTracks {
             let Drawn { look, lanes: own, .. } = drawn;
             let LaneMetric { ratio, track } = &mut own[index];
             let span = interval.start..interval.end;
+            let step = look.input(interval.into());
             if let [(_, factor)] = look.inputs[..] {
                 // There is nothing to line up.
-                let value = look.value_of_units(&[interval.amount * factor], &span);
+                let value = look.value_of_units(&[step.sum * factor], &span);
                 track.draw(span, value, look, canvas, lanes);
             } else if draws && ratio.joins_reading(input, &span) {
-                if let Some(sums) = ratio.add_to_reading(input, interval.into()) {
+                if let Some(sums) = ratio.add_to_reading(input, step) {
                     let value = look.value(sums, &span);
                     track.draw(span, value, look, canvas, lanes);
                 }
             } else {
-                drawn.line_up(index, input, interval.into(), draws, canvas, lanes);
+                drawn.line_up(index, input, step, draws, canvas, lanes);
             }
         }
     }
@@ -183,7 +220,7 @@ impl MetricTracks {
         for drawn in &mut self.metrics {
             let inputs = &drawn.look.inputs;
             // A single input's own track already rests at 0 where it is missing.
-            if drawn.minds_flaws
+            if (drawn.minds_flaws || flaw.kind == FlawKind::Impossible)
                 && inputs.len() > 1
                 && flaw.event.is_none_or(|event| inputs.iter().any(|(id, _)| *id == event))
             {
@@ -211,7 +248,7 @@ impl MetricTracks {
             let mut ratio = Ratio::new(look.inputs.len(), samples_needed);
             let events: Vec<EventId> = look.inputs.iter().map(|(id, _)| *id).collect();
             for (input, steps) in overview(&events).into_iter().enumerate() {
-                steps.into_iter().for_each(|step| ratio.add(input, step));
+                steps.into_iter().for_each(|step| ratio.add(input, look.input(step)));
             }
             flaws.into_iter().flat_map(|mut flaws| flaws.steps()).for_each(|flaw| ratio.add_flaw(flaw.span));
             let mut windows = Vec::new();
@@ -322,6 +359,12 @@ impl LaneTrack {
 }
 
 impl Look {
+    /// The part of an event's step that the metric is made from.
+    #[inline]
+    fn input(&self, step: Step) -> Step {
+        if self.uses_cpu_time { step.busy() } else { step }
+    }
+
     /// The value for the inputs' amounts, which are used up.
     #[inline(always)]
     fn value(&self, sums: &mut [f64], span: &Range<Nanos>) -> Option<f64> {

@@ -15,12 +15,50 @@ pub(super) struct Step {
     pub span: Range<Nanos>,
     pub sum: f64,
     pub weight: f64,
+    /// The part of `sum` that was sampled in the idle task.
+    pub idle: f64,
+}
+
+impl Step {
+    pub fn new(span: Range<Nanos>, sum: f64, weight: f64) -> Self {
+        Step { span, sum, weight, idle: 0.0 }
+    }
+
+    /// The step without the idle task's samples.
+    #[inline]
+    pub fn busy(self) -> Self {
+        if self.idle == 0.0 {
+            return self;
+        }
+        let share = (1.0 - self.idle / self.sum).max(0.0);
+        Step::new(self.span, self.sum * share, self.weight * share)
+    }
+
+    /// Adds a share of another step's quantities.
+    fn add(&mut self, other: &Step, share: f64) {
+        self.sum += other.sum * share;
+        self.weight += other.weight * share;
+        self.idle += other.idle * share;
+    }
+}
+
+/// A step's sum, weight and idle part.
+type Cell = [f64; 3];
+
+#[inline]
+fn add_to_cell(cell: &mut Cell, more: Cell, share: f64) {
+    *cell = std::array::from_fn(|index| cell[index] + more[index] * share);
 }
 
 impl From<&Interval> for Step {
     #[inline(always)]
     fn from(interval: &Interval) -> Self {
-        Step { span: interval.start..interval.end, sum: interval.amount, weight: interval.samples }
+        Step {
+            span: interval.start..interval.end,
+            sum: interval.amount,
+            weight: interval.samples,
+            idle: interval.idle_amount(),
+        }
     }
 }
 
@@ -28,7 +66,7 @@ impl From<&Flaw> for Step {
     /// An instant gets one nanosecond, which still ends at a time that fits a signed number.
     fn from(flaw: &Flaw) -> Self {
         let start = flaw.span.start.min(i64::MAX as Nanos - 1);
-        Step { span: start..flaw.span.end.max(start + 1), sum: 1.0, weight: 1.0 }
+        Step::new(start..flaw.span.end.max(start + 1), 1.0, 1.0)
     }
 }
 
@@ -40,7 +78,7 @@ pub(super) struct Profile {
     width: i64,
     /// The number of the first cell, counted from `origin`.
     first: i64,
-    cells: Vec<[f64; 2]>,
+    cells: Vec<Cell>,
     /// From the first step's start to the last one's end. It is inside out until there is one.
     span: Range<Nanos>,
     /// The cell that took the latest step, which usually takes the next: its index, and its part from `span.start` on.
@@ -71,16 +109,18 @@ impl Profile {
     #[inline(always)]
     pub fn add_all(&mut self, mut steps: impl Iterator<Item = Step>) {
         loop {
-            let ((index, part), mut sums, mut end) = (self.recent.clone(), [0.0; 2], self.span.end);
+            let ((index, part), mut sums, mut end) = (self.recent.clone(), [0.0; 3], self.span.end);
             let outside = steps.find(|step| {
                 end = end.max(step.span.end);
                 let is_inside = part.start <= step.span.start && step.span.end <= part.end;
-                sums = if is_inside { [sums[0] + step.sum, sums[1] + step.weight] } else { sums };
+                if is_inside {
+                    add_to_cell(&mut sums, [step.sum, step.weight, step.idle], 1.0);
+                }
                 !is_inside
             });
             self.span.end = end;
             if let Some(cell) = self.cells.get_mut(index) {
-                *cell = [cell[0] + sums[0], cell[1] + sums[1]];
+                add_to_cell(cell, sums, 1.0);
             }
             let Some(step) = outside else { return };
             self.add_elsewhere(step);
@@ -92,9 +132,7 @@ impl Profile {
         self.span.start = self.span.start.min(step.span.start);
         let Some(steps) = &mut self.exact else { return self.spread(&step) };
         match steps.last_mut() {
-            Some(last) if last.span == step.span => {
-                (last.sum, last.weight) = (last.sum + step.sum, last.weight + step.weight)
-            }
+            Some(last) if last.span == step.span => last.add(&step, 1.0),
             _ => steps.push(step),
         }
         if steps.len() > MAX_STEPS as usize {
@@ -126,7 +164,7 @@ impl Profile {
             };
             (self.first..)
                 .zip(&self.cells)
-                .map(|(cell, &[sum, weight])| Step { span: edge(cell)..edge(cell + 1), sum, weight })
+                .map(|(cell, &[sum, weight, idle])| Step { span: edge(cell)..edge(cell + 1), sum, weight, idle })
                 .collect()
         });
         steps.retain(|step| !step.span.is_empty() && (step.sum > 0.0 || step.weight > 0.0));
@@ -141,13 +179,12 @@ impl Profile {
         if edges.len() > MAX_STEPS as usize + 1 {
             return None;
         }
-        let mut steps: Vec<Step> =
-            edges.windows(2).map(|edges| Step { span: edges[0]..edges[1], sum: 0.0, weight: 0.0 }).collect();
+        let mut steps: Vec<Step> = edges.windows(2).map(|edges| Step::new(edges[0]..edges[1], 0.0, 0.0)).collect();
         for step in added {
             let first = edges.partition_point(|&edge| edge < step.span.start);
             for part in steps[first..].iter_mut().take_while(|part| part.span.end <= step.span.end) {
                 let share = (part.span.end - part.span.start) as f64 / (step.span.end - step.span.start) as f64;
-                (part.sum, part.weight) = (part.sum + step.sum * share, part.weight + step.weight * share);
+                part.add(step, share);
             }
         }
         Some(steps)
@@ -169,7 +206,7 @@ impl Profile {
         let edge = |cell: i64| self.origin.saturating_add_signed(cell.saturating_mul(self.width));
         self.recent = ((last - self.first) as usize, edge(last).max(self.span.start)..edge(last + 1));
         let cells = &mut self.cells[(first - self.first) as usize..=(last - self.first) as usize];
-        let add = |cell: &mut [f64; 2], share: f64| *cell = [cell[0] + step.sum * share, cell[1] + step.weight * share];
+        let add = |cell: &mut Cell, share: f64| add_to_cell(cell, [step.sum, step.weight, step.idle], share);
         let [head, middle @ .., tail] = cells else { return add(&mut cells[0], 1.0) };
         let per_nanosecond = 1.0 / (end - start) as f64;
         add(head, (self.width - start.wrapping_sub(first.wrapping_mul(self.width))) as f64 * per_nanosecond);
@@ -187,9 +224,9 @@ impl Profile {
             }
             let (lowest, highest) = (first.min(self.first), last.max(self.first + self.cells.len() as i64 - 1));
             if highest - lowest < MAX_STEPS {
-                self.cells.splice(..0, (lowest..self.first).map(|_| [0.0; 2]));
+                self.cells.splice(..0, (lowest..self.first).map(|_| [0.0; 3]));
                 self.first = lowest;
-                self.cells.resize((highest - lowest + 1) as usize, [0.0; 2]);
+                self.cells.resize((highest - lowest + 1) as usize, [0.0; 3]);
                 return (first, last);
             }
             self.double();
@@ -199,12 +236,12 @@ impl Profile {
     fn double(&mut self) {
         self.recent = (0, 0..0);
         if self.first % 2 != 0 {
-            self.cells.insert(0, [0.0; 2]);
+            self.cells.insert(0, [0.0; 3]);
         }
         self.cells = self
             .cells
             .chunks(2)
-            .map(|pair| pair.iter().fold([0.0; 2], |sum, cell| [sum[0] + cell[0], sum[1] + cell[1]]))
+            .map(|pair| std::array::from_fn(|index| pair.iter().map(|cell| cell[index]).sum()))
             .collect();
         (self.first, self.width) = (self.first.div_euclid(2), self.width * 2);
     }

@@ -28,11 +28,7 @@ impl Queue {
             if step.span.end > time {
                 let share = (time - step.span.start) as f64 / (step.span.end - step.span.start) as f64;
                 (taken, self.samples) = (taken + step.sum * share, self.samples - step.weight * share);
-                *step = Step {
-                    span: time..step.span.end,
-                    sum: step.sum * (1.0 - share),
-                    weight: step.weight * (1.0 - share),
-                };
+                *step = Step::new(time..step.span.end, step.sum * (1.0 - share), step.weight * (1.0 - share));
                 break;
             }
             (taken, self.samples) = (taken + step.sum, self.samples - step.weight);
@@ -48,6 +44,7 @@ impl Queue {
                 span: pair[0].span.start..pair[pair.len() - 1].span.end,
                 sum: pair.iter().map(|step| step.sum).sum(),
                 weight: pair.iter().map(|step| step.weight).sum(),
+                idle: 0.0,
             };
             self.steps = self.steps.make_contiguous().chunks(2).map(merged).collect();
         }
@@ -136,11 +133,7 @@ impl Ratio {
         self.is_in_step = false;
         while self.read != 0 {
             let input = self.read.trailing_zeros() as usize;
-            self.inputs[input].steps.push_back(Step {
-                span: self.read_span.clone(),
-                sum: self.sums[input],
-                weight: 0.0,
-            });
+            self.inputs[input].steps.push_back(Step::new(self.read_span.clone(), self.sums[input], 0.0));
             self.read &= self.read - 1;
         }
     }
@@ -225,7 +218,7 @@ mod tests {
     fn trimming_frees_the_room_of_a_burst_and_keeps_the_sum_of_what_waits() {
         let mut ratio = Ratio::new(2, 20.0);
         for (input, steps) in [(0, 400), (1, 200)] {
-            (0..steps).for_each(|time| ratio.add(input, Step { span: time..time + 1, sum: 3.0, weight: 1.0 }));
+            (0..steps).for_each(|time| ratio.add(input, Step::new(time..time + 1, 3.0, 1.0)));
         }
         assert_eq!(std::iter::from_fn(|| ratio.next_window().map(drop)).count(), 10);
         ratio.trim();

@@ -79,6 +79,7 @@ impl Shape {
                         start: step.span.start,
                         end: step.span.end,
                         count,
+                        idle: if step.idle > 0.0 { (count as f64 * (step.idle / step.sum).min(1.0)) as u64 } else { 0 },
                         amount: step.sum,
                         samples: step.weight,
                         timing: None,

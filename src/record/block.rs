@@ -111,6 +111,12 @@ impl Block {
         })
     }
 
+    /// Whether a row is a sample of the idle task.
+    #[inline]
+    pub(crate) fn is_idle(&self, index: usize) -> bool {
+        self.rows[index].task.is_idle(self.rows[index].mode) && self.fields.task && self.fields.pc
+    }
+
     pub(crate) fn clear(&mut self) {
         self.rows.clear();
         self.reads.clear();

@@ -131,6 +131,13 @@ impl Task {
     /// Stands for an id that the recording does not give.
     pub const UNKNOWN: i32 = -1;
 
+    /// Whether a sample of this task at this privilege level is the idle task's.
+    /// Tasks outside the recorder's PID namespace have id 0 too, but the idle task never runs user code.
+    #[inline]
+    pub(crate) fn is_idle(self, mode: Mode) -> bool {
+        self.tid == 0 && mode == Mode::Kernel
+    }
+
     /// Both ids as one number, with the thread's in the low half.
     #[inline(always)]
     pub(crate) fn bits(self) -> u64 {

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Lane;
-use crate::record::{CpuPlace, EventId, GroupId, Nanos, Origin, Split, Task};
+use crate::record::{CpuPlace, EventId, GroupId, Method, Nanos, Origin, Split, Task};
 use crate::select::Selector;
 use crate::{Error, Result};
+
+/// The most that Linux supports.
+const MAX_CPUS: f64 = 8192.0;
 
 /// Names one of a recording's lanes. Ids count up from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,6 +56,20 @@ impl Source {
             Source(task, 1) => Place::Thread(Task { pid: (task >> 32) as i32, tid: task as i32 }),
             Source(group, 2) => Place::Group(GroupId(group as u32)),
             _ => Place::Nowhere,
+        }
+    }
+
+    pub fn is_thread(self) -> bool {
+        matches!(self.place(), Place::Thread(_))
+    }
+
+    /// The most CPUs that can have added to one of its counts at once.
+    pub fn cpus(self, method: Method) -> f64 {
+        match self.place() {
+            Place::Cpu(_) => 1.0,
+            // `perf stat` adds a thread's children to it.
+            Place::Thread(task) if task.tid > 0 && method.is_sampled() => 1.0,
+            _ => MAX_CPUS,
         }
     }
 
@@ -103,6 +120,29 @@ impl Lanes {
     /// Whether the lane adds up several CPUs or threads, so that its intervals overlap.
     pub fn is_sum(&self, id: LaneId) -> bool {
         self.lanes[id.index()].1
+    }
+
+    /// How many CPUs the machine has, or infinity if the recording does not say.
+    pub(crate) fn machine_cpus(&self) -> f64 {
+        if self.topology.is_empty() { f64::INFINITY } else { self.topology.len() as f64 }
+    }
+
+    /// How many CPUs can work for the lane at once, or infinity if that is unknown.
+    pub(crate) fn cpus(&self, id: LaneId) -> f64 {
+        let lane = &self.lanes[id.index()].0;
+        let is_inside = |place: &&CpuPlace| {
+            lane.split.and_then(|split| part_of_machine(place, split)).is_some_and(|(key, _)| key == lane.key)
+        };
+        match lane.split {
+            Some(Split::Cpu) => 1.0,
+            // The idle task has id 0 on every CPU, and all tasks that have gone share -1.
+            Some(Split::Thread) if lane.rank > 0 => 1.0,
+            Some(Split::Thread | Split::Process) => self.machine_cpus(),
+            _ => match self.topology.values().filter(is_inside).count() {
+                0 => self.machine_cpus(),
+                inside => inside as f64,
+            },
+        }
     }
 
     /// The recording's beginning, which windows and buckets are counted from.

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::limit::Limit;
 use super::series::Series;
-use super::{Diagnostics, Flaw, Interval, Lanes, Readings, Strip, Timeline, Tracked, TrackedEvent, Undrawn};
+use super::{Diagnostics, Flaw, FlawKind, Interval, Lanes, Readings, Strip, Timeline, Tracked, TrackedEvent, Undrawn};
 use crate::display::{counted, exact_time};
 use crate::record::{Count, Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
 use crate::{Error, Result};
@@ -45,7 +46,7 @@ pub(super) struct Account {
     scaled_in_run: u64,
     added_by_scaling: u64,
     total_before_run: u64,
-    peak_rate: f64,
+    pub limit: Limit,
     last_reading_at: Nanos,
 }
 
@@ -85,10 +86,13 @@ impl<T: Timeline> Ledger<T> {
             samples: 0,
             total: 0,
             undrawn: 0,
+            idle: 0,
+            impossible: 0,
             excluded: 0,
             timing: None,
             throttles: 0,
             per_lane: Vec::new(),
+            idle_per_lane: Vec::new(),
             per_run: vec![silent_run(event); earlier_runs],
             unscaled_per_run: vec![silent_run(event); earlier_runs],
             readings: None,
@@ -100,7 +104,7 @@ impl<T: Timeline> Ledger<T> {
             scaled_in_run: 0,
             added_by_scaling: 0,
             total_before_run: 0,
-            peak_rate: 0.0,
+            limit: Limit::of(event),
             last_reading_at: 0,
         });
     }
@@ -117,16 +121,6 @@ impl<T: Timeline> Ledger<T> {
     #[inline]
     pub fn is_counted(&self, id: EventId) -> bool {
         self.event(id).method == Method::Counted
-    }
-
-    /// The highest rate per nanosecond that any series of the event has drawn.
-    pub fn peak_rate(&self, id: EventId) -> f64 {
-        self.accounts[id.index()].peak_rate
-    }
-
-    #[inline]
-    pub fn note_rate(&mut self, id: EventId, amount: f64, nanos: f64) {
-        raise(&mut self.accounts[id.index()].peak_rate, amount, nanos);
     }
 
     /// Enters a count's arrival in its event's account.
@@ -178,23 +172,28 @@ impl<T: Timeline> Ledger<T> {
     #[inline(always)]
     fn book(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
         let Some(total) = &mut series.total else { return Ok(()) };
+        if !series.limit.allows(interval.amount, interval.nanos()) {
+            return self.impossible(series, interval);
+        }
         *total += interval.count;
+        series.idle += interval.idle;
         self.accounts[interval.event.index()].totals.total += interval.count;
         self.timeline.interval(interval, &self.lanes)
     }
 
+    /// Marks an interval that holds more than a machine can count, and leaves its count undrawn.
+    #[cold]
+    fn impossible(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
+        let Interval { event, lane, start, end, count, idle, .. } = *interval;
+        self.accounts[event.index()].totals.impossible += count;
+        self.undrawn(series, Undrawn { event, lane, time: Some(end - 1), count, idle, is_total: false })?;
+        self.flaw(Flaw { kind: FlawKind::Impossible, event: Some(event), lane, span: start..end }).map(drop)
+    }
+
     /// Books a series' intervals in a strip, which the timeline is yet to be told of.
     pub fn book_column(&mut self, series: &mut Series, strip: &Strip, column: usize) {
-        let (account, sum) = (&mut self.accounts[series.event.index()], strip.totals[column]);
-        if sum > 0 {
-            // Raising the peak as it goes would make each comparison wait for a division.
-            let mut peak = account.peak_rate;
-            if strip.column(column).any(|interval| interval.amount > peak * interval.nanos()) {
-                strip.column(column).for_each(|interval| raise(&mut peak, interval.amount, interval.nanos()));
-            }
-            (account.totals.total, account.peak_rate) = (account.totals.total + sum, peak);
-            *series.total.get_or_insert(0) += sum;
-        }
+        self.accounts[series.event.index()].totals.total += strip.totals[column];
+        *series.total.get_or_insert(0) += strip.totals[column];
     }
 
     pub fn overflow(&self, id: EventId) -> Error {
@@ -206,6 +205,7 @@ impl<T: Timeline> Ledger<T> {
             return Ok(());
         };
         *total += undrawn.count;
+        series.idle += undrawn.idle;
         let totals = &mut self.accounts[undrawn.event.index()].totals;
         totals.total += undrawn.count;
         totals.undrawn += undrawn.count;
@@ -292,6 +292,15 @@ impl<T: Timeline> Ledger<T> {
                 self.notes.push(Note::warning(format!("{} in all", counted(number, &noun))));
             }
         }
+        for TrackedEvent { event, impossible, total, .. } in self.accounts.iter().map(|account| &account.totals) {
+            // A recording by frequency starts with a few wild periods, which are not worth a warning.
+            if *impossible > total / 100 {
+                let (event, share) = (event.label(), 100.0 * *impossible as f64 / *total as f64);
+                self.notes.push(Note::warning(format!(
+                    "{share:.0}% of {event} is in intervals that hold more than a CPU can count; a timeline marks them"
+                )));
+            }
+        }
         let Diagnostics { lost_records, throttled, .. } = self.diagnostics;
         if lost_records > 0 {
             let lost = counted(lost_records, "record");
@@ -323,13 +332,6 @@ impl Tracked {
 /// An event's total in a run that has no count of it.
 fn silent_run(event: &Event) -> Option<u64> {
     (event.status_if_silent == Status::Counted).then_some(0)
-}
-
-#[inline(always)]
-fn raise(peak_rate: &mut f64, amount: f64, nanos: f64) {
-    if amount > *peak_rate * nanos {
-        *peak_rate = amount / nanos;
-    }
 }
 
 #[inline]

@@ -8,6 +8,7 @@ mod chains;
 mod judge;
 mod lanes;
 mod ledger;
+mod limit;
 mod moments;
 mod result;
 mod series;
@@ -17,6 +18,7 @@ mod tracker;
 mod weaver;
 
 pub use lanes::{LaneId, Lanes};
+pub(crate) use limit::is_clock;
 pub use moments::{Moment, MomentCount, Moments};
 pub use result::{Diagnostics, Lane, Readings, Tracked, TrackedEvent};
 pub(crate) use strip::{Strip, StripRow};
@@ -61,6 +63,8 @@ pub struct Interval {
     pub count: u64,
     /// The same share with its fraction, which gives the rate.
     pub amount: f64,
+    /// The part of `count` that was sampled in the idle task.
+    pub idle: u64,
     /// Its share of the samples behind the count.
     pub samples: f64,
     /// How long the counter was wanted and how long it ran, if the recording says.
@@ -78,6 +82,8 @@ pub struct Undrawn {
     pub time: Option<Nanos>,
     /// The count.
     pub count: u64,
+    /// The part of `count` that was sampled in the idle task.
+    pub idle: u64,
     /// Whether it is its series' whole total, read once with no known start.
     pub is_total: bool,
 }
@@ -104,6 +110,8 @@ pub enum FlawKind {
     Throttled,
     /// The counter never got onto the PMU.
     NotCounted,
+    /// No machine could count so much in the time. The count is `undrawn`.
+    Impossible,
 }
 
 /// Receives what an [`EventTracker`] makes of a recording. `()` ignores it all, for totals alone.

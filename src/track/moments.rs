@@ -41,6 +41,8 @@ pub struct MomentCount {
     pub count: u64,
     /// Its intervals' exact share, which is the one to form ratios from.
     pub amount: f64,
+    /// The part of `amount` that was sampled in the idle task.
+    pub idle: f64,
     /// The samples behind `amount`.
     pub samples: f64,
 }
@@ -102,6 +104,7 @@ impl Timeline for Moments {
             *cell = MomentCount {
                 count: cell.count + part.count,
                 amount: cell.amount + part.amount,
+                idle: cell.idle + part.idle_amount(),
                 samples: cell.samples + part.samples,
             };
         }

@@ -41,6 +41,10 @@ pub struct TrackedEvent {
     pub total: u64,
     /// The part of `total` that has no interval to stand in.
     pub undrawn: u64,
+    /// The part of `total` that was sampled in the idle task, and so is not utilisation.
+    pub idle: u64,
+    /// The part of `undrawn` that was in intervals with more than a machine can count.
+    pub impossible: u64,
     /// What was counted after `measured_to`, and is no part of `total`.
     pub excluded: u64,
     /// Its counters' summed times, if the recording has them.
@@ -49,6 +53,8 @@ pub struct TrackedEvent {
     pub throttles: u64,
     /// Its total in each lane that has one, by index into [`Tracked::lanes`], in the lanes' natural order.
     pub per_lane: Vec<(usize, u64)>,
+    /// The idle task's part of each entry of `per_lane`.
+    pub idle_per_lane: Vec<u64>,
     /// Its total in each of [`Tracked::runs`]; `None` where it was not counted.
     pub per_run: Vec<Option<u64>>,
     /// `per_run` as counted, before the recorder scaled it for multiplexing.

@@ -8,21 +8,28 @@ pub(super) use stride::Stride;
 
 use super::judge::{Judge, Verdict};
 use super::ledger::{Ledger, Oddity};
+use super::limit::Limit;
+use super::share::whole_share;
 use super::{Interval, LaneId, Timeline, Undrawn};
 use crate::Result;
 use crate::record::{Count, EventId, Method, Nanos, Timing};
 
 /// One sample's interval is jittery: a late interrupt followed by a prompt one shows ten times the true rate.
 const SPACINGS_PER_INTERVAL: u64 = 4;
+/// A thread's samples do not follow its running time closely: in a short stretch of it they are off by about three.
+/// An interval with pauses therefore waits for this many times more samples. Its pauses keep it sharp.
+const PAUSED_INTERVAL_FACTOR: u64 = 10;
 /// Readings of threads that share a CPU are joined until their time fits, but no further than this.
 const MAX_SPACINGS_PER_READ: u64 = 16;
 /// A rare event on a thread that switches often would otherwise collect pauses without bound.
-const MAX_PAUSES: usize = 128;
+const MAX_PAUSES: usize = 512;
 
 /// Counts that are not yet in an interval.
 #[derive(Debug, Clone, Copy, Default)]
 struct Load {
     amount: u64,
+    /// The part of `amount` that was sampled in the idle task.
+    idle: u64,
     records: u64,
 }
 
@@ -30,6 +37,7 @@ impl Load {
     #[inline(always)]
     fn add(&mut self, other: Load) {
         self.amount += other.amount;
+        self.idle += other.idle;
         self.records += other.records;
     }
 }
@@ -59,6 +67,9 @@ pub(super) struct Series {
     pub lane: LaneId,
     /// The sum of what it has given out, or `None` while no record of it was selected.
     pub total: Option<u64>,
+    /// The idle task's part of `total`.
+    pub idle: u64,
+    pub limit: Limit,
     /// Whether a record of the current run was selected.
     pub is_in_run: bool,
     /// How intervals are joined; `Counted` gives one per record.
@@ -74,6 +85,10 @@ pub(super) struct Series {
     open: Load,
     open_span: Range<Nanos>,
     began: Option<Nanos>,
+    /// Whether `began` is when its thread began, which may be before the recording's first count.
+    begins_with_task: bool,
+    /// Whether it has given out an interval since `began`.
+    has_drawn: bool,
     /// Its last accepted time before a loss or the end of a run.
     closed_at: Option<Nanos>,
     /// `None` for plain samples, which then skip all that concerns it.
@@ -84,7 +99,7 @@ pub(super) struct Series {
 }
 
 impl Series {
-    pub fn new(event: EventId, lane: LaneId, joining: Method, start: Option<Nanos>) -> Self {
+    pub fn new(event: EventId, lane: LaneId, joining: Method, limit: Limit, start: Option<Nanos>) -> Self {
         let shortest = match joining {
             // The slack keeps jitter from tipping regular intervals into five.
             Method::Sampled { spacing: Some(spacing) } => spacing.saturating_mul(SPACINGS_PER_INTERVAL) - spacing / 16,
@@ -94,6 +109,8 @@ impl Series {
             event,
             lane,
             total: None,
+            idle: 0,
+            limit,
             is_in_run: false,
             joining,
             shortest: shortest.max(1),
@@ -103,6 +120,8 @@ impl Series {
             open: Load::default(),
             open_span: start.map_or(0..0, |start| start..start),
             began: start,
+            begins_with_task: false,
+            has_drawn: false,
             reads: matches!(joining, Method::Read { .. }).then(Box::default),
             pauses: Vec::new(),
             paused_since: None,
@@ -110,14 +129,43 @@ impl Series {
         }
     }
 
+    /// Takes the time when its thread began to run as its start, unless it has a record or a later start.
+    pub fn start_with_task(&mut self, time: Nanos) {
+        if !self.has_records() && self.latest().is_none_or(|latest| latest <= time) && time < i64::MAX as Nanos {
+            self.judge = Judge::starting_at(Some(time));
+            self.open_span = time..time;
+            self.began = Some(time);
+            self.begins_with_task = true;
+        }
+    }
+
+    /// Whether a record has come since it was last closed.
+    fn has_records(&self) -> bool {
+        self.judge.candidate().is_some()
+    }
+
     pub fn latest(&self) -> Option<Nanos> {
         self.judge.latest()
     }
 
     #[inline(always)]
-    pub fn count<T: Timeline>(&mut self, time: Option<Nanos>, count: &Count, ledger: &mut Ledger<T>) -> Result<()> {
+    pub fn count<T: Timeline>(
+        &mut self,
+        time: Option<Nanos>,
+        count: &Count,
+        is_idle: bool,
+        ledger: &mut Ledger<T>,
+    ) -> Result<()> {
+        let load = Load { amount: count.amount, idle: if is_idle { count.amount } else { 0 }, records: 1 };
         let Some(time) = time else {
-            let undrawn = Undrawn { event: self.event, lane: self.lane, time, count: count.amount, is_total: false };
+            let undrawn = Undrawn {
+                event: self.event,
+                lane: self.lane,
+                time,
+                count: load.amount,
+                idle: load.idle,
+                is_total: false,
+            };
             return ledger.undrawn(self, undrawn);
         };
         match self.judge.next(time) {
@@ -128,11 +176,11 @@ impl Series {
                 self.carry(Oddity::Backwards, wild, self.candidate, timing, ledger);
             }
             odd => {
-                self.carry(odd.into(), time, Load { amount: count.amount, records: 1 }, count.timing, ledger);
+                self.carry(odd.into(), time, load, count.timing, ledger);
                 return Ok(());
             }
         }
-        self.candidate = Load { amount: count.amount, records: 1 };
+        self.candidate = load;
         if self.reads.is_some() || count.since.is_some() || count.timing.is_some() {
             let reads = self.reads.get_or_insert_default();
             (reads.since, reads.candidate) = (count.since, count.timing);
@@ -187,6 +235,8 @@ impl Series {
             self.paused_since = Some(time);
         } else if let Some(since) = self.paused_since.take() {
             self.pause(since..time);
+        } else if self.closed_at.is_none() || self.begins_with_task {
+            self.start_with_task(time);
         }
     }
 
@@ -205,8 +255,9 @@ impl Series {
         self.pauses.push(start..span.end);
     }
 
-    /// Gives out all that it holds. The next record finds a series with no known start.
-    pub fn close<T: Timeline>(&mut self, ledger: &mut Ledger<T>) -> Result<()> {
+    /// Gives out all that it holds. Its last interval may be stretched as far as `until`.
+    /// The next record finds a series with no known start.
+    pub fn close<T: Timeline>(&mut self, until: Nanos, ledger: &mut Ledger<T>) -> Result<()> {
         let last = self.judge.close();
         match last {
             Some(time) if ledger.is_value(self.event) => ledger.reading(self, time, self.candidate.amount)?,
@@ -215,39 +266,51 @@ impl Series {
         }
         let time = self.began.map(|_| self.open_span.end).or(self.closed_at);
         if let Some(began) = self.began {
-            ledger.spans(began..self.open_span.end);
-            self.draw_remainder(ledger)?;
+            match last {
+                _ if !self.begins_with_task => ledger.spans(began..self.open_span.end),
+                Some(last) => ledger.spans(began.max(ledger.lanes.begin()).min(last)..last),
+                None => {}
+            }
+            self.draw_remainder(until, ledger)?;
         }
-        let count = self.open.amount + self.carried.amount;
+        let closed_at = self.began.map(|_| self.open_span.end).or(self.closed_at);
+        let (count, idle) = (self.open.amount + self.carried.amount, self.open.idle + self.carried.idle);
         if count > 0 {
-            ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time, count, is_total: false })?;
+            ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time, count, idle, is_total: false })?;
         }
         *self = Series {
             total: self.total,
+            idle: self.idle,
             is_in_run: self.is_in_run,
             // Its track cannot go back in time.
-            judge: Judge::starting_at(time),
-            closed_at: time,
-            ..Series::new(self.event, self.lane, self.joining, None)
+            judge: Judge::starting_at(closed_at),
+            closed_at,
+            ..Series::new(self.event, self.lane, self.joining, self.limit, None)
         };
         Ok(())
     }
 
-    /// The last interval is too short to have averaged the jitter out, so it is drawn only if it shows no new peak.
-    fn draw_remainder<T: Timeline>(&mut self, ledger: &mut Ledger<T>) -> Result<()> {
-        let (active, peak) = (self.active_time(), ledger.peak_rate(self.event));
-        if active == 0 || self.open.records == 0 {
+    /// Draws the last interval, which is too short to have averaged the jitter out. So that it shows no false peak,
+    /// it is stretched to the time that its samples stand for. The share that does not fit before `until` is left.
+    fn draw_remainder<T: Timeline>(&mut self, until: Nanos, ledger: &mut Ledger<T>) -> Result<()> {
+        if self.open.records == 0 {
             return Ok(());
         }
-        let is_tame = |amount: u64| amount as f64 <= peak * active as f64;
-        if !is_tame(self.open.amount) && active < self.nominal_time() {
-            // While it retunes the period, x86 Linux reports the coming one, so the last count may not have occurred yet.
-            let earlier = self.open.amount.saturating_sub(self.candidate.amount);
-            if self.open.records <= 2 || !is_tame(earlier) && peak > 0.0 {
-                return Ok(());
-            }
-            self.carried.amount += self.open.amount - earlier;
-            self.open.amount = earlier;
+        let (end, needed) = (self.open_span.end, self.nominal_time(SPACINGS_PER_INTERVAL));
+        self.pauses.retain(|pause| pause.start < end);
+        self.open_span.end += needed.saturating_sub(self.active_time()).min(until.saturating_sub(end));
+        let active = self.active_time();
+        if active == 0 {
+            return Ok(());
+        }
+        // The only interval of a short thread has no neighbours to stand out from.
+        if active < needed && (self.has_drawn || !self.begins_with_task) {
+            let left = |count: u64| whole_share(count, &(active..needed), needed);
+            let (amount, idle) = (left(self.open.amount), left(self.open.idle));
+            let idle = idle.min(amount);
+            self.carried.add(Load { amount, idle, records: 0 });
+            self.open.amount -= amount;
+            self.open.idle = (self.open.idle - idle).min(self.open.amount);
         }
         self.draw(active, ledger)
     }
@@ -271,7 +334,9 @@ impl Series {
         self.open_span.end = time;
         self.open.add(self.candidate);
         let active = self.active_time();
+        let awaits_more_samples = (1..MAX_PAUSES / 2).contains(&self.pauses.len());
         let may_end = active >= self.shortest
+            && (!awaits_more_samples || active / PAUSED_INTERVAL_FACTOR >= self.shortest - 1)
             && self.reads.as_ref().is_none_or(|reads| !reads.straddles || active >= self.time_to_fit());
         if may_end { self.draw(active, ledger) } else { Ok(()) }
     }
@@ -280,22 +345,24 @@ impl Series {
     #[cold]
     fn accept_first<T: Timeline>(&mut self, time: Nanos, is_last: bool, ledger: &mut Ledger<T>) -> Result<()> {
         (self.began, self.open_span) = (Some(time), time..time);
-        let (count, is_total) = (self.candidate.amount, is_last && ledger.is_counted(self.event));
-        ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time: Some(time), count, is_total })
+        let Load { amount: count, idle, .. } = self.candidate;
+        let is_total = is_last && ledger.is_counted(self.event);
+        ledger.undrawn(self, Undrawn { event: self.event, lane: self.lane, time: Some(time), count, idle, is_total })
     }
 
     /// How long an interval must be to hold readings that began before it.
     fn time_to_fit(&self) -> Nanos {
         let Method::Read { spacing } = self.joining else { return 0 };
-        self.nominal_time().min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ)))
+        self.nominal_time(u64::MAX)
+            .min(spacing.map_or(Nanos::MAX, |spacing| spacing.saturating_mul(MAX_SPACINGS_PER_READ)))
     }
 
-    /// About the least time in which the open interval's counts can have occurred.
-    fn nominal_time(&self) -> Nanos {
+    /// About the least time in which the open interval's counts can have occurred, counting at most `most_records`.
+    fn nominal_time(&self, most_records: u64) -> Nanos {
         let nominal = match (self.joining, self.reads.as_ref().and_then(|reads| reads.open)) {
             (Method::Read { .. }, Some(timing)) => timing.running,
             (Method::Sampled { spacing: Some(spacing) } | Method::Read { spacing: Some(spacing) }, _) => {
-                spacing.saturating_mul(self.open.records)
+                spacing.saturating_mul(self.open.records.min(most_records))
             }
             _ => 0,
         };
@@ -324,10 +391,20 @@ impl Series {
         });
         let ran = time_counted(active, timing.filter(|_| !ledger.is_counted(self.event)));
         let (event, lane, amount) = (self.event, self.lane, load.amount as f64);
-        // Times and records fit a signed number, which converts in one instruction.
-        ledger.note_rate(event, amount, ran as i64 as f64);
+        self.has_drawn = true;
+        // Records fit a signed number, which converts in one instruction.
         let samples = load.records as i64 as f64;
-        let over = |start, end| Interval { event, lane, start, end, count: load.amount, amount, samples, timing };
+        let over = |start, end| Interval {
+            event,
+            lane,
+            start,
+            end,
+            count: load.amount,
+            idle: load.idle,
+            amount,
+            samples,
+            timing,
+        };
         if self.pauses.is_empty() {
             return ledger.interval(self, over(span.end - ran, span.end));
         }

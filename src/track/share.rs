@@ -11,7 +11,7 @@ const MAX_BUCKETS: u64 = 50_000_000;
 
 /// The whole occurrences that fall in `part` when `count` is spread evenly over `0..length`.
 /// Adjoining parts add up to what they would get as one.
-fn whole_share(count: u64, part: &Range<Nanos>, length: Nanos) -> u64 {
+pub(super) fn whole_share(count: u64, part: &Range<Nanos>, length: Nanos) -> u64 {
     let before = |time: Nanos| (u128::from(count) * u128::from(time) / u128::from(length)) as u64;
     before(part.end) - before(part.start)
 }
@@ -21,6 +21,12 @@ impl Interval {
     #[inline(always)]
     pub(crate) fn nanos(&self) -> f64 {
         (self.end - self.start) as i64 as f64
+    }
+
+    /// The part of `amount` that was sampled in the idle task.
+    #[inline]
+    pub(crate) fn idle_amount(&self) -> f64 {
+        if self.idle == 0 { 0.0 } else { self.amount * (self.idle as f64 / self.count as f64) }
     }
 
     /// What falls within `span`, if anything does.
@@ -40,6 +46,7 @@ impl Interval {
             start,
             end,
             count: share(self.count),
+            idle: share(self.idle).min(share(self.count)),
             amount: self.amount * fraction,
             samples: self.samples * fraction,
             timing: self.timing.map(|timing| Timing { enabled: share(timing.enabled), running: share(timing.running) }),
@@ -50,6 +57,7 @@ impl Interval {
     /// Adds the counts of `other`, leaving the times as they are.
     pub(crate) fn absorb(&mut self, other: &Interval) {
         self.count += other.count;
+        self.idle += other.idle;
         self.amount += other.amount;
         self.samples += other.samples;
         Timing::add_to(&mut self.timing, other.timing);

@@ -91,6 +91,6 @@ impl StripRow {
     #[inline(always)]
     fn interval(&self, event: EventId, lane: LaneId, count: u64) -> Interval {
         let StripRow { start, end, records, timing, .. } = *self;
-        Interval { event, lane, start, end, count, amount: count as f64, samples: records.into(), timing }
+        Interval { event, lane, start, end, count, idle: 0, amount: count as f64, samples: records.into(), timing }
     }
 }

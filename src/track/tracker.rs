@@ -3,8 +3,9 @@
 mod blocks;
 
 use std::borrow::Borrow;
+use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chains::Chains;
 use super::lanes::{Place, Source, spread};
@@ -12,14 +13,21 @@ use super::ledger::{Ledger, Oddity};
 use super::series::Series;
 use super::weaver::Weaver;
 use super::{Flaw, FlawKind, Lanes, Timeline, TrackOptions, Tracked};
+use crate::display::exact_time;
 use crate::record::{
-    About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Sink, Timing, Wants,
+    About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Sample, Severity, Sink, Task, Timing, Wants,
 };
 use crate::select::Selector;
 use crate::{Error, Result};
 
 /// 100,000 threads with 20 events each. Every series takes at least 200 bytes.
 const MAX_SERIES: usize = 2_000_000;
+/// Single intervals are kept with all their jitter, so only one this far above the limit is impossible.
+const SINGLE_INTERVAL_JITTER: f64 = 100.0;
+/// Viewers hold times as signed numbers.
+const LAST_TIME: Nanos = i64::MAX as Nanos;
+/// A recording of hundreds of tracepoints has few of them in each thread, so only the first get series ahead of time.
+const MAX_EXPECTED_EVENTS: usize = 16;
 const RECENT_SERIES: usize = 1024;
 
 /// Turns the records of one recording into intervals for a [`Timeline`], and into totals.
@@ -31,12 +39,22 @@ pub struct EventTracker<T = ()> {
     recent: Box<[((u64, u32), u32); RECENT_SERIES]>,
     /// The series of each place, for records that concern all its events.
     by_source: FxHashMap<Source, Vec<u32>>,
+    /// When each thread began, where a fork or an exec says so.
+    thread_starts: FxHashMap<Source, Nanos>,
+    /// The exec that came before the run's first count. That is when perf starts to count a command.
+    command_start: Option<Nanos>,
+    latest_exit: Nanos,
+    /// The places that a context switch has been seen in.
+    switched: FxHashSet<Source>,
+    selected_cpus: Vec<RangeInclusive<u32>>,
     chains: Chains,
     weaver: Weaver,
     about: About,
     keeps_every_interval: bool,
     measured_from: Option<Nanos>,
     measured_to: Option<Nanos>,
+    /// The latest time of a count or value, which is followed only until one is after `measured_from`.
+    latest_count: Option<Nanos>,
     /// Whether counts need no look at the selection: it has none, and the run's first count has been seen.
     takes_all: bool,
     run_is_open: bool,
@@ -46,6 +64,7 @@ pub struct EventTracker<T = ()> {
 impl<T: Timeline> EventTracker<T> {
     /// A tracker that reports to `timeline`.
     pub fn new(options: TrackOptions, timeline: T) -> Self {
+        let selected_cpus = options.selection.cpus.clone();
         let mut selector = Selector::new(options.selection);
         selector.begin_at(options.measured_from);
         EventTracker {
@@ -54,12 +73,18 @@ impl<T: Timeline> EventTracker<T> {
             index: FxHashMap::default(),
             recent: Box::new([((0, u32::MAX), 0); RECENT_SERIES]),
             by_source: FxHashMap::default(),
+            thread_starts: FxHashMap::default(),
+            command_start: None,
+            latest_exit: 0,
+            switched: FxHashSet::default(),
+            selected_cpus,
             chains: Chains::default(),
             weaver: Weaver::default(),
             about: About::default(),
             keeps_every_interval: options.bucket == Some(0),
             measured_from: options.measured_from,
             measured_to: options.measured_to,
+            latest_count: None,
             takes_all: false,
             run_is_open: false,
             complete: true,
@@ -84,6 +109,15 @@ impl<T: Timeline> EventTracker<T> {
         self.ledger.sum_up_notes();
         let Ledger { timeline, lanes, mut accounts, diagnostics, notes, runs, span, .. } = self.ledger;
         let selector = &lanes.selector;
+        if let (Some(from), Some(latest)) = (self.measured_from, self.latest_count)
+            && latest < from
+        {
+            return Err(Error::Usage(format!(
+                "{} is past its end: on its own clock, its last record is at {}",
+                crate::setting("measured_from"),
+                exact_time(latest)
+            )));
+        }
         if !accounts.is_empty() {
             selector.check(span.as_ref().map(|span| span.end))?;
         }
@@ -93,10 +127,17 @@ impl<T: Timeline> EventTracker<T> {
         });
         for series in &self.series {
             let Some(total) = series.total.filter(|&total| total > 0 || !selector.has_window()) else { continue };
-            let per_lane = &mut accounts[series.event.index()].totals.per_lane;
-            match per_lane.last_mut() {
-                Some((lane, sum)) if *lane == series.lane.index() => *sum += total,
-                _ => per_lane.push((series.lane.index(), total)),
+            let totals = &mut accounts[series.event.index()].totals;
+            totals.idle += series.idle;
+            match totals.per_lane.last_mut().zip(totals.idle_per_lane.last_mut()) {
+                Some(((lane, sum), idle)) if *lane == series.lane.index() => {
+                    *sum += total;
+                    *idle += series.idle;
+                }
+                _ => {
+                    totals.per_lane.push((series.lane.index(), total));
+                    totals.idle_per_lane.push(series.idle);
+                }
             }
         }
         let kept = |id: &usize| selector.keeps_event(EventId(*id as u32));
@@ -152,7 +193,15 @@ impl<T: Timeline> EventTracker<T> {
         let joining = if self.keeps_every_interval { Method::Counted } else { self.ledger.event(event).method };
         let start = self.measured_from.filter(|_| self.ledger.runs.is_empty());
         let index = self.series.len() as u32;
-        self.series.push(Series::new(event, self.ledger.lanes.lane_of(source)?, joining, start));
+        let jitter = if self.keeps_every_interval { SINGLE_INTERVAL_JITTER } else { 1.0 };
+        let method = self.ledger.event(event).method;
+        let limit = self.ledger.accounts[event.index()].limit.times(source.cpus(method) * jitter);
+        let mut series = Series::new(event, self.ledger.lanes.lane_of(source)?, joining, limit, start);
+        let task_start = if source.is_thread() { self.thread_starts.get(&source).copied() } else { self.command_start };
+        if let Some(time) = task_start.filter(|_| method.is_sampled()) {
+            series.start_with_task(time);
+        }
+        self.series.push(series);
         self.index.insert(source.key_with(event), index);
         self.by_source.entry(source).or_default().push(index);
         Ok(index)
@@ -161,30 +210,49 @@ impl<T: Timeline> EventTracker<T> {
     /// Takes a [`Record::Counts`], for sinks that have matched it already.
     #[inline]
     pub(crate) fn counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
-        if self.takes_all { self.all_counts(origin, counts.iter()) } else { self.selected_counts(origin, counts) }
+        self.sampled_counts(origin, counts, None)
+    }
+
+    #[inline]
+    fn sampled_counts(&mut self, origin: &Origin, counts: &[Count], sample: Option<&Sample<'_>>) -> Result<()> {
+        let is_idle = origin.task.zip(sample).is_some_and(|(task, sample)| task.is_idle(sample.mode));
+        if self.takes_all {
+            self.all_counts(origin, counts.iter(), is_idle)
+        } else {
+            self.selected_counts(origin, counts, is_idle)
+        }
     }
 
     #[inline(always)]
-    fn all_counts(&mut self, origin: &Origin, counts: impl Iterator<Item = impl Borrow<Count>>) -> Result<()> {
+    fn all_counts(
+        &mut self,
+        origin: &Origin,
+        counts: impl Iterator<Item = impl Borrow<Count>>,
+        is_idle: bool,
+    ) -> Result<()> {
         let source = self.ledger.lanes.source_of(origin);
         for count in counts {
             let count: &Count = count.borrow();
             let index = self.series_of(source, count.event)?;
             let series = &mut self.series[index];
             self.ledger.enter(series, count, true, true)?;
-            series.count(origin.time, count, &mut self.ledger)?;
+            series.count(origin.time, count, is_idle, &mut self.ledger)?;
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn selected_counts(&mut self, origin: &Origin, counts: &[Count]) -> Result<()> {
+    fn selected_counts(&mut self, origin: &Origin, counts: &[Count], is_idle: bool) -> Result<()> {
         self.run_is_open = true;
+        self.latest_count = self.latest_count.max(origin.time);
         let source = self.ledger.lanes.source_of(origin);
         let selector = &mut self.ledger.lanes.selector;
         selector.observe(&Record::Counts(origin, counts, None));
         let (is_selected, in_window) = (selector.keeps_place(origin), selector.keeps_time(origin.time));
-        self.takes_all = selector.keeps_all() && selector.begin().is_some() && self.measured_to.is_none();
+        self.takes_all = selector.keeps_all()
+            && selector.begin().is_some()
+            && self.measured_to.is_none()
+            && self.latest_count >= self.measured_from;
         for &count in counts {
             if !self.ledger.lanes.selector.keeps_event(count.event) {
                 continue;
@@ -199,7 +267,7 @@ impl<T: Timeline> EventTracker<T> {
                 self.ledger.odd(Oddity::Late, &self.series[index], origin.time.unwrap_or(0));
             } else {
                 self.ledger.enter(&mut self.series[index], &count, is_selected, in_window)?;
-                self.series[index].count(origin.time, &count, &mut self.ledger)?;
+                self.series[index].count(origin.time, &count, is_idle, &mut self.ledger)?;
             }
         }
         Ok(())
@@ -212,6 +280,7 @@ impl<T: Timeline> EventTracker<T> {
 
     fn value(&mut self, origin: &Origin, event: EventId, value: u64) -> Result<()> {
         self.run_is_open = true;
+        self.latest_count = self.latest_count.max(origin.time);
         let selector = &mut self.ledger.lanes.selector;
         if !(selector.keeps_event(event) && selector.keeps_place(origin)) {
             return Ok(());
@@ -247,25 +316,61 @@ impl<T: Timeline> EventTracker<T> {
         let series = &mut self.series[index];
         if let Some(time) = origin.time {
             let span = series.latest().unwrap_or(self.ledger.lanes.begin()).min(time)..time;
-            series.close(&mut self.ledger)?;
+            series.close(0, &mut self.ledger)?;
             self.ledger.flaw(Flaw { kind: FlawKind::NotCounted, event: Some(event), lane: series.lane, span })?;
         }
         Ok(())
     }
 
-    fn switch(&mut self, origin: &Origin, on_cpu: bool, cpu_wide: bool) {
-        let Some(time) = origin.time else { return };
+    /// A new thread counts from its fork. An earlier thread with the same id has ended by then.
+    fn fork(&mut self, child: Task, time: Nanos) -> Result<()> {
+        let source = self.ledger.lanes.thread(child);
+        self.thread_starts.insert(source, time);
+        for &index in self.by_source.get(&source).into_iter().flatten() {
+            let series = &mut self.series[index as usize];
+            series.close(time.min(LAST_TIME), &mut self.ledger)?;
+            series.start_with_task(time);
+        }
+        Ok(())
+    }
+
+    fn switch(&mut self, origin: &Origin, on_cpu: bool, cpu_wide: bool) -> Result<()> {
+        let Some(time) = origin.time else { return Ok(()) };
+        let source = self.ledger.lanes.source_of(origin);
         // The idle task has one id on all CPUs, so its switches say nothing of its series.
         let thread = origin.task.filter(|task| task.tid > 0).map(|task| self.ledger.lanes.thread(task));
-        for source in [thread, origin.cpu.filter(|_| !cpu_wide).map(|cpu| Place::Cpu(cpu).into())].into_iter().flatten()
-        {
+        let cpu = origin.cpu.filter(|_| !cpu_wide).map(|cpu| Place::Cpu(cpu).into());
+        if [thread, cpu].contains(&Some(source)) && !self.switched.contains(&source) {
+            self.expect_samples(source)?;
+        }
+        for source in [thread, cpu].into_iter().flatten() {
             for &index in self.by_source.get(&source).into_iter().flatten() {
                 self.series[index as usize].switch(time, on_cpu);
             }
         }
+        Ok(())
+    }
+
+    /// Adds a place's series ahead of their first samples, so that they learn of the pauses before those.
+    fn expect_samples(&mut self, source: Source) -> Result<()> {
+        self.switched.insert(source);
+        if self.ledger.lanes.lane_of(source).is_err() {
+            return Ok(());
+        }
+        for event in (0..self.ledger.accounts.len() as u32).map(EventId).take(MAX_EXPECTED_EVENTS) {
+            if self.ledger.event(event).method.is_sampled() && self.ledger.lanes.selector.keeps_event(event) {
+                self.find_series(source, event)?;
+            }
+        }
+        Ok(())
     }
 
     fn gap(&mut self, origin: &Origin, gap: Gap) -> Result<()> {
+        // A gap that names no CPU may be on any. A ring buffer loses the records of all threads alike.
+        let is_selected = |cpu: u32| self.selected_cpus.iter().any(|cpus| cpus.contains(&cpu));
+        if !self.selected_cpus.is_empty() && !origin.cpu.is_none_or(is_selected) {
+            return Ok(());
+        }
         let (kind, event) = match gap {
             Gap::Overflow(lost) | Gap::Dropped(lost) => (FlawKind::Lost(lost), None),
             Gap::Throttle { event, .. } if !self.ledger.lanes.selector.keeps_event(event) => return Ok(()),
@@ -287,7 +392,7 @@ impl<T: Timeline> EventTracker<T> {
                 let series = &mut self.series[index as usize];
                 // The next reading of a counter covers the gap, but the next sample does not.
                 match (gap, self.ledger.event(series.event).method) {
-                    (Gap::Overflow(_), Method::Sampled { .. }) => series.close(&mut self.ledger)?,
+                    (Gap::Overflow(_), Method::Sampled { .. }) => series.close(0, &mut self.ledger)?,
                     (Gap::Throttle { event, .. }, Method::Sampled { .. }) if event == series.event => {
                         series.pause(span.clone())
                     }
@@ -312,10 +417,15 @@ impl<T: Timeline> EventTracker<T> {
 
     fn end_run(&mut self, run: &Run) -> Result<()> {
         (self.run_is_open, self.takes_all) = (false, false);
+        let latest = self.series.iter().filter_map(Series::latest).fold(self.latest_exit, Nanos::max);
+        let until = latest.min(self.measured_to.unwrap_or(Nanos::MAX));
         for series in &mut self.series {
             series.is_in_run = false;
-            series.close(&mut self.ledger)?;
+            series.close(until, &mut self.ledger)?;
         }
+        self.thread_starts.clear();
+        self.command_start = None;
+        self.latest_exit = 0;
         self.ledger.end_run(run)
     }
 
@@ -336,7 +446,13 @@ impl<T: Timeline> EventTracker<T> {
             Record::Group(_, split, label) => self.ledger.lanes.groups.push((split, label.into())),
             Record::NotCounted { origin, event, enabled } => self.not_counted(origin, event, enabled)?,
             Record::Value(origin, event, value) => self.value(origin, event, value)?,
-            Record::Switch { origin, on_cpu, cpu_wide } => self.switch(origin, on_cpu, cpu_wide),
+            Record::Switch { origin, on_cpu, cpu_wide } => self.switch(origin, on_cpu, cpu_wide)?,
+            Record::Fork { child, time: Some(time), .. } => self.fork(child, time)?,
+            Record::Thread { task, exec: true, time: Some(time), .. } => {
+                self.thread_starts.entry(self.ledger.lanes.thread(task)).or_insert(time);
+                self.command_start = self.command_start.or(Some(time).filter(|_| !self.run_is_open));
+            }
+            Record::Exit { time: Some(time @ ..LAST_TIME), .. } => self.latest_exit = self.latest_exit.max(time),
             Record::Gap(origin, gap) => self.gap(origin, gap)?,
             Record::RunEnd(run) => self.end_run(run)?,
             Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
@@ -350,7 +466,7 @@ impl<T: Timeline> Sink for EventTracker<T> {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         match record {
-            Record::Counts(origin, counts, _) => self.counts(origin, counts),
+            Record::Counts(origin, counts, sample) => self.sampled_counts(origin, counts, sample),
             _ => self.rare_record(&record),
         }
     }

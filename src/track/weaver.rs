@@ -57,9 +57,18 @@ impl Weaver {
             ledger.accounts[event.index()].totals.samples += if stride.is_read { nonzero } else { taken as u64 };
             let drawn = self.strip.add_column(event, &self.sums);
             series.advance(stride, [self.sums[taken] - drawn, self.sums[taken + 1] - self.sums[taken]]);
-            ledger.book_column(series, &self.strip, column);
         }
-        if !self.strip.rows.is_empty() {
+        let is_possible = |(column, &index): (usize, &usize)| {
+            self.strip.column(column).all(|interval| all[index].limit.allows(interval.amount, interval.nanos()))
+        };
+        if !self.members.iter().enumerate().all(is_possible) {
+            for (column, &index) in self.members.iter().enumerate() {
+                self.strip.column(column).try_for_each(|interval| ledger.interval(&mut all[index], interval))?;
+            }
+        } else if !self.strip.rows.is_empty() {
+            for (column, &index) in self.members.iter().enumerate() {
+                ledger.book_column(&mut all[index], &self.strip, column);
+            }
             ledger.timeline.strip(&self.strip, &ledger.lanes)?;
         }
         Ok(taken)
@@ -79,6 +88,7 @@ impl Weaver {
         for index in rows.iter().map(|&row| usize::from(row)) {
             let (time, read) = (block.rows[index].time, READ.then(|| &block.reads[index]));
             if !own.is_followed_by(time)
+                || block.is_idle(index)
                 || read.is_some_and(|read| (read.since, Some(read.group)) != (Some(own.candidate), group))
             {
                 break;

@@ -39,7 +39,7 @@ fn recording(seed: u64, read_format: u64) -> (Vec<u8>, [u64; 2]) {
             perf.side_band(SWITCH, SWITCHES_OUT, time, &[]).side_band(SWITCH, 0, time + 300, &[]);
         }
         // Long stretches of nothing make ratios undefined, and columns idle.
-        let amounts = [5, 3].map(|phase| if time >> 20 & 7 >= phase { 0 } else { random.random_range(1000..9000) });
+        let amounts = [5, 3].map(|phase| if time >> 20 & 7 >= phase { 0 } else { random.random_range(200..1500) });
         if read_format == 0 {
             let event = random.random_range(0..2);
             totals[event] += amounts[event];

@@ -248,7 +248,8 @@ fn a_multiplexed_group_shows_its_steady_clock() {
     let rates = view.curves_of("cycles").flat_map(|curve| &curve.points).filter(|(_, rate)| *rate > 0.0);
     assert!(rates.count() > 20);
     for curve in view.curves_of("cycles").filter(|curve| curve.name.starts_with("CPU")) {
-        for (time, rate) in curve.points.iter().filter(|(_, rate)| *rate > 0.0) {
+        // The first reading's running time includes the setting up of the counters.
+        for (time, rate) in curve.points.iter().filter(|(_, rate)| *rate > 0.0).skip(1) {
             assert!((0.8e9..1.1e9).contains(rate), "{} is {rate} at {time}", curve.name);
         }
     }

@@ -100,7 +100,9 @@ fn small_rates_keep_their_fractions() {
 
 #[test]
 fn huge_counts_stay_exact_or_are_refused() {
-    let stream = cycles(&[(0, 0), (3_000_000, u64::MAX)]);
+    let mut stream = cycles(&[(0, 0), (3_000_000, u64::MAX)]);
+    // A tracepoint's amounts have no physical limit.
+    stream.events[0].name = "sched:sched_stat_sleep".into();
     let third = Selection { to: Some(1_000_000 * MS), ..Selection::default() };
     assert_eq!(
         intervals(&stream, &TrackOptions { selection: third, ..TrackOptions::default() }),

@@ -51,9 +51,11 @@ impl Series {
             let is_alone = self.shortest == 1 && self.open.records == 0;
             is_alone && !reads.straddles && reads.since == Some(self.open_span.end)
         };
-        let is_regular =
-            self.candidate.records == 1 && self.carried.records == 0 && self.reads.as_deref().is_none_or(follows_on);
-        (self.began.is_some() && self.is_in_run && !is_paused && is_regular).then_some(Stride {
+        let is_regular = self.candidate.records == 1
+            && self.candidate.idle + self.open.idle == 0
+            && self.carried.records == 0
+            && self.reads.as_deref().is_none_or(follows_on);
+        (self.has_drawn && self.is_in_run && !is_paused && is_regular).then_some(Stride {
             is_read: self.reads.is_some(),
             shortest: self.shortest,
             open_start: self.open_span.start,
@@ -71,7 +73,7 @@ impl Series {
 
     /// Moves on to a later stride, in which it holds these counts.
     pub fn advance(&mut self, stride: Stride, [open, candidate]: [u64; 2]) {
-        self.open = Load { amount: open, records: stride.open_records.into() };
+        self.open = Load { amount: open, idle: 0, records: stride.open_records.into() };
         (self.candidate.amount, self.open_span) = (candidate, stride.open_start..stride.open_end);
         self.judge = Judge::after(stride.open_end, stride.candidate);
         if let Some(reads) = &mut self.reads {

@@ -53,6 +53,6 @@ impl<T: Timeline> EventTracker<T> {
 
     #[inline(never)]
     fn row(&mut self, block: &Block, row: usize) -> Result<()> {
-        self.all_counts(&block.origin(row), block.counts(row))
+        self.all_counts(&block.origin(row), block.counts(row), block.is_idle(row))
     }
 }
