@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::cpuid::CpuId;
 use super::pmu::Pmu;
 use super::pmu_events;
-use super::table::{CORE, Model, Row, Table};
+use super::table::{CORE, Model, Row, Table, pairs};
 use crate::{Error, Result};
 
 const DEVICES: &str = "bus/event_source/devices";
@@ -249,7 +249,12 @@ impl Machine {
         };
         let pmu = pmu.unwrap_or_else(|| {
             let any_thread = table.mentions(",any=") || UNLISTED_ANY_THREAD.contains(&table.model.as_str());
-            let format = formats.concat().into_iter().chain(any_thread.then_some(("any", "config:21")));
+            // On Intel's newest cores, a unit mask has a second byte.
+            let is_wide = |(term, value): (&str, &str)| term == "umask" && value.len() > "0xff".len();
+            let wide_masks = table.rows().any(|row| row.is_core() && pairs(row.terms).any(is_wide));
+            let extras =
+                [any_thread.then_some(("any", "config:21")), wide_masks.then_some(("umask", "config:8-15,40-47"))];
+            let format = formats.concat().into_iter().chain(extras.into_iter().flatten());
             // Of a hybrid CPU's PMUs, only the performance cores' has a fixed number.
             Pmu::implied(if table.mentions("\tcpu_core\t") { "cpu_core" } else { CORE }, format)
         });

@@ -12,7 +12,7 @@ use super::syntax::parse_number;
 use super::table::{CORE, Model, Source};
 use crate::{Error, Result};
 
-/// The largest file in Linux 6.12 has 1 MB.
+/// The largest file in Linux 7.3 has under 2 MB.
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// JSON keys that hold a field of the encoding, and the field's name in sysfs.
@@ -152,7 +152,7 @@ impl Entry {
         terms.extend(self.text("Filter").map(String::from));
         let register = match self.number("MSRIndex")? {
             None | Some(0) => return Ok(terms.join(",")),
-            Some(0x1a6 | 0x1a7) => "offcore_rsp",
+            Some(0x1a6 | 0x1a7 | 0x3e0..=0x3e3) => "offcore_rsp",
             Some(0x3f6) => "ldlat",
             Some(0x3f7) => "frontend",
             Some(_) => "config1",

@@ -83,9 +83,12 @@ impl Table {
         self.text.lines().any(is_it)
     }
 
-    /// Whether it says which events can use PEBS. The newest tables have a stray mark at most, because all can.
-    pub fn marks_precise_events(&self) -> bool {
-        self.text.matches("pebs=1").nth(1).is_some()
+    /// Whether only the marked events can use PEBS. Since Goldmont Plus and Ice Lake, Linux allows it for every
+    /// event (`PMU_FL_PEBS_ALL`), whatever the table marks.
+    pub fn limits_precise_events(&self) -> bool {
+        let families = ["nehalem", "westmere", "ivy", "haswell", "broadwell", "skylake"];
+        let models = ["bonnell", "silvermont", "goldmont", "knightslanding", "sandybridge", "jaketown", "cascadelakex"];
+        families.iter().any(|family| self.model.starts_with(family)) || models.contains(&self.model.as_str())
     }
 
     /// Whether any row holds `text`.

@@ -129,7 +129,7 @@ impl<'a> Draft<'a> {
     pub fn max_precision(&self, core: &Core) -> u64 {
         match core.vendor {
             _ if !self.row.is_core() => 0,
-            Vendor::Intel if self.row.note("pebs").is_some() || !core.table.marks_precise_events() => 3,
+            Vendor::Intel if self.row.note("pebs").is_some() || !core.table.limits_precise_events() => 3,
             Vendor::Amd
                 if self.terms.len() == 1 && self.term("event").is_some_and(|code| IBS_CODES.contains(&code)) =>
             {

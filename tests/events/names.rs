@@ -113,6 +113,19 @@ fn what_cannot_be_encoded_is_refused_with_its_cause() {
 }
 
 #[test]
+fn recent_cores_have_their_events_and_sample_all_of_them_precisely() {
+    for cpu in ["lunarlake", "arrowlake", "pantherlake", "amdzen6"] {
+        assert!(model(cpu).list().unwrap().iter().filter(|event| !event.terms.is_empty()).count() > 300, "{cpu}");
+    }
+    for cpu in ["icelakex", "sapphirerapids", "alderlake", "arrowlake"] {
+        assert_eq!(code(&model(cpu), "UOPS_ISSUED.ANY:pp").precise_ip, 2, "{cpu}");
+    }
+    assert_refused(&model("skylakex"), "UOPS_ISSUED.ANY:p", "no precise sampling");
+    // Intel's list gives it the code 0xc7 and the unit mask 0x460, whose upper byte goes to bit 40.
+    assert_eq!(code(&model("novalake"), "FP_ARITH_OPS_RETIRED.8_FLOPS").config, 0x400_0000_60c7);
+}
+
+#[test]
 fn core_events_of_every_model_round_trip() {
     let names: Vec<String> = model("skylake").known_models().into_iter().map(|(name, _)| name.into()).collect();
     assert!(names.len() > 70);
