@@ -3,10 +3,12 @@
 mod branches;
 mod check;
 mod code_flags;
+mod compare;
 mod convert;
 mod dump;
 mod events;
 mod flags;
+mod gate_flags;
 mod interrupt;
 mod manual;
 mod measure;
@@ -34,13 +36,14 @@ Examples:
   cpuperf-import perf.data --from 2s --to 3s --open
   cpuperf-import tally perf.data --by function
   cpuperf-import check base.json head.json --limit 'instructions=+2%'
+  cpuperf-import compare old/app new/app        measure both, and show the change
 
 Exit status:
   0  done
-  1  a `check` limit was broken
+  1  a limit of `check` or `compare` was broken
   2  wrong usage, or nothing usable could be read or written
   3  the input is cut short or damaged, and the result is marked incomplete;
-     for `check`, a limit could not be judged";
+     or a limit could not be judged";
 
 /// Turns hardware-counter recordings into timelines you can read and tallies you can gate on.
 ///
@@ -61,6 +64,8 @@ enum Command {
     Tally(tally::Args),
     /// Compare totals with limits, to gate CI
     Check(check::Args),
+    /// Measure two commands in turns, and compare or gate them (Linux)
+    Compare(compare::Args),
     /// Analyse last-branch records, or export them for a compiler
     Branches(branches::Args),
     /// List the most frequent addresses or latencies at each code site
@@ -103,6 +108,7 @@ pub fn main() -> ExitCode {
         None => refuse_wrong_command(&cli.convert.inputs[0]).and_then(|()| convert::run(cli.convert)),
         Some(Command::Tally(args)) => tally::run(args),
         Some(Command::Check(args)) => check::run(args),
+        Some(Command::Compare(args)) => compare::run(args),
         Some(Command::Branches(args)) => branches::run(args),
         Some(Command::Values(args)) => values::run(args),
         Some(Command::Events(args)) => events::run(args),

@@ -15,6 +15,7 @@ Examples:
   cpuperf-import stat -- ./app
   cpuperf-import stat -e instructions:u,page-faults -r 5 --warmup 1 --no-aslr -o head.json -- ./app
   cpuperf-import stat -I 10ms --trace app.pftrace -- ./app
+  cpuperf-import stat --simulate -- ./app
   cpuperf-import stat -p 1234 -- sleep 10
 
 It exits with the command's status if that fails.";
@@ -39,6 +40,9 @@ pub struct Args {
     /// Also write a timeline: .pftrace, .json or .csv [default interval: 10ms]
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Count instructions under Valgrind, for a machine without hardware counters
+    #[arg(long, requires = "command", conflicts_with_all = ["pids", "all_cpus", "interval", "trace"])]
+    simulate: bool,
     #[command(flatten)]
     report: ReportFlags,
 }
@@ -62,10 +66,10 @@ pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
 mod linux {
     use anyhow::{Context, ensure};
     use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
-    use cpuperf_import::live::{Interrupt, Stat, StatOptions};
+    use cpuperf_import::live::{Ending, Interrupt, Simulator, Stat, StatOptions};
     use cpuperf_import::output::Output;
     use cpuperf_import::record::{Nanos, Record, Sink};
-    use cpuperf_import::tally::{Collector, tally_moments};
+    use cpuperf_import::tally::{Collector, Merger, tally_moments};
     use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
     use crate::cli::{Outcome, convert, messages};
@@ -74,7 +78,10 @@ mod linux {
     const TRACE_INTERVAL: Nanos = 10_000_000;
 
     pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
-        let super::Args { target: flags, repeat: repeats, warmup: warmups, case, interval, trace, report } = args;
+        if args.simulate {
+            return simulate(args);
+        }
+        let super::Args { target: flags, repeat: repeats, warmup: warmups, case, interval, trace, report, .. } = args;
         let lists_intervals = interval.is_some() && trace.is_none();
         ensure!(!lists_intervals || case.is_none(), "a suite holds no intervals, so -I with --case needs --trace");
         let interval = interval.or(trace.as_ref().map(|_| TRACE_INTERVAL));
@@ -117,5 +124,28 @@ mod linux {
         report.write(&mut tally, output)?;
         let complete = messages::notes(NAME, &[notes, ending.notes.clone()].concat());
         Ok(Outcome::of_measurement(&ending, complete))
+    }
+
+    fn simulate(args: super::Args) -> anyhow::Result<Outcome> {
+        let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
+        let simulator = Simulator::new(&machine, &args.target.events)?;
+        let output = args.report.open(&args.target.inputs())?;
+        let (mut merger, mut ending) = (Merger::default(), Ending::default());
+        for run in 0..args.warmup.saturating_add(args.repeat) {
+            let tally;
+            (tally, ending) = simulator.measure(&target, Some(&interrupt))?;
+            ensure!(!ending.interrupted, "interrupted, so nothing was counted");
+            let has_failed = ending.exit_status != Some(0);
+            if run >= args.warmup || has_failed {
+                merger.add(if let Some(case) = &args.case { tally.into_case(case) } else { tally })?;
+            }
+            if has_failed {
+                break;
+            }
+        }
+        let mut tally = merger.finish()?;
+        args.report.write(&mut tally, output)?;
+        messages::notes(NAME, &ending.notes);
+        Ok(Outcome::of_measurement(&ending, tally.complete))
     }
 }

@@ -190,16 +190,16 @@ fn a_sum_that_lacks_a_type_of_core_is_no_pass() {
     let [core, atom] = ["core", "atom"].map(|kind| event(&format!("cpu_{kind}/instructions/"), &[500]));
     let folder = Folder::with(tally([core.clone(), atom]), tally([core]));
     assert_says(&folder.run(CHECK, 3).out, "BASE counts on cpu_atom and cpu_core, but HEAD counts on cpu_core");
-    folder.run("check head head --limit instructions=+2%", 0);
+    folder.write("base", folder.read("head")).run("check base head --limit instructions=+2%", 0);
 }
 
 #[test]
 fn a_formula_over_different_units_is_no_pass() {
     let side = |unit, time| tally([event("cs", &[10]), and(event("task-clock", &[time]), json!({"unit": unit}))]);
     let folder = Folder::with(side("msec", 2), side("ns", 1_000_000));
-    let flags = "--metric x=cs/task-clock --limit x=+2%";
+    let flags = "--metric x=cs/task-clock --limit x=+20%";
     assert_says(&folder.run(&format!("check base head {flags}"), 3).out, "in msec from BASE, but in ns from HEAD");
-    folder.run(&format!("check head head {flags}"), 0);
+    folder.write("base", folder.read("head")).run(&format!("check base head {flags}"), 0);
 }
 
 #[test]

@@ -147,7 +147,8 @@ fn fuchsias_user_only_counts_are_not_compared_with_others() {
         &folder.run(&format!("check {base} {head} --limit instructions_retired=+90%"), 3).out,
         "only user code",
     );
-    folder.run(&format!("check {base} {base} --limit instructions_retired=+1%"), 0);
+    folder.run(&format!("tally {base} -o saved.json"), 0);
+    folder.run(&format!("check {base} saved.json --limit instructions_retired=+1%"), 0);
 }
 
 #[test]

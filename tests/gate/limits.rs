@@ -61,7 +61,7 @@ fn with_no_limit_everything_is_only_compared() {
 fn units_are_converted() {
     let clock = |total, unit| tally([and(event("task-clock", &[total]), json!({"unit": unit}))]);
     let report =
-        Folder::with(clock(100_000_000, "ns"), clock(110, "msec")).json("check base head --limit task-clock=+5%", 1);
+        Folder::with(clock(100_000_000, "ns"), clock(150, "msec")).json("check base head --limit task-clock=+5%", 1);
     assert_eq!((&report["results"][0]["base"]["mean"], &report["results"][0]["unit"]), (&json!(100), &json!("msec")));
 }
 

@@ -4,11 +4,16 @@
 mod common;
 
 mod accidents;
+#[cfg(target_os = "linux")]
+mod compare;
+mod false_passes;
 mod figures;
 mod limits;
 mod merging;
 mod moments;
 mod noise;
+#[cfg(target_os = "linux")]
+mod recipes;
 mod recordings;
 mod reports;
 
@@ -57,9 +62,14 @@ impl Folder {
     /// Runs a command line, split at spaces, and checks its exit status.
     #[track_caller]
     fn run(&self, line: &str, status: i32) -> Printed {
-        let output = common::cpuperf().current_dir(self.path()).args(line.split(' ')).output().unwrap();
+        self.run_words(&Vec::from_iter(line.split(' ')), status)
+    }
+
+    #[track_caller]
+    fn run_words(&self, words: &[&str], status: i32) -> Printed {
+        let output = common::cpuperf().current_dir(self.path()).args(words).output().unwrap();
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(status), "{line}\n{out}{err}");
+        assert_eq!(output.status.code(), Some(status), "{words:?}\n{out}{err}");
         Printed { out, err }
     }
 

@@ -4,20 +4,22 @@ use std::fs;
 use std::process::Command;
 
 use crate::common::{shared, testdata};
-use crate::{Folder, assert_near, assert_says};
+use crate::{Folder, assert_says};
 
-/// The mean of a counter, read off `perf stat`'s text.
-fn mean_of(text: &str, event: &str) -> f64 {
+/// The median of a counter, read off `perf stat`'s text.
+fn median_of(text: &str, event: &str) -> f64 {
     let rows = text.lines().filter(|line| line.contains(event));
-    let counts: Vec<f64> = rows.map(|line| line.split_whitespace().next().unwrap().parse().unwrap()).collect();
-    counts.iter().sum::<f64>() / counts.len() as f64
+    let mut counts: Vec<f64> = rows.map(|line| line.split_whitespace().next().unwrap().parse().unwrap()).collect();
+    counts.sort_by(f64::total_cmp);
+    counts[counts.len() / 2]
 }
 
 fn assert_only_the_regression_is_caught(folder: &Folder) {
     folder.run("check base.txt same.txt --limit page-faults=2%", 0);
     let report = folder.json("check base.txt regressed.txt --limit page-faults=+2%", 1);
-    let [base, head] = ["base.txt", "regressed.txt"].map(|name| mean_of(&folder.read(name), "page-faults"));
-    assert_near(&report["results"][0]["change_percent"], 100.0 * (head / base - 1.0));
+    let [base, head] = ["base.txt", "regressed.txt"].map(|name| median_of(&folder.read(name), "page-faults"));
+    let change = report["results"][0]["change_percent"].as_f64().unwrap();
+    assert!((change - 100.0 * (head / base - 1.0)).abs() < 0.2, "{change}% from {base} to {head}");
 }
 
 #[test]
@@ -59,7 +61,8 @@ fn every_reference_recording_can_be_saved_merged_and_compared() {
         paths.filter(|path| ![".truth.json", ".md"].iter().any(|end| path.ends_with(end))).collect();
     assert!(paths.len() > 100);
     for path in paths {
-        let status = if path.ends_with("sigkill.data") { 3 } else { 0 };
+        let status =
+            if ["sigkill.data", "5.15-zstd2-dwarf.pipe.data"].iter().any(|cut| path.ends_with(cut)) { 3 } else { 0 };
         folder.run(&format!("tally {path} -o saved.json"), status);
         assert_eq!(folder.run("tally saved.json --format json", status).out, folder.read("saved.json"), "{path}");
         assert_eq!(

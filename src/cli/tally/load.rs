@@ -1,5 +1,6 @@
 //! Reads files and folders into one tally, in parallel.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use cpuperf_import::Result;
@@ -25,12 +26,10 @@ impl Recordings {
                 recordings.add(input, None);
                 continue;
             };
-            for member in Input::open_folder(suite)? {
+            for member in members(suite)? {
                 let name = Some(case_name(&member));
                 match folder(&member) {
-                    Some(case) => {
-                        Input::open_folder(case)?.into_iter().for_each(|run| recordings.add(run, name.clone()))
-                    }
+                    Some(case) => members(case)?.into_iter().for_each(|run| recordings.add(run, name.clone())),
                     None => recordings.add(member, name),
                 }
             }
@@ -71,6 +70,23 @@ impl Recordings {
         }
         merger.finish()
     }
+}
+
+/// The recordings in a folder, which may also hold a page that describes them.
+fn members(folder: &Path) -> Result<Vec<Input>> {
+    let is_named = |part: Option<&OsStr>, name: &str| part.is_some_and(|part| part.eq_ignore_ascii_case(name));
+    let is_prose = |input: &Input| {
+        input.path().is_some_and(|path| {
+            is_named(path.extension(), "md")
+                || is_named(path.file_name(), "readme")
+                || is_named(path.file_name(), "readme.txt")
+        })
+    };
+    let (prose, recordings): (Vec<Input>, Vec<Input>) = Input::open_folder(folder)?.into_iter().partition(is_prose);
+    for input in prose {
+        messages::notes(input.name(), &[Note::info("passed over, since it is no recording")]);
+    }
+    Ok(recordings)
 }
 
 fn folder(input: &Input) -> Option<&Path> {

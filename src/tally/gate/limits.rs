@@ -133,6 +133,12 @@ struct File {
     allow_estimates: bool,
     #[serde(default, alias = "allow-new-cases")]
     allow_new_cases: bool,
+    #[serde(default, alias = "allow-noisy")]
+    allow_noisy: bool,
+    #[serde(default, alias = "allow-large-falls")]
+    allow_large_falls: bool,
+    #[serde(default)]
+    cases: IndexMap<String, String>,
     #[serde(default)]
     metrics: IndexMap<String, String>,
     #[serde(default)]
@@ -212,7 +218,11 @@ impl Gate {
             limits.extend(entry.get_ref().limits().map_err(|error| at(entry.span().start, &error))?);
         }
         let formulas = file.metrics.iter().map(|(name, formula)| format!("{name}={formula}").parse());
-        let File { allow_estimates, allow_new_cases, .. } = file;
-        Ok(Gate { limits, formulas: formulas.collect::<Result<_>>()?, allow_estimates, allow_new_cases })
+        let formulas = formulas.collect::<Result<_>>()?;
+        let File { allow_estimates, allow_new_cases, allow_noisy, allow_large_falls, cases, .. } = file;
+        if cases.contains_key("") {
+            return Err(usage("each of the [cases] needs a name".into()));
+        }
+        Ok(Gate { limits, formulas, allow_estimates, allow_new_cases, allow_noisy, allow_large_falls, cases })
     }
 }

@@ -3,18 +3,17 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use statrs::statistics::Statistics;
 
-use super::Figure;
-use super::noise::Spread;
-use crate::Result;
+use super::figure::Runs;
+use super::sides::is_benchmark;
 use crate::display::counted;
 use crate::metrics::{Formula, Scope};
 use crate::record::{EventKind, Status};
 use crate::tally::derived::Derived;
 use crate::tally::report::status_name;
 use crate::tally::spellings::{Meaning, core_type_sums};
-use crate::tally::{Amount, EventTotal, Tally};
+use crate::tally::{Amount, EventTotal, Tally, units};
+use crate::{Result, setting};
 
 /// An event or a metric of one case, on one side.
 #[derive(Debug, Clone)]
@@ -29,22 +28,16 @@ pub(super) struct Measure {
     pub(super) operands: Vec<EventTotal>,
     /// The types of core that it sums over, on a hybrid CPU.
     pub(super) core_types: BTreeSet<String>,
-    /// The figure, or why there is none: the end of a sentence that begins with the side.
-    pub(super) figure: Result<Figure, String>,
+    /// Whether it is a time, or is worked out from one. A single run of such a figure is never exact.
+    pub(super) is_timed: bool,
+    /// Which way is better, if that is known.
+    pub(super) higher_is_better: Option<bool>,
+    /// Its runs, or why there are none to go by: the end of a sentence that begins with the side.
+    pub(super) runs: Result<Runs, String>,
     /// Why the figure is only an estimate, in the same form.
     pub(super) doubt: Option<String>,
     /// The share by which one sample more or less in each run would move the figure.
     pub(super) grain: f64,
-}
-
-/// Why nothing in a tally can be judged.
-pub(super) fn flaw_of(tally: &Tally) -> Option<String> {
-    let status = tally.exit_status.filter(|&status| status != 0);
-    let failed = status.map(|status| format!("measured a command that failed, with status {status}"));
-    let cause = tally.why_incomplete.first().map_or("an input is cut short or damaged", String::as_str);
-    let partial = tally.run_info.iter().find(|run| run.partial);
-    let partial = partial.map(|run| format!("holds only a part of its command's run, in {}", run.input));
-    (!tally.complete).then(|| format!("is incomplete: {cause}")).or(failed).or(partial)
 }
 
 /// The events of one case, then its metrics. The core types of a hybrid CPU also appear as their sum.
@@ -69,36 +62,19 @@ pub(super) fn measures_of(scope: &Tally, formulas: &[Formula]) -> Result<Vec<Mea
     Ok(measures)
 }
 
-impl Figure {
-    pub(super) fn new(mean: Amount, runs: usize, stddev: Option<f64>) -> Self {
-        let margin = Spread { runs, stddev }.margin();
-        Figure { mean, runs, stddev, interval: margin.map(|margin| [mean.to_f64() - margin, mean.to_f64() + margin]) }
-    }
-
-    pub(super) fn spread(self) -> Spread {
-        Spread { runs: self.runs, stddev: self.stddev }
-    }
-}
-
 impl Measure {
     fn of_event(event: &EventTotal, scope: &Tally) -> Self {
-        let figure = obstacle(event, scope).map_or(Ok(()), Err).map(|()| {
-            let runs = event.runs.len().max(1);
-            let mean =
-                event.scaled.map(|scaled| scaled.divided(runs)).or(event.mean()).or(event.last).unwrap_or_default();
-            let scale = event.scaled.zip(event.total).map_or(1.0, |(scaled, total)| scaled.to_f64() / total.to_f64());
-            // The deviation that a lone `perf stat -r` report states is not that of the figure it prints.
-            let stddev = event.stddev.filter(|_| runs > 1).map(|stddev| stddev * scale.max(1.0));
-            Figure::new(mean, runs, stddev)
-        });
+        let higher_is_better = higher_is_better(event);
         Measure {
             label: event.label(),
-            unit: event.unit.clone(),
+            unit: units::of(event).map(Into::into),
             event: Some((event.clone(), event.meaning())),
             sources: vec![event.meaning()],
             operands: Vec::new(),
             core_types: BTreeSet::new(),
-            figure,
+            is_timed: units::is_time(event) || is_rate(event),
+            higher_is_better,
+            runs: obstacle(event, scope).map_or_else(|| Ok(runs_of(event, scope, higher_is_better == Some(true))), Err),
             doubt: multiplexing(event).or_else(|| loss(event, scope)),
             grain: grain(event),
         }
@@ -106,21 +82,19 @@ impl Measure {
 
     fn of_metric(derived: &Derived<'_>, scope: &Tally) -> Self {
         let (inputs, name) = (&derived.inputs, &derived.metric.name);
-        let figure = || {
+        let higher_is_better = derived.metric.higher_is_better;
+        let runs = || {
             if let Some(obstacle) = inputs.iter().find_map(|input| obstacle(input, scope)) {
                 return Err(obstacle);
             }
+            let over = |runs: &[usize]| {
+                let undefined =
+                    || format!("has no value for {name}: a divisor is zero or unknown, or the value impossible");
+                derived.over(runs, runs.len()).and_then(Amount::from_f64).ok_or_else(undefined)
+            };
             let runs: Vec<usize> = (0..scope.run_info.len()).collect();
-            let undefined =
-                || format!("has no value for {name}: a divisor is zero or unknown, or the value impossible");
-            let mean = derived.over(&runs, runs.len()).and_then(Amount::from_f64).ok_or_else(undefined)?;
-            let each: Vec<f64> =
-                runs.chunks(1).map(|run| derived.over(run, 1)).collect::<Option<_>>().ok_or_else(undefined)?;
-            Ok(Figure::new(
-                mean,
-                runs.len(),
-                (runs.len() > 1).then(|| each.iter().map(|value| value - each[0]).std_dev()),
-            ))
+            let figures = runs.chunks(1).map(over).collect::<Result<_, _>>()?;
+            Ok(Runs::Each { figures, mean: over(&runs)?, higher_is_better: higher_is_better == Some(true) })
         };
         let scarce = !derived.has_enough(inputs.iter().map(|input| input.samples as f64));
         let doubt = (inputs.iter().find_map(|input| multiplexing(input)).filter(|_| derived.is_hurt_by_multiplexing()))
@@ -133,11 +107,53 @@ impl Measure {
             sources: inputs.iter().map(|input| input.meaning()).collect(),
             operands: inputs.iter().filter(|_| derived.metric.is_custom()).map(|input| input.emptied()).collect(),
             core_types: BTreeSet::new(),
-            figure: figure(),
+            is_timed: derived.metric.uses_wall_time() || inputs.iter().any(|input| units::is_time(input)),
+            higher_is_better,
+            runs: runs(),
             doubt,
             grain: if derived.is_sampled_apart() { inputs.iter().map(|input| grain(input)).sum() } else { 0.0 },
         }
     }
+
+    /// Whether it measures the amount of work done.
+    pub(super) fn is_work(&self) -> bool {
+        self.event.as_ref().is_some_and(|(event, _)| is_work(event))
+    }
+}
+
+fn runs_of(event: &EventTotal, scope: &Tally, higher_is_better: bool) -> Runs {
+    let count = event.runs.len().max(1);
+    let mean = event.scaled.map(|scaled| scaled.divided(count)).or(event.mean()).or(event.last).unwrap_or_default();
+    if count == 1 {
+        // The deviation that a lone `perf stat -r` report states is not that of the figure it prints.
+        let repeats = scope.run_info.first().and_then(|run| run.repeats).filter(|&n| n > 1 && is_benchmark(scope));
+        return match event.stddev.zip(repeats) {
+            Some((stddev, repeats)) => Runs::Summary { mean, stddev, runs: repeats as usize },
+            None => Runs::one(mean),
+        };
+    }
+    let scale = event.scaled.zip(event.total).map(|(scaled, total)| scaled.to_f64() / total.to_f64());
+    let scaled = |&run: &Amount| scale.and_then(|scale| Amount::from_f64(run.to_f64() * scale)).unwrap_or(run);
+    Runs::Each { figures: event.runs.iter().map(scaled).collect(), mean, higher_is_better }
+}
+
+/// Instructions, cycles and times. A program can do all its work and spend no time in the kernel.
+fn is_work(event: &EventTotal) -> bool {
+    let (name, _) = event.meaning();
+    let is_time = units::is_time(event) && name.base.replace('-', "_") != "system_time";
+    let is_amount = is_time || ["instructions", "cycles", "ref-cycles"].contains(&&*name.base);
+    is_amount && event.kind == EventKind::Count && name.scope != Scope::Kernel && name.core_type.is_none()
+}
+
+fn is_rate(event: &EventTotal) -> bool {
+    event.name.ends_with("_per_second")
+}
+
+fn higher_is_better(event: &EventTotal) -> Option<bool> {
+    const COSTS: [&str; 8] = ["miss", "fault", "switches", "migrations", "rss", "branches", "stall", "time"];
+    let (name, _) = event.meaning();
+    let is_cost = is_work(event) || COSTS.iter().any(|cost| name.base.contains(cost));
+    if is_rate(event) { Some(true) } else { is_cost.then_some(false) }
 }
 
 /// Whether it is an event that happens only in the kernel, counted without the kernel.
@@ -155,7 +171,7 @@ fn obstacle(event: &EventTotal, scope: &Tally) -> Option<String> {
     } else if event.impossible {
         format!("has more {label} than any machine could count in that time")
     } else if event.lacks_period() {
-        format!("has no total for {label}, whose sample period is unknown; --period supplies it")
+        format!("has no total for {label}, whose sample period is unknown; {} supplies it", setting("periods"))
     } else if event.kind == EventKind::Value && event.last.is_none() {
         format!("has no reading of {label}")
     } else if is_blind(event) {

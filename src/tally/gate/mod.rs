@@ -3,14 +3,24 @@
 //! A gate never passes by accident: whatever keeps a figure from being trusted
 //! makes its limit [`Verdict::Unjudged`], with the reason.
 
+mod comparable;
+mod figure;
 mod judge;
 mod limits;
 mod measure;
 mod noise;
 mod pairs;
 mod report;
+mod shape;
+mod sides;
+#[cfg(target_os = "linux")]
+mod turns;
 
+pub use figure::Figure;
 pub use limits::{Limit, Rule};
+pub use sides::Commands;
+#[cfg(target_os = "linux")]
+pub(crate) use turns::{Schedule, Turn};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -19,8 +29,10 @@ use statrs::statistics::Statistics;
 use super::derived::require_inputs;
 use super::{Amount, Tally};
 use crate::metrics::Formula;
+use crate::select::Pattern;
 use crate::{Error, Result};
-use pairs::Case;
+use judge::Judge;
+use pairs::{Case, Pair};
 
 /// The most names that a problem lists.
 const NAMES_SHOWN: usize = 8;
@@ -36,6 +48,12 @@ pub struct Gate {
     pub allow_estimates: bool,
     /// Skips cases that the base lacks.
     pub allow_new_cases: bool,
+    /// Accepts figures that are too noisy to tell, and nothing else that cannot be judged.
+    pub allow_noisy: bool,
+    /// Accepts a fall of over 90 % in instructions, cycles or time.
+    pub allow_large_falls: bool,
+    /// The cases of a suite to measure, each with the arguments that select it. Judging ignores them.
+    pub cases: IndexMap<String, String>,
 }
 
 /// The outcome of a limit, or of a whole gate. The gravest sorts first.
@@ -46,6 +64,8 @@ pub enum Verdict {
     Fail,
     /// There is no telling.
     Unjudged,
+    /// The runs are too noisy to tell, which the gate allows. A whole gate never has this verdict.
+    Noisy,
     /// The limit was kept.
     Pass,
     /// The case is new, which the gate allows.
@@ -63,6 +83,8 @@ pub struct Judgement {
     pub problems: Vec<String>,
     /// What casts doubt on the comparison, without deciding it.
     pub warnings: Vec<String>,
+    /// What was compared.
+    pub commands: Vec<Commands>,
     /// One for each limit, case and figure, the gravest first.
     pub results: Vec<Finding>,
     /// The change of each figure over a suite.
@@ -82,29 +104,20 @@ pub struct Finding {
     pub limit: Option<String>,
     /// The outcome.
     pub verdict: Verdict,
+    /// Whether noise is all that stands in the way of a pass or a failure.
+    pub too_noisy: bool,
     /// Why, unless it simply passed.
     pub reason: Option<String>,
+    /// What stands out among the runs: outliers, two modes, or a drift.
+    pub remarks: Vec<String>,
     /// The base's figure.
     pub base: Option<Figure>,
     /// The head's figure.
     pub head: Option<Figure>,
-    /// From base to head, unless that is a rise from 0.
+    /// From base's typical run to head's, unless that is a rise from 0.
     pub change_percent: Option<f64>,
     /// The change's 95 % confidence interval, where runs were repeated.
     pub interval_percent: Option<[f64; 2]>,
-}
-
-/// One side's figure.
-#[derive(Debug, Clone, Copy, Serialize)]
-pub struct Figure {
-    /// The mean per run.
-    pub mean: Amount,
-    /// The number of runs.
-    pub runs: usize,
-    /// Their standard deviation, if there are several.
-    pub stddev: Option<f64>,
-    /// The mean's 95 % confidence interval, likewise.
-    pub interval: Option<[f64; 2]>,
 }
 
 /// The typical change of one figure over the cases of a suite.
@@ -121,88 +134,131 @@ pub struct GeometricMean {
 impl Gate {
     /// Judges `head`. Both tallies must come from a [`Merger`](super::Merger) or a [`Collector`](super::Collector).
     pub fn judge(&self, base: Option<&Tally>, head: &Tally) -> Result<Judgement> {
-        if base.is_none() && (self.limits.is_empty() || self.limits.iter().any(|limit| limit.rule.is_relative())) {
-            return Err(Error::Usage("comparing takes BASE and HEAD; --max and --min judge a single input".into()));
+        self.judgement(base, head, false)
+    }
+
+    fn judgement(&self, base: Option<&Tally>, head: &Tally, is_early: bool) -> Result<Judgement> {
+        if base.is_none() && self.needs_base() {
+            return Err(Error::Usage(
+                "comparing takes BASE and HEAD; only a maximum or a minimum can judge a single input".into(),
+            ));
         }
         let sides: Vec<(&str, &Tally)> = base.map(|base| ("BASE", base)).into_iter().chain([("HEAD", head)]).collect();
-        let mut problems: Vec<String> = sides.iter().flat_map(|(side, tally)| problems_of(side, tally)).collect();
+        let mut problems: Vec<String> =
+            sides.iter().filter_map(|(side, tally)| Some(format!("{side} {}", sides::problem_of(tally)?))).collect();
         // A formula that cannot be computed is a counter gone missing, as far as the gate can tell.
         let unbound = require_inputs(&self.formulas, sides.iter().flat_map(|(_, tally)| tally.scopes())).err();
         problems.extend(unbound.map(|error| error.to_string()));
 
         let cases = pairs::pair_cases(base, head, &self.formulas)?;
-        let mut results = Vec::new();
+        let mut subjects = Vec::new();
         if self.limits.is_empty() {
-            results.extend(
-                cases.iter().flat_map(|case| case.pairs.iter().map(move |pair| self.finding(case, pair, None))),
-            );
-        }
-        for limit in &self.limits {
-            match self.apply(limit, &cases) {
-                Ok(findings) => results.extend(findings),
-                Err(problem) => problems.push(problem),
+            for case in &cases {
+                subjects.extend(case.pairs.iter().map(|pair| Subject { case, pair, limit: None }));
             }
         }
+        let mut results = Vec::new();
+        for limit in &self.limits {
+            problems.extend(find_subjects(limit, &cases, &mut subjects, &mut results).err());
+        }
+        let judge = Judge { gate: self, suite_size: (cases.len() > 1).then_some(subjects.len()), is_early };
+        results.extend(subjects.iter().map(|subject| judge.finding(subject.case, subject.pair, subject.limit)));
         if !results.is_empty() && results.iter().all(|finding| finding.verdict == Verdict::Skipped) {
             problems.push("every limited case is new, so nothing was judged".into());
         }
+        let commands = sides::commands(&cases);
+        let mut warnings = sides::warnings(&sides);
+        if !self.limits.is_empty() {
+            warnings.extend(sides::different_arguments(&commands));
+        }
+        warnings.extend(self.idle_exceptions(&cases).into_iter().chain(wrong_signs(&subjects)));
+
         let geometric_means = geometric_means(&results);
         results.sort_by_key(|finding| finding.verdict);
-        let verdicts = results.iter().map(|finding| finding.verdict).chain(problems.iter().map(|_| Verdict::Unjudged));
-        let verdict = verdicts.min().unwrap_or(Verdict::Compared);
-        Ok(Judgement { verdict, problems, warnings: warnings(&sides), results, geometric_means })
+        let verdict = match results.first().map_or(Verdict::Compared, |gravest| gravest.verdict) {
+            Verdict::Noisy => Verdict::Pass,
+            gravest => gravest,
+        };
+        let mut judgement = Judgement { verdict, problems: Vec::new(), warnings, commands, results, geometric_means };
+        problems.into_iter().for_each(|problem| judgement.add_problem(problem));
+        Ok(judgement)
     }
 
-    /// Judges every figure that `limit` names, or says why there is none.
-    fn apply(&self, limit: &Limit, cases: &[Case<'_>]) -> Result<Vec<Finding>, String> {
-        let wanted = limit.name.as_str();
-        let covered: Vec<&Case<'_>> = cases.iter().filter(|case| limit.covers(case.name)).collect();
-        if let Some(idle) = limit.cases.iter().find(|pattern| !covered.iter().any(|case| pattern.matches(case.name))) {
-            let near = suggestion(idle.as_str(), cases.iter().map(|case| case.name));
-            return Err(format!("the limit on {wanted} matches no case `{}`{near}", idle.as_str()));
-        }
-        let matches: Vec<_> = covered.iter().map(|case| case.matching(&limit.name)).collect();
-        if matches.iter().all(Vec::is_empty) {
-            let names = covered.iter().flat_map(|case| &case.pairs).map(|pair| pair.label());
-            return Err(format!("the limit on {wanted} matches no event or metric{}", suggestion(wanted, names)));
-        }
-        let mut findings = Vec::new();
-        for (case, pairs) in covered.iter().zip(matches) {
-            if pairs.is_empty() && (!pairs::has_wildcard(&limit.name) || case.pairs.is_empty()) {
-                findings.push(Finding::missing(case.name, limit));
-            }
-            findings.extend(pairs.into_iter().map(|pair| self.finding(case, pair, Some(limit))));
-        }
-        Ok(findings)
+    /// Whether it compares with a base, and does not only hold one side to bounds.
+    pub(crate) fn needs_base(&self) -> bool {
+        self.limits.is_empty() || self.limits.iter().any(|limit| limit.rule.is_relative())
+    }
+
+    fn idle_exceptions(&self, cases: &[Case<'_>]) -> IndexSet<String> {
+        let names = || cases.iter().map(|case| case.name);
+        let patterns = self.limits.iter().flat_map(|limit| &limit.except);
+        let idle = patterns.filter(|pattern| !names().any(|name| pattern.matches(name))).map(Pattern::as_str);
+        idle.map(|pattern| format!("the exception `{pattern}` matches no case{}", suggestion(pattern, names())))
+            .collect()
     }
 }
 
-fn problems_of(side: &str, tally: &Tally) -> Option<String> {
-    if tally.scopes().all(|scope| scope.events.is_empty()) {
-        return Some(format!("{side} is empty"));
+impl Judgement {
+    /// Records a reason why the gate as a whole cannot pass.
+    pub(crate) fn add_problem(&mut self, problem: String) {
+        self.problems.push(problem);
+        self.verdict = self.verdict.min(Verdict::Unjudged);
     }
-    measure::flaw_of(tally).map(|flaw| format!("{side} {flaw}"))
 }
 
-fn warnings(sides: &[(&str, &Tally)]) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let mut models = Vec::new();
-    for (side, tally) in sides {
-        let runs = || tally.scopes().flat_map(|scope| &scope.run_info);
-        // Only the form for people states how often it repeated.
-        if runs().any(|run| run.repeats > Some(1)) || tally.scopes().any(Tally::holds_a_report_of_means) {
-            warnings.push(format!(
-                "{side} holds only a mean, as `perf stat -r` prints, which is one run; keep every run, as with --append"
-            ));
+/// A figure that is to get a verdict.
+struct Subject<'a> {
+    case: &'a Case<'a>,
+    pair: &'a Pair,
+    limit: Option<&'a Limit>,
+}
+
+/// Adds every figure that `limit` names to `subjects`, and the cases that lack one to `missing`.
+/// The error says why it names none.
+fn find_subjects<'a>(
+    limit: &'a Limit,
+    cases: &'a [Case<'a>],
+    subjects: &mut Vec<Subject<'a>>,
+    missing: &mut Vec<Finding>,
+) -> Result<(), String> {
+    let wanted = limit.name.as_str();
+    let covered: Vec<&Case<'_>> = cases.iter().filter(|case| limit.covers(case.name)).collect();
+    if let Some(idle) = limit.cases.iter().find(|pattern| !covered.iter().any(|case| pattern.matches(case.name))) {
+        let near = suggestion(idle.as_str(), cases.iter().map(|case| case.name));
+        return Err(format!("the limit on {wanted} matches no case `{}`{near}", idle.as_str()));
+    }
+    let matches: Vec<_> = covered.iter().map(|case| case.matching(&limit.name)).collect();
+    if matches.iter().all(Vec::is_empty) {
+        let names = covered.iter().flat_map(|case| &case.pairs).map(|pair| pair.label());
+        return Err(format!("the limit on {wanted} matches no event or metric{}", suggestion(wanted, names)));
+    }
+    for (case, pairs) in covered.into_iter().zip(matches) {
+        if pairs.is_empty() && (!pairs::has_wildcard(&limit.name) || case.pairs.is_empty()) {
+            missing.push(Finding::missing(case.name, limit));
         }
-        let named: IndexSet<&str> = runs().filter_map(|run| run.cpu_model.as_deref()).collect();
-        models.extend(named.into_iter().map(|model| (*side, model)));
+        subjects.extend(pairs.into_iter().map(|pair| Subject { case, pair, limit: Some(limit) }));
     }
-    if models.iter().any(|(_, model)| *model != models[0].1) {
-        let list: Vec<String> = models.iter().map(|(side, model)| format!("{side} ran on {model}")).collect();
-        warnings.push(format!("the CPU models differ, and their counts may too: {}", list.join("; ")));
+    Ok(())
+}
+
+/// Warns of the figures that are limited only in the direction in which they get better.
+fn wrong_signs(subjects: &[Subject<'_>]) -> IndexSet<String> {
+    let mut suspects: IndexMap<*const Pair, Option<String>> = IndexMap::new();
+    for Subject { pair, limit, .. } in subjects {
+        let Some(limit) = limit else { continue };
+        let name = pair.name_under(Some(limit));
+        let warning = match (limit.rule, pair.measures().find_map(|measure| measure.higher_is_better)) {
+            (Rule::Fall(percent), Some(false)) => Some(("rise", Rule::Rise(percent))),
+            (Rule::Rise(percent), Some(true)) => Some(("fall", Rule::Fall(percent))),
+            _ => None,
+        };
+        let warning = warning.map(|(worse, meant)| {
+            format!("the limit {name}={} lets {name} {worse} without bound; did you mean {meant}?", limit.rule)
+        });
+        let suspect = suspects.entry(*pair).or_insert_with(|| warning.clone());
+        *suspect = suspect.take().and(warning);
     }
-    warnings
+    suspects.into_values().flatten().collect()
 }
 
 /// The end of a sentence that offers the name nearest to `wanted` or, if none is near, the first few.
@@ -225,7 +281,7 @@ fn geometric_means(results: &[Finding]) -> Vec<GeometricMean> {
     for finding in results {
         let ratio = finding.change_percent.map(|change| 1.0 + change / 100.0);
         if let Some(ratio) =
-            ratio.filter(|&ratio| ratio > 0.0 && finding.base.is_some_and(|base| base.mean > Amount::ZERO))
+            ratio.filter(|&ratio| ratio > 0.0 && finding.base.is_some_and(|base| base.typical > Amount::ZERO))
         {
             ratios.entry(&finding.name).or_default().insert(&finding.case, ratio);
         }

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::Limit;
 use super::measure::{Measure, measures_of};
 use crate::Result;
 use crate::metrics::{EventName, Formula, Scope};
@@ -78,6 +79,18 @@ impl Pair {
 
     pub(super) fn label(&self) -> &str {
         self.measures().next().map_or("", |measure| &measure.label)
+    }
+
+    /// Its label, or the alias by which `limit` names it, so that `instructions` is not reported as `Ir`.
+    pub(super) fn name_under<'a>(&'a self, limit: Option<&'a Limit>) -> &'a str {
+        let is_event = self.measures().any(|measure| measure.event.is_some());
+        let typed = limit.map(|limit| &limit.name).filter(|name| is_event && !has_wildcard(name)).map(Pattern::as_str);
+        typed.filter(|typed| !self.label().to_lowercase().starts_with(&typed.to_lowercase())).unwrap_or(self.label())
+    }
+
+    /// Whether it measures the amount of work done.
+    pub(super) fn is_work(&self) -> bool {
+        self.measures().any(Measure::is_work)
     }
 }
 

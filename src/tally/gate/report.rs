@@ -5,20 +5,23 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Figure, Finding, Judgement, Verdict};
+use super::{Commands, Figure, Finding, Judgement, Verdict};
 use crate::display::{counted, grouped, printable};
 use crate::document::{Document, Sheet, cell};
-use crate::tally::amount::amount;
 use crate::tally::report::about_case;
 use crate::tally::saved::versioned_json;
+use crate::tally::{Amount, units};
 
 const SCHEMA: &str = "cpuperf-check/1";
+/// The cases whose commands a report for people shows. The JSON has all.
+const COMMANDS_SHOWN: usize = 5;
 
 impl Verdict {
     fn word(self) -> &'static str {
         match self {
             Verdict::Fail => "FAIL",
             Verdict::Unjudged => "UNJUDGED",
+            Verdict::Noisy => "noisy",
             Verdict::Pass => "pass",
             Verdict::Skipped => "skipped",
             Verdict::Compared => "",
@@ -27,10 +30,38 @@ impl Verdict {
 }
 
 impl Finding {
+    fn readable(&self, figure: Amount) -> String {
+        units::readable(figure, self.unit.as_deref())
+    }
+
+    /// The interval of the change, or else that of head's figure.
+    fn interval(&self) -> Option<String> {
+        let of_head = || {
+            let [low, high] = self.head?.interval?.map(Amount::from_f64);
+            Some([low?, high?].map(|end| self.readable(end)))
+        };
+        self.interval_percent.map(|ends| ends.map(signed)).or_else(of_head).map(|ends| ends.join(" to "))
+    }
+
+    /// How head's wall time compares, in words.
+    fn speed(&self) -> Option<String> {
+        let ratio = |percent: f64| 1.0 + percent / 100.0;
+        let (change, [low, high]) = (ratio(self.change_percent?), self.interval_percent?.map(ratio));
+        let text = match (low > 1.0, high < 1.0) {
+            (true, _) => format!("HEAD takes {change:.2} times as long as BASE ({low:.2} to {high:.2})"),
+            (_, true) => {
+                format!("HEAD is {:.2} times as fast as BASE ({:.2} to {:.2})", 1.0 / change, 1.0 / high, 1.0 / low)
+            }
+            _ => "neither side is clearly faster".into(),
+        };
+        Some(about_case(&self.case, &text))
+    }
+
     /// Both figures and the change between them.
     fn facts(&self) -> String {
         let sides = [("base", self.base), ("head", self.head)];
-        let sides = sides.map(|(side, figure)| figure.map(|figure| format!("{side} {}", amount(figure.mean))));
+        let sides =
+            sides.map(|(side, figure)| figure.map(|figure| format!("{side} {}", self.readable(figure.typical))));
         let change = self.change_percent.map(|change| format!("change {}", signed(change)));
         sides.into_iter().chain([change]).flatten().collect::<Vec<_>>().join(", ")
     }
@@ -47,6 +78,7 @@ impl Judgement {
         let words = [
             (Verdict::Fail, "failed"),
             (Verdict::Unjudged, "could not be judged"),
+            (Verdict::Noisy, "too noisy to tell"),
             (Verdict::Pass, "passed"),
             (Verdict::Skipped, "skipped"),
             (Verdict::Compared, "compared, with no limit"),
@@ -86,39 +118,58 @@ impl Judgement {
         versioned_json(SCHEMA, self)
     }
 
+    fn command_lines(&self) -> impl Iterator<Item = String> {
+        self.commands.iter().take(COMMANDS_SHOWN).flat_map(|Commands { case, base, head }| {
+            let line = |(side, command): (&str, &Option<String>)| {
+                Some(about_case(case, &format!("{side}: {:.300}", command.as_ref()?)))
+            };
+            [("BASE", base), ("HEAD", head)].map(line).into_iter().flatten()
+        })
+    }
+
     fn document(&self) -> Document {
         let mut document = Document::default();
         document.heading(self.summary());
-        document
-            .lines(self.problems.iter().cloned().chain(self.warnings.iter().map(|text| format!("warning: {text}"))));
-        let mut sheet = Sheet::default().text(["verdict", "case", "name"]).figures(["base", "head"]).text(["unit"]);
-        sheet = sheet.figures(["change", "95% interval", "runs", "limit"]).text(["why"]);
-        for finding in &self.results {
-            let mean = |figure: Option<Figure>| cell(figure, |figure| amount(figure.mean));
-            let runs: Vec<usize> = [finding.base, finding.head].iter().flatten().map(|figure| figure.runs).collect();
-            let repeated = runs.iter().any(|&runs| runs > 1);
-            let of_head = || finding.head?.interval.map(|ends| ends.map(crate::document::number));
-            let interval = finding.interval_percent.map(|ends| ends.map(signed)).or_else(of_head);
-            sheet.row([
-                finding.verdict.word().into(),
-                finding.case.clone(),
-                finding.name.clone(),
-                mean(finding.base),
-                mean(finding.head),
-                finding.unit.clone().unwrap_or_default(),
-                cell(finding.change_percent, signed),
-                cell(interval, |[low, high]| format!("{low} to {high}")),
-                runs.iter().filter(|_| repeated).map(usize::to_string).collect::<Vec<_>>().join(", "),
-                finding.limit.clone().unwrap_or_default(),
-                finding.reason.clone().unwrap_or_default(),
-            ]);
-        }
-        document.sheet(sheet);
+        let warnings = self.warnings.iter().map(|text| format!("warning: {text}"));
+        document.lines(self.command_lines().chain(self.problems.iter().cloned()).chain(warnings));
+        document.sheet(self.sheet());
+        let is_wall_time = |finding: &&Finding| finding.verdict == Verdict::Compared && finding.name == "duration_time";
+        document.lines(self.results.iter().filter(is_wall_time).filter_map(Finding::speed));
         document.lines(self.geometric_means.iter().map(|mean| {
             let cases = counted(mean.cases as u64, "case");
             format!("geometric mean of {} over {cases}: {}", mean.name, signed(mean.change_percent))
         }));
         document
+    }
+
+    fn sheet(&self) -> Sheet {
+        let mut sheet = Sheet::default().text(["verdict", "case", "name"]).figures(["base", "±", "head", "±"]);
+        sheet = sheet.text(["unit"]).figures(["change", "95% interval", "runs", "limit"]).text(["why"]);
+        for finding in &self.results {
+            let typical = |figure: Option<Figure>| cell(figure, |figure| finding.readable(figure.typical));
+            let spread = |figure: Option<Figure>| {
+                let figure = figure.filter(|figure| finding.limit.is_none() && figure.mean > Amount::ZERO)?;
+                Some(format!("{:.1}%", 100.0 * figure.stddev? / figure.mean.to_f64()))
+            };
+            let runs: Vec<usize> = [finding.base, finding.head].iter().flatten().map(|figure| figure.runs).collect();
+            let repeated = runs.iter().any(|&runs| runs > 1);
+            sheet.row([
+                finding.verdict.word().into(),
+                finding.case.clone(),
+                finding.name.clone(),
+                typical(finding.base),
+                spread(finding.base).unwrap_or_default(),
+                typical(finding.head),
+                spread(finding.head).unwrap_or_default(),
+                finding.unit.clone().filter(|unit| !units::is_scaled(Some(unit))).unwrap_or_default(),
+                cell(finding.change_percent, signed),
+                finding.interval().unwrap_or_default(),
+                runs.iter().filter(|_| repeated).map(usize::to_string).collect::<Vec<_>>().join(", "),
+                finding.limit.clone().unwrap_or_default(),
+                finding.reason.iter().chain(&finding.remarks).cloned().collect::<Vec<_>>().join("; "),
+            ]);
+        }
+        sheet
     }
 
     /// JUnit XML: a broken limit is a failure, and one that could not be judged is an error.
@@ -148,6 +199,10 @@ impl Judgement {
             let (reason, facts) = (finding.reason.as_deref().unwrap_or("no limit was set"), finding.facts());
             add(&finding.case, name, status(finding.verdict, reason, &facts), &facts);
         }
+        let commands: Vec<_> = self.command_lines().map(|line| printable(&line).into_owned()).collect();
+        if !commands.is_empty() {
+            suite.set_system_out(commands.join("\n"));
+        }
         if !self.warnings.is_empty() {
             suite.set_system_err(self.warnings.iter().map(|text| printable(text)).collect::<Vec<_>>().join("\n"));
         }
@@ -162,7 +217,7 @@ fn status(verdict: Verdict, reason: &str, facts: &str) -> TestCaseStatus {
         Verdict::Pass => return TestCaseStatus::success(),
         Verdict::Fail => (TestCaseStatus::non_success(NonSuccessKind::Failure), "regression"),
         Verdict::Unjudged => (TestCaseStatus::non_success(NonSuccessKind::Error), "unjudged"),
-        Verdict::Skipped | Verdict::Compared => (TestCaseStatus::skipped(), "skipped"),
+        Verdict::Noisy | Verdict::Skipped | Verdict::Compared => (TestCaseStatus::skipped(), "skipped"),
     };
     let reason = printable(reason);
     status.set_type(kind).set_message(&*reason).set_description(format!("{reason}\n{facts}").trim_end());
