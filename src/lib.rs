@@ -47,9 +47,11 @@ pub mod live;
 pub mod metrics;
 mod order;
 pub mod output;
+pub mod profile;
 pub mod read;
 pub mod record;
 mod recycle;
+mod resolve;
 pub mod select;
 #[path = "cli/spelling.rs"]
 mod spelling;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::display::exact_time;
 use crate::record::{Event, EventId, Nanos, Origin, Record, Task};
+use crate::resolve::Tasks;
 use crate::{Error, Result};
 
 /// A part of a recording. An empty list restricts nothing.
@@ -77,9 +78,9 @@ pub(crate) struct Selector {
     begin: Option<Nanos>,
     window: Range<Nanos>,
     events: Vec<(String, bool)>,
-    names: FxHashMap<i32, String>,
-    /// Whether each task is wanted, worked out when it is first asked for under its current name.
-    verdicts: FxHashMap<Task, bool>,
+    pub tasks: Tasks,
+    /// Whether each task is wanted, and the version of `tasks` at which that was worked out.
+    verdicts: FxHashMap<Task, (bool, u64)>,
     kept_a_place: bool,
     /// Whether any record that was asked about names its CPU, and any its task.
     saw_cpu: bool,
@@ -96,8 +97,7 @@ impl Selector {
             begin: None,
             window: 0..Nanos::MAX,
             events: Vec::new(),
-            // No record names the idle task.
-            names: FxHashMap::from_iter([(0, "swapper".into())]),
+            tasks: Tasks::default(),
             verdicts: FxHashMap::default(),
             kept_a_place: false,
             saw_cpu: false,
@@ -128,13 +128,7 @@ impl Selector {
                 let kept = patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches_event(event));
                 self.events.push((event.name.clone(), kept));
             }
-            Record::Thread { task, name, .. } => self.rename(task, name.into()),
-            Record::Fork { parent, child, .. } => {
-                if let Some(name) = self.names.get(&parent.tid).filter(|_| parent.tid != 0) {
-                    self.rename(child, name.clone());
-                }
-            }
-            _ => {}
+            _ => self.tasks.observe(record),
         }
     }
 
@@ -145,11 +139,6 @@ impl Selector {
             let from = self.selection.from.map_or(0, |from| time.saturating_add(from));
             self.window = from..self.selection.to.map_or(Nanos::MAX, |to| time.saturating_add(to));
         }
-    }
-
-    fn rename(&mut self, task: Task, name: String) {
-        self.names.insert(task.tid, name);
-        self.verdicts.remove(&task);
     }
 
     /// The recording's beginning, once a record has shown it.
@@ -177,7 +166,7 @@ impl Selector {
 
     /// A thread's latest name. A process has the name of the thread whose id it shares.
     pub(crate) fn name_of(&self, tid: i32) -> Option<&str> {
-        self.names.get(&tid).map(String::as_str)
+        self.tasks.latest_name(tid)
     }
 
     /// Whether a record of this event at this time and place is wanted.
@@ -203,8 +192,7 @@ impl Selector {
 
     fn matches_place(&mut self, origin: &Origin) -> bool {
         let Selection { cpus, processes, threads, .. } = &self.selection;
-        let named = |patterns: &[Pattern], id: i32| {
-            let name = self.names.get(&id);
+        let named = |patterns: &[Pattern], id: i32, name: Option<&str>| {
             patterns.is_empty()
                 || patterns.iter().any(|p| p.text == id.to_string() || name.is_some_and(|name| p.matches(name)))
         };
@@ -212,7 +200,12 @@ impl Selector {
         let kept = on_cpu
             && match origin.task {
                 Some(task) => {
-                    *self.verdicts.entry(task).or_insert_with(|| named(processes, task.pid) && named(threads, task.tid))
+                    let (verdict, version) = self.verdicts.entry(task).or_insert((false, u64::MAX));
+                    if std::mem::replace(version, self.tasks.version()) != self.tasks.version() {
+                        let [thread, process] = self.tasks.names(task);
+                        *verdict = named(processes, task.pid, process) && named(threads, task.tid, thread);
+                    }
+                    *verdict
                 }
                 None => processes.is_empty() && threads.is_empty(),
             };

@@ -1,8 +1,9 @@
 //! An ELF file, a `perf-PID.map` and a kallsyms.
 #![no_main]
 
-use cpuperf_import::record::{Mapping, Mode, Record, Sample};
-use cpuperf_import::symbols::{Stacks, SymbolOptions, Symbolizer};
+use cpuperf_import::convert::{ConvertOptions, Trace};
+use cpuperf_import::record::{Mapping, Origin, Record, Sample, Sink, Task};
+use cpuperf_import::symbols::SymbolOptions;
 use cpuperf_import_fuzz::folder_of;
 use libfuzzer_sys::fuzz_target;
 
@@ -22,16 +23,18 @@ fuzz_target!(|input: &[u8]| {
     let folder = folder_of(input, ["tmp/perf-100.map", "kallsyms", "program", CACHED_KALLSYMS]);
     let (symfs, kallsyms) =
         (Some(folder.path().into()), Some(folder.path().join("kallsyms")).filter(|file| file.exists()));
-    let options = SymbolOptions { symfs, kallsyms, build_id_cache: None, ..SymbolOptions::default() };
-    let (mut symbolizer, mut stacks) = (Symbolizer::new(options), Stacks::default());
+    let symbols = SymbolOptions { symfs, kallsyms, build_id_cache: None, ..SymbolOptions::default() };
+    let mut trace = Trace::new(std::io::sink(), ConvertOptions { symbols, ..ConvertOptions::default() }).unwrap();
+    let mut converter = trace.converter(None, None);
+    let origin = Origin { time: Some(1), task: Some(Task { pid: 100, tid: 100 }), ..Origin::default() };
     for (pid, start, file_offset, path) in MAPPINGS {
         let build_id: &[u8] = if start == KERNEL { &[1, 2] } else { &[] };
-        let mapping = Mapping { pid, start, length: LENGTH, file_offset, path, build_id, executable: true };
-        symbolizer.observe(&Record::Mapping(&mapping));
-        for address in (start..start + LENGTH).step_by(if path == "/program" { 0x18 } else { 0xd0 }) {
-            assert!(!symbolizer.name_at(Some(100), Mode::Unknown, address).is_empty());
-            stacks.intern(&mut symbolizer, Some(100), &Sample { pc: address, ..Sample::default() }, &mut |_| ());
+        let file = Mapping { path, path_bytes: path.as_bytes(), build_id, executable: true, ..Mapping::default() };
+        converter.record(Record::Mapping(&Mapping { pid, start, length: LENGTH, file_offset, ..file })).unwrap();
+        for pc in (start..start + LENGTH).step_by(if path == "/program" { 0x18 } else { 0xd0 }) {
+            converter.record(Record::Counts(&origin, &[], Some(&Sample { pc, ..Sample::default() }))).unwrap();
         }
     }
-    symbolizer.notes();
+    let _ = converter.finish();
+    trace.finish().unwrap();
 });

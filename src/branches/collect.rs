@@ -10,8 +10,9 @@ use super::loops::LoopTimer;
 use super::{Focus, LeftOut, Totals};
 use crate::display::counted;
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Note, Origin, Record, Sink, Wants};
+use crate::resolve::{AddressSpaces, Layout, Location, Request, Resolver, View};
 use crate::select::Selection;
-use crate::symbols::{Layout, Location, Lookahead, Observer, SymbolOptions, Symbolizer, View};
+use crate::symbols::SymbolOptions;
 use crate::{Error, Result};
 
 /// No real code runs this far without a branch: a record is missing between the two ends.
@@ -103,7 +104,7 @@ struct TraceCounts {
 
 /// The traces of one recording, from which reports and exports are made.
 pub struct BranchProfile {
-    pub(super) observer: Observer,
+    pub(super) resolver: Resolver,
     pub(super) totals: Totals,
     pub(super) taken: Totals,
     pub(super) left_out: LeftOut,
@@ -150,7 +151,7 @@ impl BranchProfile {
         let parts =
             parts.iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| counted(*count, noun) + rest);
         let parts: Vec<String> = parts.collect();
-        let mut notes = self.observer.symbolizer.notes();
+        let mut notes = self.resolver.notes();
         notes.extend((!parts.is_empty()).then(|| Note::info(format!("left out {}", parts.join(", ")))));
         notes
     }
@@ -172,9 +173,9 @@ impl BranchCollector {
     pub fn new(options: BranchOptions) -> Self {
         let BranchOptions { raw, focus, selection, symbols } = options;
         let (totals, taken, left_out, traces, counts, long) = Default::default();
-        let (observer, loops) =
-            (Observer::new(selection, symbols, Lookahead::Nothing), (!focus.is_everything()).then(LoopTimer::default));
-        let profile = BranchProfile { observer, totals, taken, left_out, loops, traces, counts, long };
+        let (resolver, loops) =
+            (Resolver::new(selection, symbols, Request::MODULES), (!focus.is_everything()).then(LoopTimer::default));
+        let profile = BranchProfile { resolver, totals, taken, left_out, loops, traces, counts, long };
         BranchCollector {
             profile,
             raw,
@@ -189,14 +190,14 @@ impl BranchCollector {
         let is_call_stack = stack.kind == BranchKind::CallStack;
         self.has_call_stacks |= is_call_stack;
         self.has_history |= !is_call_stack && stack.entries.iter().any(|entry| !entry.is_empty());
-        if stack.entries.is_empty() || !self.profile.observer.selector.keeps(origin, stack.event) {
+        if stack.entries.is_empty() || !self.profile.resolver.selector.keeps(origin, stack.event) {
             return;
         }
         if is_call_stack {
             self.profile.left_out.call_stacks += 1;
             return;
         }
-        let view = self.profile.observer.symbolizer.view(origin.task.map(|task| task.pid));
+        let view = self.profile.resolver.spaces.view(origin.task.map(|task| task.pid));
         let entries = stack.entries;
         self.profile.totals.add(entries.iter());
         self.profile.taken.add(entries.iter().filter(|entry| entry.is_taken()));
@@ -231,11 +232,10 @@ impl BranchCollector {
     /// `next` is the following branch, which is empty if that is not known.
     #[inline]
     fn add_trace(&mut self, view: View, entry: &Branch, next: &Branch) {
-        let BranchProfile { observer, loops, traces, counts, long, .. } = &mut self.profile;
+        let BranchProfile { resolver, loops, traces, counts, long, .. } = &mut self.profile;
         let addresses = [entry.from, entry.to, next.from];
         let index = self.trace_at.get(&(view.layout, addresses)).copied().unwrap_or_else(|| {
-            let (index, _) =
-                traces.insert_full(trace_of(&mut observer.symbolizer, &self.focus, self.raw, view, addresses));
+            let (index, _) = traces.insert_full(trace_of(&mut resolver.spaces, &self.focus, self.raw, view, addresses));
             counts.resize_with(traces.len(), TraceCounts::default);
             if self.trace_at.len() == CACHED_TRACES {
                 self.trace_at.clear();
@@ -273,7 +273,7 @@ impl BranchCollector {
                  on a CPU with Intel LBR, AMD BRS or LBR, or Arm BRBE"
             )));
         }
-        profile.observer.check_selection()?;
+        profile.resolver.check_selection()?;
         if profile.totals.entries == profile.left_out.empty_slots {
             return Err(Error::Usage("none of its branch records is in the selection".into()));
         }
@@ -318,9 +318,9 @@ fn is_same_edge(one: &Branch, other: &Branch) -> bool {
 }
 
 #[cold]
-fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, view: View, addresses: [u64; 3]) -> Trace {
-    let locations = addresses.map(|address| symbolizer.locate(view, Mode::Unknown, address));
-    let in_focus = std::array::from_fn(|index| focus.holds(symbolizer, addresses[index], locations[index]));
+fn trace_of(spaces: &mut AddressSpaces, focus: &Focus, raw: bool, view: View, addresses: [u64; 3]) -> Trace {
+    let locations = addresses.map(|address| spaces.locate(&view, Mode::Unknown, address));
+    let in_focus = std::array::from_fn(|index| focus.holds(spaces, addresses[index], locations[index]));
     let [from, to, end] = if raw { addresses.map(Location::raw) } else { locations };
     let ([_, start_address, end_address], [_, start_place, end_place]) = (addresses, locations);
     let sequel = match end_address.checked_sub(start_address) {
@@ -335,7 +335,7 @@ fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, view: View, a
     };
     // Looking a function up loads its module's symbols, so code out of focus is spared.
     let is_timed = !focus.is_everything() && (in_focus[0] || in_focus[1]);
-    let mut function = |at: Location| Some((at.module, is_timed.then(|| symbolizer.function(at))??.extent.start));
+    let mut function = |at: Location| Some((at.module, is_timed.then(|| spaces.function(at))??.extent.start));
     let functions = [function(locations[0]), function(locations[1])];
     let in_one_function = (functions != [None; 2]).then(|| functions[0] == functions[1]);
     Trace { from, to, sequel, in_focus, in_one_function }
@@ -344,7 +344,7 @@ fn trace_of(symbolizer: &mut Symbolizer, focus: &Focus, raw: bool, view: View, a
 impl Sink for BranchCollector {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        self.profile.observer.observe(&record);
+        self.profile.resolver.record(&record, |_, _| {});
         if let Record::Branches(origin, stack) = record {
             self.add(origin, stack);
         }

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use super::BranchProfile;
 use super::collect::Taken;
-use crate::symbols::{Binary, Location};
+use crate::resolve::{Binary, Location};
 use crate::{Error, Result};
 
 /// llvm-profgen rounds the address of the first executable segment down to this.
@@ -57,7 +57,7 @@ impl BranchProfile {
     /// Writes the profile of the program or library at `binary`, and returns how many taken branches it holds.
     /// Fails if that is not a file that was recorded, or if no branch is in it.
     pub fn export(&self, format: Export, binary: &Path, out: &mut dyn Write) -> Result<u64> {
-        let (file, modules) = self.observer.symbolizer.identify(binary)?;
+        let (file, modules) = self.resolver.spaces.symbols.identify(binary)?;
         let linked =
             |location: Location| file.address_of(location.offset).filter(|_| modules.contains(&location.module));
         let traces = self.traces().map(|(trace, taken)| {

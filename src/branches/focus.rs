@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::resolve::{AddressSpaces, Location};
 use crate::select::Pattern;
-use crate::symbols::{Location, Symbolizer};
 
 /// Some code, which is all of it if both lists are empty.
 #[derive(Debug, Clone, Default)]
@@ -20,16 +20,13 @@ impl Focus {
     }
 
     /// Whether it holds the code at `location`, which was recorded at `address`.
-    pub(super) fn holds(&self, symbolizer: &mut Symbolizer, address: u64, location: Location) -> bool {
+    pub(super) fn holds(&self, spaces: &mut AddressSpaces, address: u64, location: Location) -> bool {
         let is_named = |name: &str| {
             let without_parameters = name.match_indices('(').map(|(end, _)| &name[..end]);
             without_parameters.chain([name]).any(|name| self.symbols.iter().any(|pattern| pattern.matches(name)))
         };
         self.is_everything()
-            || self
-                .ranges
-                .iter()
-                .any(|range| range.contains(&address) || range.contains(&symbolizer.address(location).0))
-            || (!self.symbols.is_empty() && symbolizer.function(location).is_some_and(|found| is_named(&found.name)))
+            || self.ranges.iter().any(|range| range.contains(&address) || range.contains(&spaces.address(location).0))
+            || (!self.symbols.is_empty() && spaces.function(location).is_some_and(|found| is_named(&found.name)))
     }
 }

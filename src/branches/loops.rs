@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::collect::Trace;
 use super::cycles::Timings;
-use crate::symbols::Location;
+use crate::resolve::Location;
 
 /// Real stacks have at most 64 entries. The bound keeps a long made-up one from taking quadratic time.
 const MAX_OPEN: usize = 64;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Cycles;
 use crate::record::Branch;
-use crate::symbols::{Address, Code};
+use crate::resolve::{Address, Code};
 
 /// The name and version of the JSON format.
 pub const SCHEMA: &str = "cpuperf-branches/1";

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::collect::Taken;
 use super::cycles::{self, Timings};
 use super::{Block, BranchProfile, BranchReport, Cycles, Distinct, Edge, Loop, SCHEMA, Site, Target};
-use crate::symbols::{Location, Symbolizer};
+use crate::resolve::{AddressSpaces, Location};
 use crate::{Error, Result};
 
 /// What puts a row first.
@@ -27,7 +27,7 @@ type Pair = (Location, Location);
 
 /// The first `top` rows by falling weight, then by the addresses of their two places.
 fn ranked<Row>(
-    symbolizer: &mut Symbolizer,
+    spaces: &mut AddressSpaces,
     rows: impl IntoIterator<Item = (Pair, Row)>,
     weight: impl Fn(&Row) -> (u64, u64),
     top: usize,
@@ -39,14 +39,14 @@ fn ranked<Row>(
         rows.retain(|(_, row)| weight(row) >= least);
     }
     rows.sort_by_cached_key(|(pair, row)| {
-        (Reverse(weight(row)), symbolizer.address(pair.0), symbolizer.address(pair.1), *pair)
+        (Reverse(weight(row)), spaces.address(pair.0), spaces.address(pair.1), *pair)
     });
     rows.truncate(top);
     rows
 }
 
-fn target(symbolizer: &mut Symbolizer, to: Location, taken: Taken) -> Target {
-    let (to, to_code) = (symbolizer.address(to), symbolizer.describe(to));
+fn target(spaces: &mut AddressSpaces, to: Location, taken: Taken) -> Target {
+    let (to, to_code) = (spaces.address(to), spaces.describe(to));
     Target { to, count: taken.count, mispredicted: taken.known_mispredicted(), to_code }
 }
 
@@ -68,16 +68,16 @@ impl BranchProfile {
         }
         let (distinct_blocks, blocks) = self.blocks(order, top);
         let loops = self.timed_loops(top);
-        let symbolizer = &mut self.observer.symbolizer;
+        let spaces = &mut self.resolver.spaces;
         let weight = |taken: &Taken| (if order == Order::Mispredicted { taken.mispredicted } else { 0 }, taken.count);
-        let (distinct_sites, sites) = sites(symbolizer, &edges, weight, top);
+        let (distinct_sites, sites) = sites(spaces, &edges, weight, top);
         let distinct = Distinct { edges: edges.len(), blocks: distinct_blocks, sites: distinct_sites };
-        let edges = ranked(symbolizer, edges, weight, top).into_iter().map(|((from, to), taken)| Edge {
-            from: symbolizer.address(from),
-            target: target(symbolizer, to, taken),
-            from_code: symbolizer.describe(from),
+        let edges = ranked(spaces, edges, weight, top).into_iter().map(|((from, to), taken)| Edge {
+            from: spaces.address(from),
+            target: target(spaces, to, taken),
+            from_code: spaces.describe(from),
         });
-        let (edges, complete, totals, left_out) = (edges.collect(), self.observer.complete, self.totals, self.left_out);
+        let (edges, complete, totals, left_out) = (edges.collect(), self.resolver.complete, self.totals, self.left_out);
         Ok(BranchReport {
             schema: SCHEMA,
             complete,
@@ -104,38 +104,37 @@ impl BranchProfile {
                 *blocks.entry((trace.to, end)).or_default().1.entry(cycles).or_default() += count;
             }
         }
-        let (symbolizer, distinct) = (&mut self.observer.symbolizer, blocks.len());
+        let (spaces, distinct) = (&mut self.resolver.spaces, blocks.len());
         let weight = |(count, timings): &(u64, Timings)| {
             (if order == Order::Cycles { cycles::total(timings) } else { 0 }, *count)
         };
-        let blocks =
-            ranked(symbolizer, blocks, weight, top).into_iter().map(|((start, end), (count, timings))| Block {
-                start: symbolizer.address(start),
-                end: symbolizer.address(end),
-                count,
-                cycles: Cycles::of(&timings),
-                start_code: symbolizer.describe(start),
-                end_code: symbolizer.describe(end),
-            });
+        let blocks = ranked(spaces, blocks, weight, top).into_iter().map(|((start, end), (count, timings))| Block {
+            start: spaces.address(start),
+            end: spaces.address(end),
+            count,
+            cycles: Cycles::of(&timings),
+            start_code: spaces.describe(start),
+            end_code: spaces.describe(end),
+        });
         (distinct, blocks.collect())
     }
 
     fn timed_loops(&mut self, top: usize) -> Option<Vec<Loop>> {
-        let symbolizer = &mut self.observer.symbolizer;
+        let spaces = &mut self.resolver.spaces;
         let loops = self.loops.as_ref()?.loops.iter().filter_map(|(pair, timings)| Some((*pair, Cycles::of(timings)?)));
-        let loops = ranked(symbolizer, loops, |cycles| (0, cycles.timed), top).into_iter();
+        let loops = ranked(spaces, loops, |cycles| (0, cycles.timed), top).into_iter();
         let described = loops.map(|((start, end), cycles_per_iteration)| Loop {
-            start: symbolizer.address(start),
-            end: symbolizer.address(end),
+            start: spaces.address(start),
+            end: spaces.address(end),
             cycles_per_iteration,
-            start_code: symbolizer.describe(start),
+            start_code: spaces.describe(start),
         });
         Some(described.collect())
     }
 }
 
 fn sites(
-    symbolizer: &mut Symbolizer,
+    spaces: &mut AddressSpaces,
     edges: &FxHashMap<Pair, Taken>,
     weight: impl Fn(&Taken) -> (u64, u64),
     top: usize,
@@ -147,16 +146,15 @@ fn sites(
         targets.push(((from, to), taken));
     }
     let distinct = sites.len();
-    let sites =
-        ranked(symbolizer, sites, |(sum, _)| weight(sum), top).into_iter().map(|((from, _), (sum, targets))| {
-            let targets = ranked(symbolizer, targets, |taken| (0, taken.count), usize::MAX);
-            Site {
-                from: symbolizer.address(from),
-                count: sum.count,
-                mispredicted: sum.known_mispredicted(),
-                from_code: symbolizer.describe(from),
-                targets: targets.into_iter().map(|((_, to), taken)| target(symbolizer, to, taken)).collect(),
-            }
-        });
+    let sites = ranked(spaces, sites, |(sum, _)| weight(sum), top).into_iter().map(|((from, _), (sum, targets))| {
+        let targets = ranked(spaces, targets, |taken| (0, taken.count), usize::MAX);
+        Site {
+            from: spaces.address(from),
+            count: sum.count,
+            mispredicted: sum.known_mispredicted(),
+            from_code: spaces.describe(from),
+            targets: targets.into_iter().map(|((_, to), taken)| target(spaces, to, taken)).collect(),
+        }
+    });
     (distinct, sites.collect())
 }

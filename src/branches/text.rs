@@ -3,7 +3,7 @@
 use super::{BranchReport, Cycles, Site};
 use crate::display::{counted, grouped};
 use crate::document::{Document, Sheet, cell};
-use crate::symbols::{Address, Code, code_cell, percent};
+use crate::resolve::{Address, Code, code_cell, percent};
 
 /// How many blocks get a histogram, and how wide its longest bar is.
 const HISTOGRAMS: usize = 3;

@@ -136,10 +136,6 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     if !args.align && spans().map(|span| span.start).max() > spans().map(|span| span.end).min() {
         messages::say("note: the inputs do not all overlap in time; --align starts each at 0");
     }
-    let most_of_one_event = |tracked: &Tracked| tracked.events.iter().map(|event| event.samples).max();
-    if format == TraceFormat::Perfetto && converted.contents.samples > tracked().filter_map(most_of_one_event).sum() {
-        messages::say("note: a flame graph of this trace adds up the samples of several events; --event keeps one");
-    }
     changes.iter().for_each(|change| messages::say(&format!("note: --fit {change}")));
     messages::say(&summary(&path, format, &converted.contents, tracked()));
     if args.open {

@@ -9,9 +9,9 @@ use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cpuperf_import::display::parse_time;
 use cpuperf_import::output::Output;
+use cpuperf_import::profile::CodeSplit;
 use cpuperf_import::read::{Input, ReadOptions};
 use cpuperf_import::record::{Nanos, Note};
-use cpuperf_import::symbols::CodeSplit;
 use cpuperf_import::tally::{By, Collector, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 

@@ -7,7 +7,7 @@ use super::canvas::{Canvas, Family};
 use super::fit::Thinner;
 use super::profile::{Profile, Step};
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Nanos, Origin};
-use crate::symbols::Symbolizer;
+use crate::resolve::AddressSpaces;
 use crate::track::{LaneId, Lanes};
 use crate::write::{BranchRecord, TrackId, TrackKind};
 
@@ -72,7 +72,7 @@ impl BranchTracks {
         (time, lane): (Nanos, LaneId),
         origin: &Origin,
         stack: &BranchStack<'_>,
-        symbolizer: &mut Symbolizer,
+        spaces: &mut AddressSpaces,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,
     ) {
@@ -91,7 +91,7 @@ impl BranchTracks {
                 let own = Family::new("LBR", TrackKind::Slices, "", "");
                 canvas.adopt(&mut self.records, &lanes.get(lane), Some(&own))
             });
-            summarize(stack.entries, sums[0][0], origin, symbolizer, &mut self.summary);
+            summarize(stack.entries, sums[0][0], origin, spaces, &mut self.summary);
             let BranchStack { entries, aspace, ticks, .. } = *stack;
             canvas.queue.batch.add_branches(BranchRecord {
                 track,
@@ -161,14 +161,8 @@ fn sums_of(entries: &[Branch]) -> [[u64; 2]; 2] {
 }
 
 /// Writes `32 branches, 1 mispredicted: inner < outer`, with the newest functions first.
-fn summarize(
-    entries: &[Branch],
-    mispredicted: u64,
-    origin: &Origin,
-    symbolizer: &mut Symbolizer,
-    summary: &mut String,
-) {
-    let (mut digits, pid) = (itoa::Buffer::new(), origin.task.map(|task| task.pid));
+fn summarize(entries: &[Branch], mispredicted: u64, origin: &Origin, spaces: &mut AddressSpaces, summary: &mut String) {
+    let (mut digits, view) = (itoa::Buffer::new(), spaces.view(origin.task.map(|task| task.pid)));
     summary.clear();
     summary.push_str(digits.format(entries.iter().filter(|branch| branch.is_taken()).count()));
     summary.push_str(" branches, ");
@@ -178,7 +172,7 @@ fn summarize(
     let addresses = entries.iter().filter(|branch| branch.is_taken()).flat_map(|branch| [branch.to, branch.from]);
     // Looking further would cost more than writing the record.
     for address in addresses.take(4 * SUMMARY_FUNCTIONS) {
-        let name = symbolizer.name_at(pid, Mode::Unknown, address);
+        let name = spaces.name_at(&view, Mode::Unknown, address);
         if named < SUMMARY_FUNCTIONS && name != &summary[latest..] {
             summary.push_str(if named == 0 { ": " } else { " < " });
             (named, latest) = (named + 1, summary.len());

@@ -27,7 +27,7 @@ pub(super) struct Canvas<W> {
     /// The current recording's name, where a trace holds several.
     pub input: Option<String>,
     pub cpu_digits: usize,
-    pub sampled_events: u32,
+    pub has_flame_graph: bool,
     /// Whether the format keeps rows and not points.
     pub has_rows: bool,
 }

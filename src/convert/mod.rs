@@ -31,13 +31,14 @@ use std::path::Path;
 use branch_tracks::BranchTracks;
 use canvas::Canvas;
 use counters::Counters;
-use samples::{Samples, Weight};
+use samples::Samples;
 
 pub use crate::write::TraceFormat;
 
 use crate::metrics::Formula;
-use crate::record::{Block, Count, Nanos, Origin, Record, Sample, Sink, Wants};
-use crate::symbols::{Lookahead, SymbolOptions, Symbolizer};
+use crate::record::{Block, Nanos, Record, Sink, Wants};
+use crate::resolve::{Addresses, Detail, Request, Resolver};
+use crate::symbols::SymbolOptions;
 use crate::track::{EventTracker, TrackOptions, Tracked};
 use crate::write::{Order, Queue, Sizes};
 use crate::{Error, Result};
@@ -114,7 +115,7 @@ impl<W: Write + Send + 'static> Trace<W> {
             curves: Vec::new(),
             input: None,
             cpu_digits: 2,
-            sampled_events: 0,
+            has_flame_graph: options.format == TraceFormat::Perfetto,
             has_rows: options.format == TraceFormat::Csv,
         };
         Ok(Trace { canvas, options })
@@ -126,16 +127,19 @@ impl<W: Write + Send + 'static> Trace<W> {
         let Trace { canvas, options } = self;
         canvas.input = label.map(String::from);
         canvas.order(Order::StartRecording);
-        canvas.order(Order::Forget { frames_too: true });
         let counters = Counters::new(canvas, &options.metrics, options.track.bucket);
-        let ahead = match (options.samples, options.branches) {
-            (Some(_), _) => Lookahead::SymbolsAndDwarf,
-            (None, Some(_)) => Lookahead::Symbols,
-            (None, None) => Lookahead::Nothing,
+        let detail = match (options.samples, options.branches) {
+            (Some(_), _) if options.format == TraceFormat::Perfetto => Detail::Lines,
+            (Some(_), _) => Detail::Inlined,
+            (None, Some(_)) => Detail::Functions,
+            (None, None) => Detail::Modules,
         };
+        // Without symbols, the addresses are what lets Perfetto's own tools add names later.
+        let addresses = if options.symbols.enabled { Addresses::Sampled } else { Addresses::All };
+        let request = Request { detail, addresses, counts_without_samples: false };
         Converter {
             tracker: EventTracker::new(options.track.clone(), counters),
-            symbolizer: Symbolizer::reading_ahead(options.symbols.for_recording(path), ahead),
+            resolver: Resolver::new(options.track.selection.clone(), options.symbols.for_recording(path), request),
             samples: options.samples.map(Samples::new),
             branches: BranchTracks::new(options.branches, options.track.bucket),
             wants: Wants {
@@ -159,7 +163,7 @@ impl<W: Write + Send + 'static> Trace<W> {
 /// A [`Sink`] that adds one recording to a [`Trace`].
 pub struct Converter<'a, W> {
     tracker: EventTracker<Counters<'a, W>>,
-    symbolizer: Symbolizer,
+    resolver: Resolver,
     samples: Option<Samples>,
     branches: BranchTracks,
     wants: Wants,
@@ -171,7 +175,7 @@ pub struct Converter<'a, W> {
 
 impl<W> Converter<'_, W> {
     /// Writes what must come last, and gives the recording's totals. A recording without times is an error.
-    pub fn finish(self) -> Result<Tracked> {
+    pub fn finish(mut self) -> Result<Tracked> {
         let (mut tracked, counters, lanes) = self.tracker.finish_with_lanes()?;
         if tracked.span.is_none() {
             let has_counts = self.has_totals || tracked.events.iter().any(|event| event.samples > 0 || event.total > 0);
@@ -184,83 +188,68 @@ impl<W> Converter<'_, W> {
         let canvas = counters.finish(&lanes)?;
         self.branches.finish(canvas, &lanes);
         canvas.flush()?;
-        self.samples.map_or(Ok(()), |samples| samples.finish(lanes.selector(), canvas))?;
+        self.samples.map_or(Ok(()), |samples| samples.finish(&mut self.resolver, canvas))?;
         canvas.flush()?;
-        tracked.notes.extend(self.symbolizer.notes());
+        tracked.notes.extend(self.resolver.notes());
         // Large symbol tables take milliseconds to free, which nobody need wait for.
-        let symbolizer = self.symbolizer;
-        let _ = std::thread::Builder::new().spawn(move || drop(symbolizer));
+        let resolver = self.resolver;
+        let _ = std::thread::Builder::new().spawn(move || drop(resolver));
         Ok(tracked)
     }
 
+    /// Passes the recording's beginning on, once the tracker knows it.
     #[inline]
-    fn sample(&mut self, origin: &Origin, counts: &[Count], sample: &Sample<'_>) -> Result<()> {
-        let (Some(time), Some(samples)) = (self.time_of(origin), &mut self.samples) else { return Ok(()) };
+    fn follow_beginning(&mut self) {
         let (counters, lanes) = self.tracker.parts();
-        let selector = lanes.selector_mut();
-        // A group's sample belongs to its leader, or to the first member that was selected.
-        let count = counts.iter().find(|count| selector.keeps_event(count.event));
-        if (count.is_some() || counts.is_empty()) && selector.keeps_time(origin.time) && selector.keeps_place(origin) {
-            let weight =
-                Weight { event: count.map(|count| count.event), period: count.map_or(0, |count| count.amount) };
-            samples.add(time, origin, weight, sample, &mut self.symbolizer, counters.canvas)?;
-        }
-        counters.canvas.send()
-    }
-
-    #[inline]
-    fn align(&mut self) {
-        let (counters, lanes) = self.tracker.parts();
-        if self.awaits_beginning
-            && let Some(begin) = lanes.selector().begin()
-        {
+        let begin = lanes.selector().begin();
+        self.resolver.selector.begin_at(begin);
+        if let (true, Some(begin)) = (self.awaits_beginning, begin) {
             (counters.canvas.queue.origin, self.awaits_beginning) = (begin, false);
         }
-    }
-
-    #[inline]
-    fn time_of(&mut self, origin: &Origin) -> Option<Nanos> {
-        self.latest = shown_time(origin.time?, self.latest);
-        Some(self.latest)
     }
 }
 
 /// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
-#[inline(always)]
-fn shown_time(time: Nanos, latest: Nanos) -> Nanos {
-    if time < i64::MAX as Nanos { time } else { latest }
+#[inline]
+fn shown_time(time: Nanos, latest: &mut Nanos) -> Nanos {
+    if time < i64::MAX as Nanos {
+        *latest = time;
+    }
+    *latest
 }
 
 impl<W> Sink for Converter<'_, W> {
-    #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        if let Record::Counts(origin, counts, sample) = record {
-            self.tracker.counts(origin, counts)?;
-            self.tracker.parts().0.trim();
-            self.align();
-            return sample.map_or(Ok(()), |sample| self.sample(origin, counts, sample));
-        }
         self.tracker.record(record)?;
-        self.align();
+        self.follow_beginning();
+        let Converter { tracker, resolver, samples, latest, .. } = self;
+        let (counters, lanes) = tracker.parts();
         match record {
+            Record::Counts(origin, ..) => {
+                counters.trim();
+                let Some(samples) = samples.as_mut().filter(|_| origin.time.is_some()) else { return Ok(()) };
+                resolver.record(&record, |mut sample, recorded| {
+                    sample.time = shown_time(sample.time, latest);
+                    samples.add(sample, recorded, counters.canvas);
+                });
+                return samples.send(resolver, counters.canvas);
+            }
             Record::Branches(origin, stack) => {
-                let Some(time) = self.time_of(origin) else { return Ok(()) };
-                let (counters, lanes) = self.tracker.parts();
+                let Some(time) = origin.time.map(|time| shown_time(time, latest)) else { return Ok(()) };
                 if lanes.selector_mut().keeps(origin, stack.event) {
                     let lane = lanes.lane_at(origin)?;
-                    self.branches.add((time, lane), origin, stack, &mut self.symbolizer, counters.canvas, lanes);
+                    self.branches.add((time, lane), origin, stack, &mut resolver.spaces, counters.canvas, lanes);
                 }
                 return counters.canvas.send();
             }
             Record::About(about) => {
                 let highest = about.topology.keys().next_back().copied().unwrap_or(0);
-                self.tracker.parts().0.canvas.cpu_digits = highest.to_string().len().max(2);
+                counters.canvas.cpu_digits = highest.to_string().len().max(2);
             }
-            Record::Event(_, event) => self.samples.iter_mut().for_each(|samples| samples.declare(event)),
             Record::Totals(_) => self.has_totals = true,
             _ => {}
         }
-        self.symbolizer.observe(&record);
+        resolver.record(&record, |_, _| {});
         Ok(())
     }
 
@@ -269,15 +258,16 @@ impl<W> Sink for Converter<'_, W> {
             return block.unroll(self);
         }
         self.tracker.block(block)?;
-        self.tracker.parts().0.trim();
-        let Converter { tracker, symbolizer, samples, latest, .. } = self;
-        let Some(samples) = samples.as_mut().filter(|_| block.fields.pc) else {
-            self.latest = block.rows.iter().fold(self.latest, |latest, row| shown_time(row.time, latest));
-            return Ok(());
-        };
-        let canvas = &mut *tracker.parts().0.canvas;
-        *latest = samples.add_block(block, *latest, symbolizer, canvas)?;
-        canvas.send()
+        self.follow_beginning();
+        let Converter { tracker, resolver, samples, latest, .. } = self;
+        let counters = tracker.parts().0;
+        counters.trim();
+        let Some(samples) = samples.as_mut().filter(|_| block.fields.pc && block.fields.time) else { return Ok(()) };
+        resolver.block(block, |mut sample, recorded| {
+            sample.time = shown_time(sample.time, latest);
+            samples.add(sample, recorded, counters.canvas);
+        });
+        samples.send(resolver, counters.canvas)
     }
 
     fn wants(&self) -> Wants {

@@ -1,266 +1,183 @@
-//! Writes PC samples with their stacks, and names the threads that they are in.
-
-use std::hash::BuildHasher;
-
-use rustc_hash::{FxBuildHasher, FxHashSet};
+//! Passes resolved samples to the writer, and names the threads that they are in.
 
 use super::canvas::Canvas;
 use super::fit::Thinner;
-use super::shown_time;
-use crate::record::{Block, BlockRow, Event, EventId, Method, Mode, Nanos, Origin, Sample, Task};
-use crate::select::Selector;
-use crate::symbols::{Definition, Scope, Stacks, Symbolizer};
-use crate::write::{CONTEXT_SLOTS, MADE_UP_PID, Order, PcSample, SampleContext};
-use crate::{Result, golden};
+use crate::Result;
+use crate::metrics::EventName;
+use crate::record::{Event, EventId, Method, Nanos, Task};
+use crate::resolve::{Recorded, ResolvedSample, Resolver, TableSize};
+use crate::write::{MAX_FOLLOWERS, Order, SampledEvent, ThreadNames, event_slot};
 
-/// Bytes of frames with their names, and of stacks, that the writer holds. The interner holds about as much again.
-const FRAME_BUDGET: usize = 6 << 20;
-const STACK_BUDGET: usize = 8 << 20;
-/// Writers keep a flag for each stack since frames were last forgotten.
-const MAX_STACKS: usize = 1 << 21;
-
-/// How much the writer has been given to hold.
-#[derive(Default)]
-struct Held {
-    /// Hashes of the function names, which frames share.
-    names: FxHashSet<u64>,
-    frame_bytes: usize,
-    stack_bytes: usize,
-    stacks: usize,
-}
-
-impl Held {
-    fn add(&mut self, definition: Definition<'_>) {
-        match definition {
-            Definition::Module { .. } => {}
-            Definition::Frame { name, .. } => {
-                self.frame_bytes +=
-                    16 + if self.names.insert(FxBuildHasher.hash_one(name)) { name.len() + 48 } else { 0 };
-            }
-            Definition::Stack { frames, .. } => {
-                (self.stacks, self.stack_bytes) = (self.stacks + 1, self.stack_bytes + 8 + 4 * frames.len())
-            }
-        }
-    }
-}
-
-/// What a sample stands for.
-#[derive(Clone, Copy)]
-pub(super) struct Weight {
-    pub event: Option<EventId>,
-    pub period: u64,
-}
-
-impl From<&BlockRow> for Weight {
-    #[inline(always)]
-    fn from(row: &BlockRow) -> Self {
-        Weight { event: row.event, period: row.amount }
-    }
-}
+/// The events that stand for time. A flame graph opens on one of these, if the recording has any.
+const TIME_EVENTS: [&str; 3] = ["cycles", "cpu-clock", "task-clock"];
 
 pub(super) struct Samples {
-    stacks: Stacks,
-    held: Held,
-    /// First that of the samples which count no event, then by event id.
-    events: Vec<SampledEvent>,
-    tasks: FxHashSet<Task>,
-    /// What the writer holds in each of its slots.
-    slots: Box<[Slot; CONTEXT_SLOTS]>,
+    /// By [`event_slot`]. An event has an entry from its first sample on.
+    events: Vec<Option<EventState>>,
+    /// By thread id.
+    threads: Vec<ThreadState>,
+    /// The time of the latest sample, and its thread's position.
+    latest: (Nanos, usize),
+    /// The events that the writer has yet to be told of.
+    undeclared: Vec<EventId>,
+    /// How much of the resolver's table, and how many of its threads, the writer has been given.
+    sent: TableSize,
+    sent_threads: usize,
     share: f64,
 }
 
-struct SampledEvent {
-    name: String,
-    has_period: bool,
-    /// Its number in the writer, once it has a sample.
-    number: Option<u32>,
+struct EventState {
+    /// The other events of its group, whose amounts go with each sample.
+    followers: Vec<EventId>,
     thinner: Thinner,
 }
 
-#[derive(Clone, Copy)]
-struct Slot {
-    /// All that the slot's [`SampleContext`] was made from, as words that compare quickly.
-    key: [u64; 4],
-    scope: Scope,
+#[derive(Clone, Default)]
+struct ThreadState {
+    samples: u64,
+    /// Its latest sample, unless the table has dropped that sample's stack.
+    latest: Option<ResolvedSample>,
 }
 
 impl Samples {
     /// Keeps `share` of each event's samples.
     pub fn new(share: f64) -> Self {
-        let nameless =
-            SampledEvent { name: "samples".into(), has_period: false, number: None, thinner: Thinner::new(share) };
-        Samples {
-            held: Held::default(),
-            stacks: Stacks::with_mangled_names(),
-            events: vec![nameless],
-            tasks: FxHashSet::default(),
-            slots: Box::new([Slot { key: [u64::MAX; 4], scope: Scope::default() }; CONTEXT_SLOTS]),
-            share,
-        }
+        let (events, threads, latest, undeclared, sent, sent_threads) = Default::default();
+        Samples { events, threads, latest, undeclared, sent, sent_threads, share }
     }
 
-    pub fn declare(&mut self, event: &Event) {
-        let has_period = event.method != Method::PeriodUnknown;
-        self.events.push(SampledEvent {
-            name: event.label(),
-            has_period,
-            number: None,
-            thinner: Thinner::new(self.share),
-        });
-    }
-
-    /// Writes the samples of a block with times and addresses, and gives the latest time that was shown.
-    #[inline(never)]
-    pub fn add_block<W>(
-        &mut self,
-        block: &Block,
-        mut latest: Nanos,
-        symbolizer: &mut Symbolizer,
-        canvas: &mut Canvas<W>,
-    ) -> Result<Nanos> {
-        // In the usual case, all that concerns stacks and absent fields is folded out of the loop.
-        if block.fields.details || block.fields.aspace || !block.fields.task {
-            for (index, row) in block.rows.iter().enumerate() {
-                latest = shown_time(row.time, latest);
-                let (origin, sample) = (block.origin(index), block.sample(index));
-                self.add(latest, &origin, row.into(), &sample, symbolizer, canvas)?;
-            }
-        } else {
-            for row in &block.rows {
-                latest = shown_time(row.time, latest);
-                self.add(latest, &row.origin(), row.into(), &row.sample(), symbolizer, canvas)?;
-            }
-        }
-        Ok(latest)
-    }
-
-    /// Writes a sample, weighted by its period.
+    /// Writes a sample, weighted by its period. [`Samples::send`] must follow before the canvas is flushed.
     #[inline(always)]
-    pub fn add<W>(
-        &mut self,
-        time: Nanos,
-        origin: &Origin,
-        Weight { event, mut period }: Weight,
-        sample: &Sample<'_>,
-        symbolizer: &mut Symbolizer,
-        canvas: &mut Canvas<W>,
-    ) -> Result<()> {
-        let event = event.map_or(0, |event| event.index() + 1);
-        if self.share < 1.0 {
-            if !self.events[event].thinner.keeps() {
-                return Ok(());
-            }
-            // A kept sample also stands for those that were thinned out.
-            period = (period as f64 / self.share) as u64;
+    pub fn add<W>(&mut self, mut sample: ResolvedSample, recorded: Recorded<'_>, canvas: &mut Canvas<W>) {
+        let slot = event_slot(sample.event) as usize;
+        if !matches!(self.events.get(slot), Some(Some(_))) {
+            self.add_event(sample.event, recorded);
         }
-        let Sample { mode, aspace, .. } = *sample;
-        let (task, cpu) = (origin.task.map_or(u64::MAX, Task::bits), origin.cpu.unwrap_or(u32::MAX));
-        let key = [
-            task,
-            u64::from(cpu) << 32 | event as u64,
-            mode as u64 | u64::from(aspace.is_some()) << 8,
-            aspace.unwrap_or(0),
-        ];
-        let slot = slot_of(key);
-        let has_new_context = (0..4).any(|word| self.slots[slot].key[word] != key[word]);
-        if has_new_context {
-            self.slots[slot] = Slot { key, scope: Scope::default() };
-            // A copy, so that only this branch needs the origin in memory.
-            self.add_context(event, Origin { ..*origin }, mode, aspace, canvas);
+        let Some(event) = &mut self.events[slot] else { return };
+        if self.share < 1.0 && !event.thinner.keeps() {
+            return;
         }
-        let scope = &mut self.slots[slot].scope;
-        scope.refresh(symbolizer, origin.task.map(|task| task.pid), mode);
-        let mut is_new = false;
-        let stack = self.stacks.intern_in(symbolizer, scope, sample, &mut |definition| {
-            is_new = true;
-            self.held.add(definition);
-            canvas.queue.batch.stacks.define(definition);
-        });
-        canvas.queue.batch.samples.push(PcSample {
-            time,
-            period,
-            stack: stack as u32,
-            slot: slot as u16,
-            has_new_context,
-        });
+        // A kept sample also stands for those that were thinned out.
+        let scaled = |amount: u64| if self.share < 1.0 { (amount as f64 / self.share) as u64 } else { amount };
+        sample.amount = scaled(sample.amount);
+        let batch = &mut canvas.queue.batch;
+        for (position, &follower) in event.followers.iter().enumerate() {
+            // Only a damaged recording changes the order of a group.
+            let found = recorded.followers.iter().skip(position).find(|other| other.event == follower);
+            batch.follower_amounts.push(found.map_or(0, |found| scaled(found.amount)));
+        }
+        if let Some(aspace) = recorded.sample.aspace {
+            batch.aspaces.resize(batch.samples.len(), None);
+            batch.aspaces.push(Some(aspace));
+        }
+        batch.samples.push(sample);
         canvas.contents.samples += 1;
-        if is_new { self.keep_to_budget(canvas) } else { Ok(()) }
-    }
 
-    #[inline(never)]
-    fn add_context<W>(
-        &mut self,
-        event: usize,
-        origin: Origin,
-        mode: Mode,
-        aspace: Option<u64>,
-        canvas: &mut Canvas<W>,
-    ) {
-        let SampledEvent { name, has_period, number, .. } = &mut self.events[event];
-        let event = *number.get_or_insert_with(|| {
-            let input = canvas.input.as_ref().map(|input| format!(" [{input}]")).unwrap_or_default();
-            canvas.order(Order::SampledEvent(format!("{name}{input}")));
-            canvas.sampled_events += 1;
-            canvas.sampled_events - 1
-        });
-        // Samples that name no thread go to one that stands for their CPU.
-        let on_cpu =
-            || Task { pid: MADE_UP_PID, tid: MADE_UP_PID + 1 + origin.cpu.map_or(-1, |cpu| cpu.min(999_000) as i32) };
-        let task = origin.task.filter(|task| task.pid >= 0 && task.tid >= 0).unwrap_or_else(on_cpu);
-        self.tasks.insert(task);
-        canvas.queue.batch.contexts.push(SampleContext {
-            cpu: origin.cpu,
-            task,
-            mode,
-            event,
-            has_period: *has_period,
-            aspace,
-        });
-    }
-
-    /// Stacks outgrow their room long before frames do, and are far cheaper to define again.
-    #[inline(never)]
-    fn keep_to_budget<W>(&mut self, canvas: &mut Canvas<W>) -> Result<()> {
-        let frames_too = self.held.frame_bytes > FRAME_BUDGET || self.held.stacks > MAX_STACKS;
-        if frames_too {
-            self.held = Held::default();
-            self.stacks.restart_ids();
-        } else if self.held.stack_bytes > STACK_BUDGET {
-            self.held.stack_bytes = 0;
-            self.stacks.forget_stacks();
-        } else {
-            return Ok(());
+        let thread = sample.thread.0 as usize;
+        if self.threads.len() <= thread {
+            self.threads.resize(thread + 1, ThreadState::default());
         }
-        canvas.flush()?;
-        canvas.order(Order::Forget { frames_too });
-        Ok(())
+        self.threads[thread].samples += 1;
+        self.threads[thread].latest = Some(sample);
+        if sample.time >= self.latest.0 {
+            self.latest = (sample.time, thread);
+        }
+    }
+
+    #[cold]
+    fn add_event(&mut self, event: EventId, recorded: Recorded<'_>) {
+        let slot = event_slot(event) as usize;
+        self.events.resize_with(self.events.len().max(slot + 1), || None);
+        let followers = recorded.followers.iter().take(MAX_FOLLOWERS).map(|other| other.event).collect();
+        self.events[slot] = Some(EventState { followers, thinner: Thinner::new(self.share) });
+        self.undeclared.push(event);
+    }
+
+    /// Gives the writer the events, threads and stacks that the samples so far refer to.
+    pub fn send<W>(&mut self, resolver: &mut Resolver, canvas: &mut Canvas<W>) -> Result<()> {
+        for id in std::mem::take(&mut self.undeclared) {
+            let event = self.described(id, &resolver.events, canvas.input.as_deref());
+            canvas.order(Order::SampledEvent(event));
+        }
+        let (tasks, batch) = (&resolver.selector.tasks, &mut canvas.queue.batch);
+        let new_threads = tasks.threads()[self.sent_threads..].iter();
+        batch
+            .threads
+            .extend(new_threads.map(|thread| Task { pid: tasks.process(thread.process).id, tid: thread.life.id }));
+        self.sent_threads = tasks.threads().len();
+        if self.sent != resolver.table().size() {
+            batch.stacks.append(resolver.table(), self.sent);
+            self.sent = resolver.table().size();
+            if let Some(size) = resolver.make_room() {
+                canvas.flush()?;
+                canvas.order(Order::Truncate(size));
+                self.sent = size;
+                self.threads.iter_mut().for_each(|thread| thread.latest = None);
+            }
+        }
+        canvas.send()
+    }
+
+    fn described(&self, id: EventId, events: &[Event], input: Option<&str>) -> SampledEvent {
+        let input = input.map(|input| format!(" [{input}]")).unwrap_or_default();
+        let (Some(event), Some(state)) = (events.get(id.index()), &self.events[event_slot(id) as usize]) else {
+            let name = format!("samples{input}");
+            return SampledEvent { id, measures: vec![name.clone()], name, has_period: false };
+        };
+        // Perfetto's flame graph opens on the measure whose name sorts first, so several get numbers.
+        let mut ranking: Vec<usize> = (0..events.len()).collect();
+        ranking
+            .sort_by_cached_key(|&index| !TIME_EVENTS.contains(&EventName::parse(&events[index].name).base.as_str()));
+        let measure = |id: &EventId| {
+            let rank = ranking.iter().position(|&index| index == id.index()).filter(|_| events.len() > 1);
+            let digits = events.len().to_string().len();
+            let number = rank.map(|rank| format!("{:0digits$}. ", rank + 1)).unwrap_or_default();
+            format!("{number}{}{input}", events[id.index()].label())
+        };
+        let measures = [id].iter().chain(&state.followers).map(measure).collect();
+        SampledEvent { id, name: event.label() + &input, measures, has_period: event.method != Method::PeriodUnknown }
     }
 
     /// Names the threads, which is done last because `exec` renames them.
-    pub fn finish<W>(self, selector: &Selector, canvas: &mut Canvas<W>) -> Result<()> {
-        let mut tasks: Vec<Task> = self.tasks.into_iter().collect();
-        tasks.sort_unstable();
-        for task in tasks {
-            if task.pid == MADE_UP_PID {
-                let name = if task.tid == MADE_UP_PID {
-                    "Samples".into()
-                } else {
-                    format!("CPU {:01$} samples", task.tid - MADE_UP_PID - 1, canvas.cpu_digits)
-                };
-                canvas.order(Order::Thread(task, Some(name), Some("Samples".into())));
-            } else {
-                let name = |id| selector.name_of(id).map(String::from);
-                canvas.order(Order::Thread(task, name(task.tid), name(task.pid)));
+    pub fn finish<W>(mut self, resolver: &mut Resolver, canvas: &mut Canvas<W>) -> Result<()> {
+        if canvas.has_flame_graph {
+            self.end_on_busiest_process(resolver, canvas)?;
+        }
+        canvas.flush()?;
+        let tasks = &resolver.selector.tasks;
+        for (thread, _) in tasks.threads().iter().zip(&self.threads).filter(|(_, state)| state.samples > 0) {
+            let (life, process) = (&thread.life, tasks.process(thread.process));
+            let task = Task { pid: process.id, tid: life.id };
+            let mut names = ThreadNames::new(task, life, process);
+            if task.pid == Task::MADE_UP_PID {
+                let on_cpu = |cpu: i32| format!("CPU {cpu:00$} samples", canvas.cpu_digits);
+                names.thread = Some(task.stands_for_cpu().map_or("Samples".into(), on_cpu));
+                names.process = Some("Samples".into());
             }
+            canvas.order(Order::Thread(names));
             canvas.send()?;
         }
         Ok(())
     }
-}
 
-/// The words are folded so that neighbouring threads and CPUs do not cancel out.
-#[inline(always)]
-fn slot_of([task, cpu_and_event, mode, aspace]: [u64; 4]) -> usize {
-    let folded = (task << 8 ^ mode << 4 ^ aspace).wrapping_add(cpu_and_event);
-    golden::slot(folded, CONTEXT_SLOTS)
+    /// Perfetto's flame graph opens on the process of the last sample, which is often `sleep` or the idle task.
+    /// In that case a sample of the busiest process is repeated after the last one, with no weight.
+    fn end_on_busiest_process<W>(&mut self, resolver: &mut Resolver, canvas: &mut Canvas<W>) -> Result<()> {
+        let tasks = &resolver.selector.tasks;
+        let mut by_process = vec![0; tasks.threads().len()];
+        for (thread, state) in tasks.threads().iter().zip(&self.threads) {
+            let is_idle = tasks.process(thread.process).id == 0;
+            by_process[thread.process.0 as usize] += if is_idle { 0 } else { state.samples };
+        }
+        let weight = |thread: usize| by_process[tasks.threads()[thread].process.0 as usize];
+        let candidates =
+            self.threads.iter().enumerate().filter_map(|(thread, state)| Some((weight(thread), state.latest?)));
+        let busiest = candidates.max_by_key(|&(weight, _)| weight).filter(|&(most, _)| most > weight(self.latest.1));
+        let Some((_, sample)) = busiest else { return Ok(()) };
+        let batch = &mut canvas.queue.batch;
+        let followers = self.events[event_slot(sample.event) as usize].iter().flat_map(|event| &event.followers);
+        batch.follower_amounts.extend(followers.map(|_| 0));
+        batch.samples.push(ResolvedSample { time: self.latest.0 + 1, amount: 0, ..sample });
+        self.send(resolver, canvas)
+    }
 }

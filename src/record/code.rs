@@ -113,7 +113,7 @@ impl Branch {
 }
 
 /// A file or anonymous memory mapped into an address space.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Mapping<'a> {
     /// The process, or `None` for the kernel and its modules.
     pub pid: Option<i32>,
@@ -131,4 +131,17 @@ pub struct Mapping<'a> {
     pub build_id: &'a [u8],
     /// Whether it holds code.
     pub executable: bool,
+    /// Which file it was, where the recording says. Without a build id, this tells one build from the next.
+    pub inode: Option<Inode>,
+    /// When it was mapped, unless that was before the recording began.
+    pub time: Option<super::Nanos>,
+}
+
+/// A file's identity on its file system.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inode {
+    /// The inode's number.
+    pub number: u64,
+    /// Tells apart the files that have had this number. It is 0 if unknown.
+    pub generation: u64,
 }

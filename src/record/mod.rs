@@ -14,7 +14,7 @@ mod note;
 
 pub use about::{About, CpuPlace, Format, Run};
 pub(crate) use block::{Block, BlockDetails, BlockFields, BlockRead, BlockRow, Groups};
-pub use code::{Branch, BranchKind, BranchStack, Mapping, Mode, Sample};
+pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample};
 pub use event::{Event, EventId, EventKind, Method, Status};
 pub use note::{Note, Severity};
 

@@ -1,12 +1,10 @@
 //! A file's DWARF sections, for inlined functions and source lines.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use addr2line::Context;
 use addr2line::gimli::{self, EndianSlice, RunTimeEndian, SectionId};
-use object::{Object, ObjectSection};
+use object::Object;
 
 use super::elf::ElfFile;
 use super::inlined::{Inlined, Section};
@@ -21,58 +19,36 @@ const UNUSED: [SectionId; 6] = [
     SectionId::DebugTypes,
 ];
 
-/// A file with debug information, and the file in which `dwz` has put what it shares with others.
-#[derive(Clone)]
-pub(super) struct DebugFiles {
-    pub own: Arc<ElfFile>,
-    pub supplement: Option<Arc<ElfFile>>,
-}
-
 pub(super) struct Dwarf {
-    /// These three borrow from the other two, and so are declared, and dropped, before them.
+    /// These two borrow from `_contents`, and so are declared, and dropped, before it.
     /// Methods tie what they return to `self`.
     inlined: OnceCell<Inlined>,
-    lines: OnceCell<Option<Context<Section>>>,
     sections: Arc<gimli::Dwarf<Section>>,
-    _inflated: Vec<Vec<u8>>,
-    _files: DebugFiles,
+    _contents: Vec<Vec<u8>>,
 }
 
 impl Dwarf {
-    pub(super) fn load(files: DebugFiles) -> Option<Self> {
-        let elf = files.own.parse().filter(Object::has_debug_symbols)?;
+    /// `supplement` is the file in which `dwz` has put what `file` shares with others.
+    pub(super) fn load(file: &ElfFile, supplement: Option<&ElfFile>) -> Option<Self> {
+        let elf = file.parse().filter(Object::has_debug_symbols)?;
         let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        let mut inflated = Vec::new();
-        let mut section = |elf: &object::File<'_>, id: SectionId| {
-            let section = elf.section_by_name(id.name()).filter(|_| !UNUSED.contains(&id));
-            let bytes: *const [u8] = match section.map_or(Ok(Cow::default()), |section| section.uncompressed_data())? {
-                Cow::Borrowed(bytes) => bytes,
-                Cow::Owned(bytes) => &inflated.push_mut(bytes)[..],
-            };
-            // SAFETY: the bytes are in a map or on the heap, where they stay until `files` and `inflated` are dropped.
-            Ok::<_, object::Error>(EndianSlice::new(unsafe { &*bytes }, endian))
+        let mut contents = Vec::new();
+        let mut section = |file: &ElfFile, id: SectionId| {
+            let bytes = if UNUSED.contains(&id) { Vec::new() } else { file.section(id.name()).ok_or(())? };
+            let bytes: *const [u8] = &contents.push_mut(bytes)[..];
+            // SAFETY: the bytes are on the heap, where they stay until `contents` is dropped.
+            Ok::<_, ()>(EndianSlice::new(unsafe { &*bytes }, endian))
         };
-        let mut dwarf = gimli::Dwarf::load(|id| section(&elf, id)).ok()?;
-        if let Some(elf) = files.supplement.as_deref().and_then(ElfFile::parse) {
-            dwarf.load_sup(|id| section(&elf, id)).ok()?;
+        let mut dwarf = gimli::Dwarf::load(|id| section(file, id)).ok()?;
+        if let Some(supplement) = supplement {
+            dwarf.load_sup(|id| section(supplement, id)).ok()?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let (inlined, lines) = Default::default();
-        Some(Dwarf { inlined, lines, sections: Arc::new(dwarf), _inflated: inflated, _files: files })
+        Some(Dwarf { inlined: OnceCell::new(), sections: Arc::new(dwarf), _contents: contents })
     }
 
     pub(super) fn inlined(&self) -> &Inlined {
         self.inlined.get_or_init(|| Inlined::new(&self.sections))
-    }
-
-    fn context(&self) -> Option<&Context<Section>> {
-        self.lines.get_or_init(|| Context::from_arc_dwarf(self.sections.clone()).ok()).as_ref()
-    }
-
-    /// `file:line` of an address.
-    pub(super) fn line_at(&self, address: u64) -> Option<String> {
-        let location = self.context()?.find_location(address).ok()??;
-        Some(format!("{}:{}", location.file?, location.line?))
     }
 }
 
@@ -80,18 +56,28 @@ impl Dwarf {
 mod tests {
     use std::path::PathBuf;
 
+    use object::ObjectSection;
+
     use super::*;
 
     /// The number of addresses that were compared, among every `step`th, at which something is inlined.
     fn compare_with_addr2line(path: PathBuf, step: usize) -> usize {
-        let own = Arc::new(ElfFile::open(&path).unwrap());
+        let own = ElfFile::open(&path).unwrap();
         let code =
             own.parse().unwrap().section_by_name(".text").map(|code| code.address()..code.address() + code.size());
-        let supplement = own.supplement_link().and_then(|(path, _)| ElfFile::open(&path)).map(Arc::new);
-        let dwarf = Dwarf::load(DebugFiles { own, supplement }).unwrap();
+        let supplement = own.supplement_link().and_then(|(path, _)| ElfFile::open(&path));
+        let dwarf = Dwarf::load(&own, supplement.as_ref()).unwrap();
+        let context = addr2line::Context::from_arc_dwarf(dwarf.sections.clone()).unwrap();
+        let inlined = dwarf.inlined();
         let has_inlined = |&address: &u64| {
-            let mut frames = dwarf.context().unwrap().find_frames(address).skip_all_loads().unwrap();
-            let mut want: Vec<_> = std::iter::from_fn(|| frames.next().unwrap()).map(|frame| frame.function).collect();
+            let mut frames = context.find_frames(address).skip_all_loads().unwrap();
+            let frames: Vec<_> = std::iter::from_fn(|| frames.next().unwrap()).collect();
+            let want = frames.iter().rev().filter_map(|frame| frame.location.as_ref());
+            let want: Vec<_> = want.filter_map(|at| Some((at.file?.to_owned(), at.line?))).collect();
+            let sites = inlined.at(address).into_iter().flatten().filter_map(|call| inlined.call_site(call));
+            let got = sites.chain(inlined.line_at(address)).map(|(file, line)| (inlined.path(file).unwrap(), line));
+            assert_eq!(got.collect::<Vec<_>>(), want, "{} {address:#x}", path.display());
+            let mut want: Vec<_> = frames.into_iter().map(|frame| frame.function).collect();
             // The last frame is the function that the others were inlined into.
             want.pop();
             let want: Vec<_> = want.into_iter().rev().flatten().map(|function| function.name.slice()).collect();
@@ -104,7 +90,7 @@ mod tests {
     }
 
     #[test]
-    fn inlined_functions_in_this_test_program_are_those_of_addr2line() {
+    fn inlined_functions_and_lines_in_this_test_program_are_those_of_addr2line() {
         assert!(compare_with_addr2line(std::env::current_exe().unwrap(), 4001) > 100);
     }
 

@@ -1,18 +1,16 @@
 //! Finds the files that were recorded, and refuses look-alikes.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use memmap2::{Mmap, MmapMut};
-
 use super::SymbolOptions;
-use super::elf::{Binary, ElfFile};
-use super::modules::{Module, VDSO};
-use super::table::{JitMap, Lines};
+use super::binary::Binary;
+use super::elf::ElfFile;
+use super::machine::{is_other_file, kernel_setting, latest_date_of, own_vdso};
+use super::modules::{FirstMapping, Module, ModuleKind, VDSO};
+use super::text::{JitMap, Lines};
 use crate::record::{About, Format};
+use crate::setting;
 
 /// perf stores this many bytes of a build id, cutting longer ones and padding shorter ones.
 const RECORDED_ID_BYTES: usize = 20;
@@ -36,46 +34,32 @@ pub(crate) enum Unnamed {
 
 impl Unnamed {
     /// The cause and its remedy.
-    pub(crate) fn explanation(self) -> &'static str {
-        match self {
-            Unnamed::OtherBuild => "the file here has another build id; put the recorded one under --symfs DIR",
+    pub(crate) fn explanation(self) -> String {
+        let text = match self {
+            Unnamed::OtherBuild => "the file here has another build id; put the recorded one under SYMFS",
             Unnamed::Changed => {
-                "no build id was recorded, and the file is newer than the recording; --symfs / uses it anyway"
+                "no build id was recorded, and the file has changed since it was mapped; SYMFS / uses it anyway"
             }
             Unnamed::OtherShape => {
                 "no build id was recorded, and the file here does not fit what was mapped; \
-                 --symfs DIR names a copy of the recorded files"
+                 SYMFS names a copy of the recorded files"
             }
             Unnamed::NoVdso => "it is not known to be this kernel's, and perf's build-id cache has no copy of it",
             Unnamed::Unverified => {
                 "no build id was recorded, and the recording is not known to be of this machine; \
-                 --symfs DIR names a copy of its files"
+                 SYMFS names a copy of its files"
             }
-            Unnamed::Missing => "no such ELF file is here; --symfs DIR names a copy of the recorded machine's files",
+            Unnamed::Missing => "no such ELF file is here; SYMFS names a copy of the recorded machine's files",
             Unnamed::Stripped => "the symbols were stripped; install the debug files",
             Unnamed::NoJitMap => "generated code needs the recorded machine's /tmp/perf-PID.map",
             Unnamed::OtherKernel => {
-                "the recorded kernel is not known to be this one; --kallsyms FILE names a copy of its /proc/kallsyms"
+                "the recorded kernel is not known to be this one; KALLSYMS names a copy of its /proc/kallsyms"
             }
-            Unnamed::KernelHidden => "/proc/kallsyms hides its addresses (kernel.kptr_restrict); use --kallsyms FILE",
+            Unnamed::KernelHidden => "/proc/kallsyms hides its addresses (kernel.kptr_restrict); use KALLSYMS",
             Unnamed::KallsymsUnusable => "the kallsyms file holds no addresses; copy /proc/kallsyms as root",
-        }
+        };
+        text.replace("SYMFS", &setting("symfs")).replace("KALLSYMS", &setting("kallsyms"))
     }
-}
-
-/// Opens a regular file. Paths come from recordings, and opening a pipe or a device could block or act.
-fn open_regular(path: &Path) -> Option<File> {
-    path.is_file().then(|| File::open(path).ok())?
-}
-
-pub(super) fn map(path: &Path) -> Option<Mmap> {
-    // SAFETY: the map is only read, by parsers that check bounds. Linkers, package managers and perf
-    // replace a file with a new one, which leaves a map of the old one intact.
-    unsafe { Mmap::map(&open_regular(path)?) }.ok()
-}
-
-pub(super) fn open_text(path: &Path) -> Option<Lines> {
-    Some(Lines::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(open_regular(path)?)))
 }
 
 /// Whether `recorded` is the build id `actual` as perf stores it.
@@ -89,21 +73,6 @@ fn id_paths(build_id: &[u8]) -> impl Iterator<Item = String> {
     let unpadded = [16, 8].into_iter().filter_map(|length| build_id.get(..length).filter(|_| length < build_id.len()));
     let ids = [build_id].into_iter().chain(unpadded).filter(|id| same_build(build_id, id));
     ids.map(|id| format!(".build-id/{:02x}/{}", id[0], hex::encode(&id[1..])))
-}
-
-/// The vDSO is in no file, so it is copied out of this process's memory.
-fn own_vdso() -> Option<ElfFile> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    let (start, end) = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?.split_once('-')?;
-    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-    let (mut memory, mut copy) = (File::open("/proc/self/mem").ok()?, MmapMut::map_anon((end - start) as usize).ok()?);
-    memory.seek(SeekFrom::Start(start)).and_then(|_| memory.read_exact(&mut copy)).ok()?;
-    ElfFile::of_bytes(Path::new(VDSO), copy.make_read_only().ok()?)
-}
-
-fn kernel_setting(name: &str) -> Option<String> {
-    Some(fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().into())
 }
 
 #[derive(Debug, Clone)]
@@ -149,8 +118,8 @@ impl Finder {
         caches.iter().flatten().flat_map(|cache| id_paths(build_id).map(|entry| cache.join(entry))).collect()
     }
 
-    /// A module's file, with its separate debug file if it has one. `mapped` holds the first offsets seen mapped.
-    pub(super) fn binary(&self, module: &Module, mapped: &Range<u64>) -> Result<Binary, Unnamed> {
+    /// A module's file, with its separate debug file if it has one.
+    pub(super) fn binary(&self, module: &Module, mapping: &FirstMapping) -> Result<Binary, Unnamed> {
         let Module { path, build_id, .. } = module;
         if let Some(vdso) = (path == VDSO).then(|| self.running_vdso(build_id)).flatten() {
             return Ok(self.with_debug_file(vdso, Path::new(path)));
@@ -162,7 +131,7 @@ impl Finder {
         let path = &undeleted.map_or(module.file.clone(), |name| module.file.with_file_name(name));
         let mut places = Vec::from_iter(is_path.then(|| self.rooted(path)));
         let file = if build_id.is_empty() {
-            self.unidentified(places.first().ok_or(absent)?, mapped)?
+            self.unidentified(places.first().ok_or(absent)?, module, mapping)?
         } else {
             if let Some(root) = &self.options.symfs {
                 places.extend(path.file_name().map(|name| root.join(name)));
@@ -174,7 +143,7 @@ impl Finder {
             let mut files = places.iter().filter_map(|place| ElfFile::open(place));
             let file = files.find(|file| {
                 failure = Unnamed::OtherBuild;
-                same_build(build_id, file.build_id())
+                same_build(build_id, &file.build_id)
             });
             file.ok_or(failure)?
         };
@@ -185,7 +154,7 @@ impl Finder {
     fn running_vdso(&self, build_id: &[u8]) -> Option<ElfFile> {
         let is_this_kernel = self.is_live || self.is_this_machine() && self.is_this_release();
         let vdso = (is_this_kernel || !build_id.is_empty()).then(own_vdso)??;
-        (build_id.is_empty() || same_build(build_id, vdso.build_id())).then_some(vdso)
+        (build_id.is_empty() || same_build(build_id, &vdso.build_id)).then_some(vdso)
     }
 
     /// Adds the debug file of `file`, which was at `path` on the recorded machine.
@@ -195,9 +164,9 @@ impl Finder {
         Binary::new(file, debug, supplement)
     }
 
-    /// Without a build id, only the user's word, or else the machine's name and the file's age and shape,
+    /// Without a build id, only the user's word, or else the machine's name and the file's inode, age and shape,
     /// can vouch for a file. The shape tells a container's libraries from its host's.
-    fn unidentified(&self, place: &Path, mapped: &Range<u64>) -> Result<ElfFile, Unnamed> {
+    fn unidentified(&self, place: &Path, module: &Module, mapping: &FirstMapping) -> Result<ElfFile, Unnamed> {
         let file = ElfFile::open(place).ok_or(Unnamed::Missing)?;
         if self.options.symfs.is_some() {
             return Ok(file);
@@ -206,10 +175,13 @@ impl Finder {
             return Err(Unnamed::Unverified);
         }
         let modified = place.metadata().and_then(|metadata| metadata.modified()).ok();
-        if self.options.recorded_at.is_some_and(|recorded| modified > Some(recorded)) {
+        // A copy of a recording is younger than the recording, and a pipe has no age, so the mapping's time counts too.
+        let mut deadlines = self.options.recorded_at.into_iter().chain(mapping.time.and_then(latest_date_of));
+        let is_replaced = matches!(module.kind, ModuleKind::File(Some(inode)) if is_other_file(place, inode));
+        if is_replaced || deadlines.any(|deadline| modified > Some(deadline)) {
             return Err(Unnamed::Changed);
         }
-        if file.has_code_at(mapped) { Ok(file) } else { Err(Unnamed::OtherShape) }
+        if file.has_code_at(&mapping.offsets) { Ok(file) } else { Err(Unnamed::OtherShape) }
     }
 
     fn debug_files_by_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
@@ -218,18 +190,18 @@ impl Finder {
     }
 
     fn debug_file(&self, file: &ElfFile, path: &Path) -> Option<ElfFile> {
-        let mut places = self.debug_files_by_id(file.build_id());
+        let mut places = self.debug_files_by_id(&file.build_id);
         let link = file.debug_link();
         if let (Some((name, _)), Some(folder)) = (&link, path.parent()) {
             let mirrored = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
-            places.push(file.path().with_file_name(name));
+            places.push(file.path.with_file_name(name));
             places.extend([folder.into(), folder.join(".debug"), mirrored].map(|dir| self.rooted(&dir.join(name))));
         }
-        places.extend(self.cache_entries(file.build_id()).iter().map(|entry| entry.join("debug")));
-        places.iter().filter(|place| *place != file.path()).filter_map(|place| ElfFile::open(place)).find(|debug| {
-            match file.build_id() {
-                [] => link.as_ref().is_some_and(|(_, checksum)| *checksum == debug.checksum()),
-                build_id => build_id == debug.build_id(),
+        places.extend(self.cache_entries(&file.build_id).iter().map(|entry| entry.join("debug")));
+        places.iter().filter(|place| **place != file.path).filter_map(|place| ElfFile::open(place)).find(|debug| {
+            match &file.build_id[..] {
+                [] => link.as_ref().is_some_and(|(_, checksum)| Some(*checksum) == debug.checksum()),
+                build_id => build_id == debug.build_id,
             }
         })
     }
@@ -238,14 +210,14 @@ impl Finder {
     fn supplement(&self, debug: &ElfFile) -> Option<ElfFile> {
         let (link, build_id) = debug.supplement_link()?;
         let mut places = self.debug_files_by_id(build_id);
-        let beside = fs::canonicalize(debug.path()).ok()?.with_file_name(&link);
+        let beside = fs::canonicalize(&debug.path).ok()?.with_file_name(&link);
         places.push(if link.is_absolute() { self.rooted(&link) } else { beside });
-        places.iter().filter_map(|place| ElfFile::open(place)).find(|file| file.build_id() == build_id)
+        places.iter().filter_map(|place| ElfFile::open(place)).find(|file| file.build_id == build_id)
     }
 
     pub(super) fn jit_map(&self, pid: i32) -> Result<JitMap, Unnamed> {
         let path = self.rooted(Path::new(&format!("/tmp/perf-{pid}.map")));
-        let file = (self.options.symfs.is_some() || self.is_this_machine()).then(|| open_text(&path)).flatten();
+        let file = (self.options.symfs.is_some() || self.is_this_machine()).then(|| Lines::open(&path)).flatten();
         Ok(JitMap::read(file.ok_or(Unnamed::NoJitMap)?))
     }
 }

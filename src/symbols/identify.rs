@@ -2,23 +2,24 @@
 
 use std::path::Path;
 
-use super::elf::{Binary, ElfFile};
+use super::binary::Binary;
+use super::elf::ElfFile;
 use super::files::same_build;
-use super::modules::Kind;
-use super::{ModuleIndex, Symbolizer};
+use super::modules::{ModuleId, ModuleKind};
+use super::sources::Symbols;
 use crate::{Error, Result};
 
-impl Symbolizer {
+impl Symbols {
     /// Opens `path`, and finds it among the modules: by build id, or where none was recorded, by path or name.
-    pub(crate) fn identify(&self, path: &Path) -> Result<(Binary, Vec<ModuleIndex>)> {
+    pub(crate) fn identify(&self, path: &Path) -> Result<(Binary, Vec<ModuleId>)> {
         let refuse = |cause: String| Error::Usage(format!("{} {cause}", path.display()));
         let file = ElfFile::open(path).ok_or_else(|| refuse("is not a readable ELF file".into()))?;
         let real_path = path.canonicalize().unwrap_or_else(|_| path.into());
         let is_its_name = |file: &Path| [path, &real_path].iter().any(|path| path.file_name() == file.file_name());
-        let files = || self.sources.modules.iter().filter(|(_, module)| module.kind == Kind::File);
+        let files = || self.modules().filter(|(_, module)| matches!(module.kind, ModuleKind::File(_)));
         let namesakes = || files().filter(|(_, module)| is_its_name(&module.file));
 
-        let mut found: Vec<_> = files().filter(|(_, module)| same_build(&module.build_id, file.build_id())).collect();
+        let mut found: Vec<_> = files().filter(|(_, module)| same_build(&module.build_id, &file.build_id)).collect();
         let unidentified = || namesakes().filter(|(_, module)| module.build_id.is_empty());
         found.extend(unidentified().filter(|(_, module)| module.file == real_path));
         if found.is_empty() {
@@ -36,6 +37,6 @@ impl Symbolizer {
                 None => "was not mapped by any recorded process".into(),
             }));
         }
-        Ok((self.sources.finder.with_debug_file(file, &real_path), found.into_iter().map(|(index, _)| index).collect()))
+        Ok((self.finder.with_debug_file(file, &real_path), found.into_iter().map(|(index, _)| index).collect()))
     }
 }

@@ -1,4 +1,4 @@
-//! Finds the functions that are inlined at an address, reading only the units and functions that are asked about.
+//! Finds the inlined functions and source lines at an address, reading only the units that are asked about.
 //!
 //! addr2line can say this too, but first parses every unit's abbreviations, and then a unit's every entry and its
 //! line table. That was a third of the time to convert a recording of Python. A test holds this to its answers.
@@ -9,16 +9,18 @@ use std::sync::{Arc, OnceLock};
 
 use addr2line::gimli::{self, AttributeValue, DebugInfoOffset, DwTag, EndianSlice, RunTimeEndian, UnitOffset};
 
+use super::lines::{LineTable, source_path};
+
 pub(super) type Section = EndianSlice<'static, RunTimeEndian>;
 type Entry = gimli::DebuggingInformationEntry<Section>;
-type UnitRef<'a> = gimli::UnitRef<'a, Section>;
+pub(super) type UnitRef<'a> = gimli::UnitRef<'a, Section>;
 
 /// A name is usually one or two references away.
 const MAX_REFERENCES: usize = 16;
 
-pub(super) struct Inlined {
-    /// The file's own units, and its supplement's.
-    files: [Option<Units>; 2],
+pub(crate) struct Inlined {
+    own: Units,
+    supplement: Option<Units>,
     /// The positions of its own units.
     by_address: Extents<usize>,
 }
@@ -34,6 +36,7 @@ struct Unit {
     parsed: OnceCell<Option<Box<gimli::Unit<Section>>>>,
     /// Those at its top level, and then also those within types and other functions, which are rare.
     functions: [OnceCell<Extents<Function>>; 2],
+    lines: OnceCell<LineTable>,
 }
 
 struct Function {
@@ -52,10 +55,17 @@ struct Call {
 
 /// An inlined call, which has the same id at each of its addresses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct CallId(usize, UnitOffset);
+pub(crate) struct CallId(usize, UnitOffset);
+
+/// A source file, as one unit knows it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SourceFile {
+    unit: usize,
+    number: u32,
+}
 
 impl Inlined {
-    pub fn new(dwarf: &Arc<gimli::Dwarf<Section>>) -> Self {
+    pub(super) fn new(dwarf: &Arc<gimli::Dwarf<Section>>) -> Self {
         let own = Units::new(dwarf.clone());
         let (mut extents, mut is_listed) = (Vec::new(), vec![false; own.list.len()]);
         for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
@@ -68,12 +78,12 @@ impl Inlined {
             let ranges = own.parse(index).and_then(|unit| unit.unit_ranges().ok());
             extents.extend(ranges.into_iter().flatten().map_while(Result::ok).map(|range| (range, index)));
         }
-        Inlined { by_address: Extents::new(extents), files: [Some(own), dwarf.sup.clone().map(Units::new)] }
+        Inlined { by_address: Extents::new(extents), own, supplement: dwarf.sup.clone().map(Units::new) }
     }
 
     /// The calls that are inlined at an address, outermost first. `None` if its function has none anywhere.
     pub fn at(&self, address: u64) -> Option<impl Iterator<Item = CallId>> {
-        let own = self.files[0].as_ref()?;
+        let own = &self.own;
         let function_in = |index: usize, goes_deep: bool| {
             let unit = own.parse(index)?;
             let functions =
@@ -90,9 +100,35 @@ impl Inlined {
         }))
     }
 
+    /// Whether any unit describes the code at an address.
+    pub fn covers(&self, address: u64) -> bool {
+        self.by_address.holding(address).next().is_some()
+    }
+
+    /// The source line at an address, which is in the innermost function there.
+    pub fn line_at(&self, address: u64) -> Option<(SourceFile, u32)> {
+        self.by_address.holding(address).find_map(|&index| {
+            let unit = self.own.parse(index)?;
+            let found = self.own.list[index].lines.get_or_init(|| LineTable::of(unit)).at(address)?;
+            Some((SourceFile { unit: index, number: found.file }, found.line))
+        })
+    }
+
+    /// The source line in the caller at which a call was inlined.
+    pub fn call_site(&self, CallId(unit, offset): CallId) -> Option<(SourceFile, u32)> {
+        let entry = self.own.parse(unit)?.entry(offset).ok()?;
+        let AttributeValue::FileIndex(number) = entry.attr_value(gimli::DW_AT_call_file)? else { return None };
+        let line = entry.attr_value(gimli::DW_AT_call_line)?.udata_value().filter(|&line| line != 0)?;
+        Some((SourceFile { unit, number: number as u32 }, line as u32))
+    }
+
+    pub fn path(&self, file: SourceFile) -> Option<String> {
+        source_path(self.own.parse(file.unit)?, file.number)
+    }
+
     /// The mangled name of the function that was inlined, or else its plain one.
     pub fn name(&self, CallId(mut index, mut offset): CallId) -> Option<&[u8]> {
-        let mut file = self.files[0].as_ref()?;
+        let mut file = &self.own;
         for _ in 0..MAX_REFERENCES {
             let unit = file.parse(index)?;
             let entry = unit.entry(offset).ok()?;
@@ -106,7 +142,7 @@ impl Inlined {
                 AttributeValue::UnitRef(target) => target.to_debug_info_offset(&unit.header)?,
                 AttributeValue::DebugInfoRef(target) => target,
                 AttributeValue::DebugInfoRefSup(target) => {
-                    file = self.files[1].as_ref()?;
+                    file = self.supplement.as_ref()?;
                     target
                 }
                 _ => return None,
@@ -120,7 +156,8 @@ impl Inlined {
 
 impl Units {
     fn new(dwarf: Arc<gimli::Dwarf<Section>>) -> Self {
-        let unit = |header| Unit { header, parsed: OnceCell::new(), functions: Default::default() };
+        let unit =
+            |header| Unit { header, parsed: OnceCell::new(), functions: Default::default(), lines: OnceCell::new() };
         let list = dwarf.units().map_while(Result::ok).map(unit).collect();
         Units { dwarf, list }
     }

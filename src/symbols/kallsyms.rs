@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::table::{NamePool, PooledName, hex_word, word};
+use super::text::{NamePool, PooledName, hex_word, word};
 
 /// How far the last symbol reaches, and how far into a module its first one may be.
 pub(super) const PAGE: u64 = 4096;

@@ -15,9 +15,11 @@ use object::Endianness;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
-use super::files::{Finder, Unnamed, map, open_text, same_build};
+use super::files::{Finder, Unnamed, same_build};
 use super::kallsyms::{Function, Listing, PAGE};
-use super::table::Lines;
+use super::modules::KernelPart;
+use super::snapshot::open_regular;
+use super::text::Lines;
 
 /// So many searches of the text take about as long as reading all of it.
 const MAX_SEARCHES: u32 = 5000;
@@ -29,14 +31,6 @@ pub(super) struct RecordedKernel {
     /// A symbol's name and its recorded address.
     pub(super) reference: Option<(String, u64)>,
     pub(super) embedded_symbols: Option<Arc<[u8]>>,
-}
-
-/// The part of the kernel that an address was mapped to.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum KernelPart {
-    Core,
-    Loadable { name: String },
-    Unmapped,
 }
 
 pub(super) struct Kallsyms {
@@ -57,11 +51,11 @@ impl Kallsyms {
     /// The symbols that can also name loadable modules.
     pub(super) fn find(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Unnamed> {
         if let Some(path) = &finder.options.kallsyms {
-            Self::open(open_text(path).ok_or(Unnamed::KallsymsUnusable)?, kernel, false, true)
+            Self::open(Lines::open(path).ok_or(Unnamed::KallsymsUnusable)?, kernel, false, true)
         } else if let Some(text) = kernel.embedded_symbols.clone() {
             Self::open(Lines::new(Cursor::new(text)), kernel, false, true)
         } else if is_running(finder, kernel) {
-            let text = open_text(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?;
+            let text = Lines::open(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?;
             Self::open(text, kernel, true, finder.is_live)
         } else {
             Self::cached(finder, kernel).ok_or(Unnamed::OtherKernel)
@@ -77,7 +71,7 @@ impl Kallsyms {
     /// The build-id cache's copy. It is ten times as quick to read as `/proc`, but may be of an earlier boot.
     fn cached(finder: &Finder, kernel: &RecordedKernel) -> Option<Self> {
         let mut paths = finder.cache_entries(&kernel.build_id).into_iter().map(|dir| dir.join("kallsyms"));
-        let (text, searchable) = paths.find_map(|path| Some((open_text(&path)?, map(&path))))?;
+        let (text, searchable) = paths.find_map(|path| Some((Lines::open(&path)?, map(&path))))?;
         Some(Kallsyms { searchable, ..Self::open(text, kernel, true, false).ok()? })
     }
 
@@ -162,6 +156,11 @@ impl Kallsyms {
         };
         belongs.then_some((extent.start.wrapping_sub(shift)..extent.end.wrapping_sub(shift), name))
     }
+}
+
+fn map(path: &Path) -> Option<Mmap> {
+    // SAFETY: the map is only read. perf never rewrites a copy of kallsyms in its cache, whose path holds the build id.
+    unsafe { Mmap::map(&open_regular(path)?) }.ok()
 }
 
 /// Whether the recorded kernel is the build that this machine runs.

@@ -1,49 +1,49 @@
-//! Names for addresses.
+//! Reads names and source lines from the files that a recording mapped.
 //!
-//! A [`Symbolizer`] follows a recording's mappings and reads symbols only for
-//! the files that are asked about. A wrong name is worse than none, so a file
-//! is used only if it is known to be the recorded one; every other address is
-//! called `module+0xoffset`, and [`Symbolizer::notes`] says why.
+//! A wrong name is worse than none, so a file is used only if it is known to be the recorded one.
+//! A note says why any other code has no names.
 
-mod ahead;
+mod binary;
 mod demangle;
-mod describe;
 mod dwarf;
 mod elf;
 mod files;
-mod frames;
 mod identify;
 mod inlined;
 mod kallsyms;
 mod kernel;
+mod lines;
+mod machine;
 mod modules;
-mod observer;
 mod plt;
+mod prefetch;
 mod ranges;
-mod scope;
+mod snapshot;
 mod sources;
-mod spaces;
-mod stacks;
-mod symbolizer;
 mod symtab;
-mod table;
-mod totals;
+mod text;
 
-pub(crate) use ahead::Lookahead;
+pub(crate) use binary::Binary;
 pub(crate) use demangle::demangle;
-pub use describe::{Address, Code};
-pub(crate) use describe::{code_cell, percent};
-pub(crate) use elf::Binary;
-pub(crate) use modules::{Location, ModuleIndex};
-pub(crate) use observer::Observer;
-pub(crate) use scope::Scope;
-pub(crate) use spaces::{Layout, View};
-pub use stacks::{Definition, FrameId, ModuleId, StackId, Stacks};
-pub use symbolizer::Symbolizer;
-pub use totals::{CodeRow, CodeShare, CodeSplit, CodeTable, CodeTotals};
+pub(crate) use inlined::{CallId, Inlined, SourceFile};
+pub(crate) use modules::{Location, Module, ModuleId, ModuleKind, VDSO, file_name};
+pub(crate) use ranges::SharedRanges;
+pub(crate) use sources::Symbols;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+
+/// How finely code is told apart. Each step costs more to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Detail {
+    Modules,
+    /// The functions of the symbol tables.
+    Functions,
+    /// Also the functions that were inlined into them.
+    Inlined,
+    /// Also the source lines of all of them.
+    Lines,
+}
 
 /// Where names may come from.
 #[derive(Debug, Clone)]
@@ -72,6 +72,9 @@ impl SymbolOptions {
     /// These options for the recording at `path`, which is `None` for a stream.
     pub fn for_recording(&self, path: Option<&Path>) -> Self {
         let metadata = path.and_then(|path| path.metadata().ok()).filter(|file| file.is_file() || file.is_dir());
-        SymbolOptions { recorded_at: metadata.and_then(|file| file.modified().ok()), ..self.clone() }
+        SymbolOptions {
+            recorded_at: metadata.and_then(|file| file.modified().ok()).or(self.recorded_at),
+            ..self.clone()
+        }
     }
 }

@@ -6,6 +6,8 @@ use object::elf::SHF_ALLOC;
 use object::read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader};
 use object::{Architecture, Object, ObjectSection};
 
+use super::elf::{Bytes, Parsed};
+
 /// Where a stub leads.
 #[derive(Debug)]
 pub(super) enum Target<'a> {
@@ -19,7 +21,7 @@ pub(super) enum Target<'a> {
 pub(super) struct Stubs(Vec<(Range<u64>, u64)>);
 
 impl Stubs {
-    pub(super) fn of(elf: &object::File<'_>) -> Self {
+    pub(super) fn of(elf: &Parsed<'_>) -> Self {
         let mut stubs = match elf.architecture() {
             Architecture::X86_64 => decoded(elf),
             _ => in_slot_order(elf).unwrap_or_default(),
@@ -35,7 +37,7 @@ impl Stubs {
 }
 
 /// What the loader puts in a slot. Linkers put those relocations after the others, of which there may be millions.
-pub(super) fn target<'a, Elf: FileHeader>(elf: &ElfFile<'a, Elf>, slot: u64) -> Option<Target<'a>> {
+pub(super) fn target<'a, Elf: FileHeader>(elf: &ElfFile<'a, Elf, Bytes<'a>>, slot: u64) -> Option<Target<'a>> {
     let (endian, bytes, symbols) = (elf.endian(), elf.data(), elf.elf_dynamic_symbol_table());
     let mut sections =
         elf.elf_section_table().iter().rev().filter(|section| section.sh_flags(endian).contains(SHF_ALLOC));
@@ -54,7 +56,7 @@ pub(super) fn target<'a, Elf: FileHeader>(elf: &ElfFile<'a, Elf>, slot: u64) -> 
 }
 
 /// Linkers lay x86-64 stubs out in many ways, but each is a `jmp *slot(%rip)` after optional prefixes.
-fn decoded(elf: &object::File<'_>) -> Vec<(Range<u64>, u64)> {
+fn decoded(elf: &Parsed<'_>) -> Vec<(Range<u64>, u64)> {
     const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
     let mut stubs = Vec::new();
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
@@ -78,7 +80,7 @@ fn decoded(elf: &object::File<'_>) -> Vec<(Range<u64>, u64)> {
 }
 
 /// Elsewhere, stubs of one size follow a header in the order of their slots. Any other layout gets no names.
-fn in_slot_order(elf: &object::File<'_>) -> Option<Vec<(Range<u64>, u64)>> {
+fn in_slot_order(elf: &Parsed<'_>) -> Option<Vec<(Range<u64>, u64)>> {
     let (header, size, reserved_slots) = match elf.architecture() {
         Architecture::Aarch64 => (32, 16, 3),
         Architecture::I386 => (16, 16, 3),

@@ -17,7 +17,7 @@ impl<T> Default for RangeMap<T> {
 }
 
 impl<T: Copy> RangeMap<T> {
-    pub(super) fn insert(&mut self, range: Range<u64>, value: T) {
+    pub fn insert(&mut self, range: Range<u64>, value: T) {
         if range.is_empty() {
             return;
         }
@@ -37,7 +37,7 @@ impl<T: Copy> RangeMap<T> {
     }
 
     /// The value at an address. Narrows `same` to the addresses around it that have that value, or none, too.
-    pub(super) fn get(&self, address: u64, same: &mut Range<u64>) -> Option<T> {
+    pub fn get(&self, address: u64, same: &mut Range<u64>) -> Option<T> {
         let (start, end, value) = match self.pieces.range(..=address).next_back() {
             Some((&start, &(end, value))) if address < end => (start, end, Some(value)),
             before => {
@@ -52,7 +52,7 @@ impl<T: Copy> RangeMap<T> {
 
 /// A [`RangeMap`] whose copies share what they had in common, so that a fork costs little however much is mapped.
 #[derive(Debug)]
-pub(super) struct SharedRanges<T> {
+pub(crate) struct SharedRanges<T> {
     /// Newer layers hide older ones. All but the newest are under half the size of the one before, so they are few.
     layers: Vec<Arc<RangeMap<T>>>,
 }
@@ -64,7 +64,7 @@ impl<T> Default for SharedRanges<T> {
 }
 
 impl<T: Copy> SharedRanges<T> {
-    pub(super) fn insert(&mut self, range: Range<u64>, value: T) {
+    pub fn insert(&mut self, range: Range<u64>, value: T) {
         if self.layers.last_mut().and_then(Arc::get_mut).is_none() {
             self.layers.push(Arc::default());
         }
@@ -73,12 +73,12 @@ impl<T: Copy> SharedRanges<T> {
     }
 
     /// As [`RangeMap::get`].
-    pub(super) fn get(&self, address: u64, same: &mut Range<u64>) -> Option<T> {
+    pub fn get(&self, address: u64, same: &mut Range<u64>) -> Option<T> {
         self.layers.iter().rev().find_map(|layer| layer.get(address, same))
     }
 
     /// A copy. Later changes to either leave the other alone.
-    pub(super) fn fork(&mut self) -> Self {
+    pub fn fork(&mut self) -> Self {
         while let [.., older, newer] = &mut self.layers[..]
             && newer.pieces.len() * 2 >= older.pieces.len()
         {

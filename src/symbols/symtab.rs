@@ -7,8 +7,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use object::elf::{SHF_EXECINSTR, STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::{ElfFile, FileHeader, SectionHeader, Sym};
 use object::{Architecture, Object};
+
+use super::elf::Bytes;
+use super::snapshot::Snapshot;
 
 const SIZE_BITS: u32 = 30;
 
@@ -34,7 +37,7 @@ impl Symbol {
 
 /// The functions of the full symbol table, or else of the dynamic one.
 #[derive(Default)]
-pub(super) struct Symbols {
+pub(super) struct SymbolTable {
     /// In order of address, with all the names of each.
     functions: Vec<Symbol>,
     /// How many functions start before each stretch of `1 << shift` bytes from `lowest` on.
@@ -43,12 +46,11 @@ pub(super) struct Symbols {
     shift: u32,
     /// The sections of code. A label reaches no further than its own.
     sections: Vec<Range<u64>>,
-    /// Where the string table begins in the file.
-    strings: usize,
+    strings: Vec<u8>,
     pub(super) is_full: bool,
 }
 
-impl Symbols {
+impl SymbolTable {
     /// Sorts the functions, and leaves out those that lie within another.
     fn fill(&mut self, functions: impl Iterator<Item = Symbol> + Clone, at_most: usize) {
         let lowest = self.sections.iter().map(|section| section.start).min().unwrap_or(0);
@@ -91,14 +93,14 @@ impl Symbols {
         usize::try_from(address.saturating_sub(self.lowest) >> self.shift).unwrap_or(usize::MAX)
     }
 
-    /// The extent and the name of the function at an address. `file` is what the table was read from.
-    pub(super) fn at<'a>(&self, address: u64, file: &'a [u8]) -> Option<(Range<u64>, &'a [u8])> {
+    /// The extent and the name of the function at an address.
+    pub(super) fn at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
         let stretch = self.stretch(address).min(self.before.len().checked_sub(2)?);
         let nearby = self.before[stretch] as usize..self.before[stretch + 1] as usize;
         let after = nearby.start + self.functions[nearby].partition_point(|symbol| symbol.start <= address);
         let start = self.functions[..after].last()?.start;
         let aliases = self.functions[..after].iter().rev().take_while(|symbol| symbol.start == start);
-        let named = aliases.map(|symbol| (symbol, name_at(file, self.strings.saturating_add(symbol.name as usize))));
+        let named = aliases.map(|symbol| (symbol, name_at(&self.strings, symbol.name as usize)));
         // Of several names for one address, this picks the one that perf does.
         let (symbol, name) = named.min_by_key(|(symbol, name)| {
             let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
@@ -117,12 +119,12 @@ fn name_at(bytes: &[u8], start: usize) -> &[u8] {
     &rest[..memchr::memchr2(0, b'@', rest).unwrap_or(0)]
 }
 
-pub(super) fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>) -> Symbols {
-    let (endian, bytes, sections) = (elf.endian(), elf.data(), elf.elf_section_table());
+pub(super) fn symbols<'a, Elf: FileHeader>(elf: &ElfFile<'a, Elf, Bytes<'a>>, file: &Snapshot) -> Option<SymbolTable> {
+    let (endian, sections) = (elf.endian(), elf.elf_section_table());
     let is_full = !elf.elf_symbol_table().is_empty();
     let table = if is_full { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
-    let strings = sections.section(table.string_section()).map(|strings| strings.sh_offset(endian).into().try_into());
-    let Ok(Ok(strings)) = strings else { return Symbols::default() };
+    let (offset, size) = sections.section(table.string_section()).ok()?.file_range(endian)?;
+    let strings = file.copy(offset, size)?;
     let is_code: Vec<bool> = sections.iter().map(|section| section.sh_flags(endian).contains(SHF_EXECINSTR)).collect();
     // The lowest bit of an Arm function's address selects the instruction set.
     let address_mask = if elf.architecture() == Architecture::Arm { !1 } else { !0 };
@@ -131,7 +133,7 @@ pub(super) fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>
         (is_label || [STT_FUNC, STT_GNU_IFUNC].contains(&symbol.st_type())).then_some(())?;
         is_code.get(table.symbol_section(endian, symbol, object::SymbolIndex(index)).ok()??.0)?.then_some(())?;
         // Arm and RISC-V mark stretches of code and data with labels such as `$x`.
-        (!is_label || !matches!(bytes.get(strings..)?.get(name as usize)?, b'$' | b'.' | 0)).then_some(())?;
+        (!is_label || !matches!(strings.get(name as usize)?, b'$' | b'.' | 0)).then_some(())?;
         let size = symbol.st_size(endian).into().min((1 << SIZE_BITS) - 1) as u32;
         let rank = u32::from(symbol.st_bind() != STB_GLOBAL) + u32::from(symbol.st_bind() == STB_WEAK);
         Some(Symbol {
@@ -145,9 +147,9 @@ pub(super) fn symbols<Elf: FileHeader>(elf: &object::read::elf::ElfFile<'_, Elf>
         start..start.saturating_add(section.sh_size(endian).into())
     };
     let code = sections.iter().zip(&is_code).filter(|(_, is_code)| **is_code).map(|(section, _)| extent(section));
-    let mut symbols = Symbols { sections: code.collect(), strings, is_full, ..Symbols::default() };
+    let mut symbols = SymbolTable { sections: code.collect(), is_full, ..SymbolTable::default() };
     symbols.fill(table.symbols().iter().enumerate().filter_map(function), table.len());
-    symbols
+    Some(SymbolTable { strings, ..symbols })
 }
 
 #[cfg(test)]
@@ -156,9 +158,10 @@ mod tests {
 
     #[test]
     fn a_lone_function_is_found_in_a_section_that_claims_all_addresses() {
-        let mut symbols = Symbols { sections: vec![0..u64::MAX, 0..1], ..Symbols::default() };
+        let mut symbols =
+            SymbolTable { sections: vec![0..u64::MAX, 0..1], strings: b"main\0".into(), ..SymbolTable::default() };
         symbols.fill([Symbol { start: 100, size_and_rank: 8, name: 0 }].into_iter(), 1);
-        assert_eq!(symbols.at(107, b"main\0"), Some((100..108, &b"main"[..])));
-        assert_eq!(symbols.at(108, b"main\0"), None);
+        assert_eq!(symbols.at(107), Some((100..108, &b"main"[..])));
+        assert_eq!(symbols.at(108), None);
     }
 }

@@ -1,11 +1,10 @@
 //! Makes a tally of one recording's records.
 
-use rustc_hash::FxHashMap;
-
 use super::{Amount, By, Diagnostics, EventTotal, Merger, RunInfo, Tally};
+use crate::profile::{CodeSplit, Profiler};
 use crate::record::{Block, Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
 use crate::select::{Selection, Selector};
-use crate::symbols::{CodeRow, CodeSplit, CodeTable, CodeTotals, SymbolOptions};
+use crate::symbols::SymbolOptions;
 use crate::track::{EventTracker, TrackOptions, Tracked};
 use crate::{Error, Result};
 
@@ -18,7 +17,7 @@ pub struct Collector {
     options: TrackOptions,
     tracker: EventTracker<()>,
     by: Option<By>,
-    code: Option<CodeTotals>,
+    code: Option<(CodeSplit, Profiler)>,
     /// What the input held already summed up.
     totals: Vec<Tally>,
     /// Why the recording is incomplete, if it is.
@@ -46,7 +45,7 @@ impl Collector {
         if self.options.measured_from.or(self.options.measured_to).is_some() {
             return Err(Error::Usage("--measured-from and --measured-to do not go with a split by code".into()));
         }
-        let code = Some(CodeTotals::new(split, self.options.selection.clone(), symbols));
+        let code = Some((split, Profiler::new(self.options.selection.clone(), symbols, split.detail(), false)));
         let by = Some(if split == CodeSplit::Function { By::Function } else { By::Module });
         Ok(Collector { by, code, ..self })
     }
@@ -63,10 +62,10 @@ impl Collector {
             if tracked.events.iter().all(|event| event.samples == 0 && event.total == 0) {
                 notes.push(Note::warning(NOTHING_RECORDED));
             }
-            if let Some((by, code)) = self.by.zip(self.code) {
-                let table = code.finish()?;
-                tally.for_each_scope(|scope| scope.split_by_code(by, &table));
-                notes.extend(table.notes);
+            if let Some((split, profiler)) = self.code {
+                let profile = profiler.finish()?;
+                tally.for_each_scope(|scope| scope.split_by_code(split, &profile));
+                notes.extend(profile.notes);
             }
             merger.add(tally)?;
         }
@@ -95,7 +94,7 @@ impl Sink for Collector {
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
-        self.code.as_mut().map_or(Ok(()), |code| code.block(block))?;
+        self.code.as_mut().map_or(Ok(()), |(_, profiler)| profiler.block(block))?;
         self.tracker.block(block)
     }
 
@@ -114,8 +113,8 @@ impl Collector {
             }
             _ => {}
         }
-        if let Some(code) = &mut self.code {
-            code.record(*record)?;
+        if let Some((_, profiler)) = &mut self.code {
+            profiler.record(*record)?;
         }
         self.tracker.record(*record)
     }
@@ -152,35 +151,6 @@ impl Tally {
             Some(name) => Tally::suite(vec![Tally { name, ..tally }]),
             None => tally,
         })
-    }
-
-    /// Replaces the split by place. The table's events are the tally's counts, in the same order.
-    fn split_by_code(&mut self, by: By, table: &CodeTable) {
-        let plain = |row: &CodeRow| row.function.clone().unwrap_or_else(|| row.module.clone());
-        let mut uses: FxHashMap<String, usize> = FxHashMap::default();
-        table.rows.iter().for_each(|row| *uses.entry(plain(row)).or_default() += 1);
-        // Two programs may each have a `main`.
-        let distinct = |row: &CodeRow| match plain(row) {
-            name if uses[&name] > 1 => format!("{name} ({})", row.path),
-            name => name,
-        };
-        let names: Vec<String> = table.rows.iter().map(distinct).collect();
-        self.task_names.clear();
-        let counts = self.events.iter_mut().filter(|event| event.kind == EventKind::Count);
-        for (column, (total, event)) in counts.zip(&table.events).enumerate() {
-            total.splits_mut().for_each(|(_, shares)| shares.clear());
-            let rows = || names.iter().cloned().zip(table.rows.iter().map(|row| row.shares[column]));
-            total.code_samples.extend(rows().map(|(name, share)| (name, share.samples)).filter(|(_, n)| *n > 0));
-            if total.total.is_some()
-                && let Some(shares) = total.shares_mut(by)
-            {
-                let rows = rows().filter(|(_, share)| share.total > 0);
-                shares.extend(rows.map(|(name, share)| (name, Amount::with_decimals(share.total, event.decimals))));
-            }
-        }
-        if by == By::Function && !self.events.is_empty() {
-            self.function_modules = names.into_iter().zip(table.rows.iter().map(|row| row.module.clone())).collect();
-        }
     }
 
     /// Applies as much of a selection as totals allow, and refuses the rest.

@@ -48,7 +48,8 @@ struct Scope {
 }
 
 impl Scope {
-    fn add(&mut self, other: Tally) -> Result<()> {
+    fn add(&mut self, mut other: Tally) -> Result<()> {
+        other.identify_code()?;
         let tally = &mut self.tally;
         let before = tally.run_info.len();
         Tracked::check_size(tally.events.len().max(other.events.len()), before + other.run_info.len())?;
@@ -82,6 +83,7 @@ impl Scope {
 
     fn finish(self) -> Result<Tally> {
         let mut tally = self.tally;
+        tally.label_code()?;
         for event in &mut tally.events {
             event.settle(tally.run_info.len())?;
         }

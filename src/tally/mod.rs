@@ -5,6 +5,7 @@
 
 mod amount;
 mod breakdown;
+mod code;
 mod collect;
 mod commands;
 mod derived;

@@ -46,6 +46,9 @@ pub struct Tally {
     /// The module of each function that events are split among.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub function_modules: IndexMap<String, String>,
+    /// The path of each function's or module's file, which tells apart programs of one name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub code_paths: IndexMap<String, String>,
     /// The totals and metrics of each command, if the runs measured several. They are not read back.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<Tally>,
@@ -73,6 +76,7 @@ impl Default for Tally {
             run_info: Vec::new(),
             task_names: IndexMap::new(),
             function_modules: IndexMap::new(),
+            code_paths: IndexMap::new(),
             commands: Vec::new(),
             moments: Vec::new(),
             cases: Vec::new(),

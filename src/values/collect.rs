@@ -9,9 +9,10 @@ use serde::Serialize;
 use super::frequent::Frequent;
 use super::{SCHEMA, SizeRange, Value, ValueCount, ValueReport, ValueSite};
 use crate::display::counted;
-use crate::record::{Count, EventId, Note, Origin, Record, Sample, Sink, Wants};
+use crate::record::{EventId, Note, Record, Sample, Sink, Wants};
+use crate::resolve::{Address, Location, Request, Resolver};
 use crate::select::Selection;
-use crate::symbols::{Address, Location, Lookahead, Observer, SymbolOptions};
+use crate::symbols::SymbolOptions;
 use crate::{Error, Result};
 
 /// What is profiled.
@@ -50,8 +51,7 @@ pub struct ValueOptions {
 /// A sink that makes a [`ValueReport`].
 pub struct ValueCollector {
     options: ValueOptions,
-    observer: Observer,
-    events: Vec<String>,
+    resolver: Resolver,
     /// Different events mean different things by an address or a weight, so they never share a table.
     sites: FxHashMap<(EventId, Location), Frequent>,
     without_value: u64,
@@ -61,9 +61,8 @@ pub struct ValueCollector {
 impl ValueCollector {
     /// Begins the profile of one recording.
     pub fn new(options: ValueOptions) -> Self {
-        let observer = Observer::new(options.selection.clone(), options.symbols.clone(), Lookahead::Nothing);
-        let (events, sites) = Default::default();
-        ValueCollector { options, observer, events, sites, without_value: 0, has_values: false }
+        let resolver = Resolver::new(options.selection.clone(), options.symbols.clone(), Request::MODULES);
+        ValueCollector { options, resolver, sites: FxHashMap::default(), without_value: 0, has_values: false }
     }
 
     /// The kernel stores 0 where the hardware gave no address or weight.
@@ -78,22 +77,6 @@ impl ValueCollector {
         }
     }
 
-    #[inline]
-    fn add(&mut self, origin: &Origin, counts: &[Count], sample: &Sample<'_>) {
-        let value = self.value_of(sample);
-        self.has_values |= value.is_some();
-        let Observer { selector, symbolizer, .. } = &mut self.observer;
-        let Some(&Count { event, .. }) = counts.iter().find(|count| selector.keeps(origin, count.event)) else {
-            return;
-        };
-        let Some(value) = value else {
-            self.without_value += 1;
-            return;
-        };
-        let site = if self.options.raw { Location::raw(sample.pc) } else { symbolizer.locate_sample(origin, sample) };
-        self.sites.entry((event, site)).or_default().add(value, self.options.max_values);
-    }
-
     /// The report on the `top` sites with the most samples, or on all, and what the user should know of it.
     pub fn finish(mut self, top: Option<usize>) -> Result<(ValueReport, Vec<Note>)> {
         let (noun, flag) = if self.options.field == Field::Latency { ("weight", "-W") } else { ("data address", "-d") };
@@ -103,10 +86,10 @@ impl ValueCollector {
                  as does `perf record {flag}` with an event that supplies them"
             )));
         }
-        self.observer.check_selection()?;
-        let symbolizer = &mut self.observer.symbolizer;
+        self.resolver.check_selection()?;
+        let spaces = &mut self.resolver.spaces;
         let mut sites: Vec<_> =
-            self.sites.iter().map(|(&(event, at), table)| (symbolizer.address(at), at, event, table)).collect();
+            self.sites.iter().map(|(&(event, at), table)| (spaces.address(at), at, event, table)).collect();
         sites.sort_unstable_by_key(|&(address, at, event, table)| (Reverse(table.occurrences()), address, at, event));
         let value = |value: u64| match self.options.field {
             Field::Latency => Value::Latency(SizeRange::of(value)),
@@ -114,8 +97,8 @@ impl ValueCollector {
         };
         let listed = sites.iter().take(top.unwrap_or(usize::MAX)).map(|&(address, at, event, table)| ValueSite {
             address,
-            code: symbolizer.describe(at),
-            event: self.events[event.index()].clone(),
+            code: spaces.describe(at),
+            event: self.resolver.events[event.index()].label(),
             samples: table.occurrences(),
             unlisted_at_most: table.missing_at_most(),
             values: (table.ranked().into_iter())
@@ -124,7 +107,7 @@ impl ValueCollector {
         });
         let report = ValueReport {
             schema: SCHEMA,
-            complete: self.observer.complete,
+            complete: self.resolver.complete,
             of: self.options.field,
             max_values: self.options.max_values.get(),
             samples: self.sites.values().map(Frequent::occurrences).sum(),
@@ -132,7 +115,7 @@ impl ValueCollector {
             distinct_sites: sites.len(),
             sites: listed.collect(),
         };
-        let mut notes = symbolizer.notes();
+        let mut notes = self.resolver.notes();
         if self.without_value > 0 {
             notes.push(Note::info(format!("left out {} without a {noun}", counted(self.without_value, "sample"))));
         }
@@ -143,11 +126,20 @@ impl ValueCollector {
 impl Sink for ValueCollector {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        self.observer.observe(&record);
-        match record {
-            Record::Counts(origin, counts, Some(sample)) => self.add(origin, counts, sample),
-            Record::Event(_, event) => self.events.push(event.label()),
-            _ => {}
+        let mut selected = None;
+        self.resolver.record(&record, |sample, _| selected = Some(sample.event));
+        let Record::Counts(origin, [_, ..], Some(sample)) = record else { return Ok(()) };
+        let value = self.value_of(sample);
+        self.has_values |= value.is_some();
+        match (selected, value) {
+            (Some(event), Some(value)) => {
+                let spaces = &mut self.resolver.spaces;
+                let site = spaces.locate(&spaces.view(origin.task.map(|task| task.pid)), sample.mode, sample.pc);
+                let site = if self.options.raw { Location::raw(sample.pc) } else { site };
+                self.sites.entry((event, site)).or_default().add(value, self.options.max_values);
+            }
+            (Some(_), None) => self.without_value += 1,
+            (None, _) => {}
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::{Field, SizeRange};
 use crate::display::{counted, grouped};
 use crate::document::{Document, Sheet};
-use crate::symbols::{Address, Code, code_cell, percent};
+use crate::resolve::{Address, Code, code_cell, percent};
 
 /// The name and version of the JSON format.
 pub const SCHEMA: &str = "cpuperf-values/1";

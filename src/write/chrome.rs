@@ -7,17 +7,18 @@ use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
-use std::slice;
 
 use rustc_hash::FxBuildHasher;
 
 use super::background::Background;
 use super::json_text::{Opening, escaped, microseconds, number};
+use super::tables::grown;
 use super::{
-    BranchRecord, CONTEXT_SLOTS, MADE_UP_PID, PcSample, Point, SampleContext, StackStore, TraceWriter, Track, TrackId,
-    TrackKind, TrackPlace, address, as_whole, branch_lines,
+    Attached, BranchRecord, MADE_UP_PID, Point, SampledEvent, Tables, ThreadNames, TraceWriter, Track, TrackId,
+    TrackKind, TrackPlace, address, as_whole, branch_lines, event_slot,
 };
-use crate::record::{Nanos, Split, Task};
+use crate::record::{EventId, Nanos, Split};
+use crate::resolve::{FrameId, ResolvedSample, StackId, TableSize, ThreadId};
 use crate::track::Lane;
 
 /// Viewers hold microseconds as doubles, which keep nanoseconds only below this: 46 days.
@@ -37,7 +38,7 @@ const RECENT_SAMPLES: usize = 2048;
 const MAX_RECENT_TEXT: usize = 2048;
 
 /// A sample's stack, event, thread and address space.
-type SampleKey = (u64, u32, i32, Option<u64>);
+type SampleKey = (StackId, EventId, ThreadId, Option<u64>);
 
 pub(super) struct Chrome<W> {
     out: Background<W>,
@@ -46,15 +47,13 @@ pub(super) struct Chrome<W> {
     /// The threads that have a row of their own for their samples.
     sample_rows: Vec<i32>,
     /// What followed the time of recent samples.
-    recent: Vec<(SampleKey, Vec<u8>)>,
-    contexts: Vec<Option<SampleContext>>,
+    recent: Vec<(Option<SampleKey>, Vec<u8>)>,
     opening: Opening,
     own_rows: usize,
     shared_rows_named: [bool; 2],
-    /// The sampled events' names and the stack store's function names, escaped and without quotes.
+    /// The names of the sampled events, by [`event_slot`], and of frames. They are escaped and without quotes.
     events: Vec<Vec<u8>>,
     names: Vec<Vec<u8>>,
-    names_first_id: u64,
     /// What this recording's times are counted from, and the same for those before it.
     epoch: Option<Nanos>,
     epochs: Vec<Nanos>,
@@ -92,13 +91,11 @@ impl<W> Chrome<W> {
             tracks: Vec::new(),
             sample_rows: Vec::new(),
             recent: vec![Default::default(); RECENT_SAMPLES],
-            contexts: vec![None; CONTEXT_SLOTS],
             opening: Opening::default(),
             own_rows: 0,
             shared_rows_named: [false; 2],
             events: Vec::new(),
             names: Vec::new(),
-            names_first_id: 0,
             epoch: None,
             epochs: Vec::new(),
             last_branch: last_branch.map(|file| LastBranch {
@@ -133,41 +130,42 @@ impl<W> Chrome<W> {
 
     /// Writes what follows a sample's time.
     #[inline(never)]
-    fn describe(&mut self, sample: &SampleContext, stack: u64, stacks: &StackStore, out: &mut Vec<u8>) {
-        if std::mem::replace(&mut self.names_first_id, stacks.first_id) != stacks.first_id {
-            self.names.clear();
-        }
-        for index in self.names.len()..stacks.names.len() {
-            self.names.push(escaped(&stacks.names[index]));
-        }
-        let tid = sample.task.tid;
+    fn describe(&mut self, sample: &ResolvedSample, aspace: Option<u64>, tables: &mut Tables, out: &mut Vec<u8>) {
+        let task = tables.threads[sample.thread.0 as usize];
+        let tid = task.tid;
         let has_row = self.sample_rows.contains(&tid) || self.claim_row() == Row::Own;
         if has_row && !self.sample_rows.contains(&tid) {
             self.sample_rows.push(tid);
         }
         let row = if has_row { tid.into() } else { self.shared_row(0) };
-        let frames = stacks.frames_of(stack);
-        let name = |frame: &u32| &self.names[stacks.frames[*frame as usize].name as usize][..];
+        let frames: Vec<FrameId> = tables.stacks.calls(sample.stack).collect();
+        for &frame in &frames {
+            let name = grown(&mut self.names, frame.0);
+            if name.is_empty() {
+                *name = tables.with_label(frame, escaped);
+            }
+        }
+        let name = |frame: &FrameId| &self.names[frame.0 as usize][..];
         out.extend_from_slice(br#","ph":"i","s":"t","cat":"sample","tid":"#);
         number(row, out);
         out.extend_from_slice(br#","name":""#);
-        out.extend_from_slice(frames.last().map_or(&[][..], name));
+        out.extend_from_slice(frames.first().map_or(&[][..], name));
         out.extend_from_slice(br#"","args":{"event":""#);
-        out.extend_from_slice(&self.events[sample.event as usize]);
+        out.extend_from_slice(&self.events[event_slot(sample.event) as usize]);
         if !has_row {
-            let on_cpu = sample.cpu.filter(|_| sample.task.pid == MADE_UP_PID);
+            let on_cpu = task.stands_for_cpu();
             out.extend_from_slice(if on_cpu.is_some() { br#"","on":"CPU "# } else { br#"","on":"Thread "# });
             number(on_cpu.map_or(tid.into(), i64::from), out);
         }
         if frames.len() > 1 {
             out.extend_from_slice(br#"","stack":""#);
-            for frame in frames {
+            for frame in frames.iter().rev() {
                 out.extend_from_slice(name(frame));
                 out.push(b';');
             }
             out.pop();
         }
-        if let Some(aspace) = sample.aspace {
+        if let Some(aspace) = aspace {
             out.extend_from_slice(br#"","aspace":""#);
             address(aspace, out);
         }
@@ -241,25 +239,27 @@ impl<W> TraceWriter<W> for Chrome<W> {
         out.extend_from_slice(b"}}");
     }
 
-    fn sampled_event(&mut self, name: &str) {
-        self.events.push(escaped(name));
+    fn sampled_event(&mut self, event: &SampledEvent) {
+        *grown(&mut self.events, event_slot(event.id)) = escaped(&event.name);
     }
 
-    fn samples(&mut self, samples: &[PcSample], contexts: &mut slice::Iter<'_, SampleContext>, stacks: &StackStore) {
-        for &PcSample { time, stack, slot, has_new_context, .. } in samples {
-            if has_new_context {
-                self.contexts[usize::from(slot)] = contexts.next().copied();
-            }
-            let Some(context) = self.contexts[usize::from(slot)] else { continue };
-            let key = (stacks.first_id + u64::from(stack), context.event, context.task.tid, context.aspace);
+    fn truncate(&mut self, size: TableSize) {
+        self.names.truncate(size.frames);
+        self.recent.iter_mut().for_each(|(key, _)| *key = None);
+    }
+
+    fn samples(&mut self, samples: &[ResolvedSample], attached: &mut Attached<'_>, tables: &mut Tables) {
+        for sample in samples {
+            let aspace = attached.aspaces.split_off_first().copied().flatten();
+            let key = (sample.stack, sample.event, sample.thread, aspace);
             let slot = FxBuildHasher.hash_one((key.0, key.1, key.2)) as usize % RECENT_SAMPLES;
-            if self.recent[slot].0 != key || self.recent[slot].1.is_empty() {
+            if self.recent[slot].0 != Some(key) || self.recent[slot].1.is_empty() {
                 let mut text = std::mem::take(&mut self.recent[slot].1);
                 text.clear();
-                self.describe(&context, stack.into(), stacks, &mut text);
-                self.recent[slot] = (key, text);
+                self.describe(sample, aspace, tables, &mut text);
+                self.recent[slot] = (Some(key), text);
             }
-            self.event_at(time);
+            self.event_at(sample.time);
             let text = &mut self.recent[slot].1;
             self.out.buffer.extend_from_slice(text);
             if text.capacity() > MAX_RECENT_TEXT {
@@ -285,8 +285,8 @@ impl<W> TraceWriter<W> for Chrome<W> {
         self.last_branch.as_mut().map_or(Ok(()), |last_branch| last_branch.add(record))
     }
 
-    fn thread(&mut self, task: Task, name: Option<&str>, process_name: Option<&str>) {
-        let name = match (name.unwrap_or("Thread"), process_name) {
+    fn thread(&mut self, ThreadNames { task, thread, process, .. }: &ThreadNames) {
+        let name = match (thread.as_deref().unwrap_or("Thread"), process) {
             (name, Some(process)) if process != name && task.pid != MADE_UP_PID => format!("{process}: {name}"),
             (name, _) => name.into(),
         };
@@ -297,6 +297,7 @@ impl<W> TraceWriter<W> for Chrome<W> {
 
     fn start_recording(&mut self) {
         self.epochs.extend(self.epoch.take());
+        self.truncate(TableSize::default());
     }
 
     fn out(&mut self) -> &mut Background<W> {

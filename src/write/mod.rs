@@ -7,27 +7,28 @@ mod csv;
 mod json_text;
 mod perfetto;
 mod queue;
-mod stack_store;
 mod stage;
+mod tables;
 mod wire;
 
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::slice;
 
 use addresses::{address, branch_lines};
 use background::Background;
 use queue::Batch;
-use stack_store::StackStore;
+use tables::Tables;
 
 pub(crate) use queue::{Order, Queue, Sizes};
+pub(crate) use tables::SampledEvent;
+pub(crate) use wire::MAX_FOLLOWERS;
 
-use crate::record::{Branch, Mode, Nanos, Task};
+use crate::record::{Branch, EventId, Nanos, Task};
+use crate::resolve::{Life, ResolvedSample, TableSize};
 use crate::track::Lane;
 
-/// The process that holds what belongs to no recorded process. Linux's ids stop at 4,194,304.
-pub(crate) const MADE_UP_PID: i32 = 5_000_000;
+const MADE_UP_PID: i32 = Task::MADE_UP_PID;
 
 /// A file format for timelines.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -134,30 +135,42 @@ pub(crate) struct Row {
     pub value: Option<f64>,
 }
 
-/// A writer keeps this many [`SampleContext`]s, so that a sample need only name its own.
-pub(crate) const CONTEXT_SLOTS: usize = 4096;
-
-/// What many samples have in common.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct SampleContext {
-    pub cpu: Option<u32>,
-    pub task: Task,
-    pub mode: Mode,
-    /// An index into the sampled events that were declared to the writer.
-    pub event: u32,
-    pub has_period: bool,
-    pub aspace: Option<u64>,
+/// An event's position in a list that begins with the samples which count no event.
+#[inline]
+pub(crate) fn event_slot(event: EventId) -> u32 {
+    event.0.wrapping_add(1)
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct PcSample {
-    pub time: Nanos,
-    pub period: u64,
-    /// A [`StackId`](crate::symbols::StackId). They start again long before 32 bits run out.
-    pub stack: u32,
-    pub slot: u16,
-    /// Whether the slot first gets the next of its batch's contexts.
-    pub has_new_context: bool,
+/// What goes with a batch's samples. A writer takes each sample's part from the front.
+struct Attached<'a> {
+    /// As many for a sample as its event has followers.
+    follower_amounts: &'a [u64],
+    /// One for each sample, up to the last that has an address space.
+    aspaces: &'a [Option<u64>],
+}
+
+/// What a thread and its process are called.
+#[derive(Debug, Clone)]
+pub(crate) struct ThreadNames {
+    pub task: Task,
+    pub thread: Option<String>,
+    pub process: Option<String>,
+    /// The times of their forks, for those that have the id of an earlier task.
+    pub thread_reuses_id_at: Option<Nanos>,
+    pub process_reuses_id_at: Option<Nanos>,
+}
+
+impl ThreadNames {
+    pub fn new(task: Task, thread: &Life, process: &Life) -> Self {
+        let reuses_id_at = |life: &Life| life.start.filter(|_| life.predecessors > 0);
+        ThreadNames {
+            task,
+            thread: thread.label(),
+            process: process.label(),
+            thread_reuses_id_at: reuses_id_at(thread),
+            process_reuses_id_at: reuses_id_at(process),
+        }
+    }
 }
 
 /// A counter track has this value from this time on.
@@ -182,21 +195,22 @@ trait TraceWriter<W> {
     fn row(&mut self, row: &Row) {}
     /// An empty span is an instant.
     fn slice(&mut self, track: TrackId, span: Range<Nanos>, name: &str) {}
-    /// Declares the next sampled event.
-    fn sampled_event(&mut self, name: &str) {}
-    fn samples(&mut self, samples: &[PcSample], contexts: &mut slice::Iter<'_, SampleContext>, stacks: &StackStore) {}
+    fn sampled_event(&mut self, event: &SampledEvent) {}
+    fn samples(&mut self, samples: &[ResolvedSample], attached: &mut Attached<'_>, tables: &mut Tables) {}
+    /// The table of stacks was cut back to this size, so the ids past it will be used again.
+    fn truncate(&mut self, size: TableSize) {}
     fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
         Ok(())
     }
-    fn thread(&mut self, task: Task, name: Option<&str>, process_name: Option<&str>) {}
-    /// The next recording's times may be on another clock.
+    fn thread(&mut self, names: &ThreadNames) {}
+    /// The next recording's times may be on another clock, and its ids begin at 0 again.
     fn start_recording(&mut self) {}
     fn out(&mut self) -> &mut Background<W>;
     fn finish(self: Box<Self>) -> io::Result<W>;
 
     /// Here each format gets loops of its own, with no dynamic call in them.
-    fn encode(&mut self, batch: &mut Batch, store: &mut StackStore, sizes: &mut Sizes) -> io::Result<()> {
-        batch.encode(self, store, sizes)
+    fn encode(&mut self, batch: &mut Batch, tables: &mut Tables, sizes: &mut Sizes) -> io::Result<()> {
+        batch.encode(self, tables, sizes)
     }
 }
 

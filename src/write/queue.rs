@@ -6,11 +6,13 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use super::stack_store::{NewStacks, StackStore};
 use super::stage::Stage;
-use super::{BranchRecord, PcSample, Point, Row, SampleContext, TraceFormat, TraceWriter, Track, TrackId};
+use super::{
+    Attached, BranchRecord, Point, Row, SampledEvent, Tables, ThreadNames, TraceFormat, TraceWriter, Track, TrackId,
+};
 use crate::record::{Branch, Nanos, Task};
 use crate::recycle::claim;
+use crate::resolve::{ResolvedSample, StackTable, TableSize};
 
 /// In entries of a few dozen bytes.
 const BATCH_LENGTH: usize = 16384;
@@ -22,24 +24,26 @@ const SAMPLES_AT_ONCE: usize = 64;
 pub(crate) enum Order {
     Track(TrackId, Track),
     Slice(TrackId, Range<Nanos>, String),
-    SampledEvent(String),
-    /// A thread with its name and its process's. It must follow a [`Queue::flush`], and so its samples.
-    Thread(Task, Option<String>, Option<String>),
+    SampledEvent(SampledEvent),
+    /// It must follow a [`Queue::flush`], and so the thread's samples.
+    Thread(ThreadNames),
     /// These two must follow a [`Queue::flush`] too.
     StartRecording,
-    Forget {
-        frames_too: bool,
-    },
+    Truncate(TableSize),
 }
 
 #[derive(Default)]
 pub(crate) struct Batch {
     pub orders: Vec<Order>,
-    pub stacks: NewStacks,
+    /// What the resolver has added since the previous batch.
+    pub stacks: StackTable,
+    pub threads: Vec<Task>,
     pub points: Vec<Point>,
     pub rows: Vec<Row>,
-    pub samples: Vec<PcSample>,
-    pub contexts: Vec<SampleContext>,
+    pub samples: Vec<ResolvedSample>,
+    /// These two become an [`Attached`].
+    pub follower_amounts: Vec<u64>,
+    pub aspaces: Vec<Option<u64>>,
     /// Each record without its entries and summary, and where those are.
     branch_records: Vec<(BranchRecord<'static>, Range<usize>, Range<usize>)>,
     branches: Vec<Branch>,
@@ -64,8 +68,12 @@ impl Batch {
     fn shift(&mut self, origin: Nanos) {
         let shift = |time: &mut Nanos| *time = time.saturating_sub(origin);
         for order in &mut self.orders {
-            if let Order::Slice(_, span, _) = order {
-                [&mut span.start, &mut span.end].into_iter().for_each(shift);
+            match order {
+                Order::Slice(_, span, _) => [&mut span.start, &mut span.end].into_iter().for_each(shift),
+                Order::Thread(names) => {
+                    names.thread_reuses_id_at.iter_mut().chain(&mut names.process_reuses_id_at).for_each(shift)
+                }
+                _ => {}
             }
         }
         self.points.iter_mut().for_each(|(_, time, _)| shift(time));
@@ -86,29 +94,37 @@ impl Batch {
     pub(super) fn encode<W>(
         &mut self,
         writer: &mut (impl TraceWriter<W> + ?Sized),
-        store: &mut StackStore,
+        tables: &mut Tables,
         sizes: &mut Sizes,
     ) -> io::Result<()> {
         for order in self.orders.drain(..) {
             match order {
                 Order::Track(id, track) => writer.track(id, &track),
                 Order::Slice(track, span, name) => writer.slice(track, span, &name),
-                Order::SampledEvent(name) => writer.sampled_event(&name),
-                Order::Thread(task, name, process) => writer.thread(task, name.as_deref(), process.as_deref()),
-                Order::StartRecording => writer.start_recording(),
-                Order::Forget { frames_too } => store.forget(frames_too),
+                Order::SampledEvent(event) => writer.sampled_event(&event),
+                Order::Thread(names) => writer.thread(&names),
+                Order::StartRecording => {
+                    *tables = Tables::default();
+                    writer.start_recording();
+                }
+                Order::Truncate(size) => {
+                    tables.truncate(size);
+                    writer.truncate(size);
+                }
             }
         }
-        store.take(&mut self.stacks);
+        tables.stacks.append(&self.stacks, TableSize::default());
+        self.stacks.truncate(TableSize::default());
+        tables.threads.append(&mut self.threads);
         for points in self.points.chunks(POINTS_AT_ONCE) {
             writer.points(points);
             writer.out().send_if_full()?;
         }
         self.rows.drain(..).for_each(|row| writer.row(&row));
         let before = writer.out().size();
-        let mut contexts = self.contexts.iter();
+        let mut attached = Attached { follower_amounts: &self.follower_amounts, aspaces: &self.aspaces };
         for samples in self.samples.chunks(SAMPLES_AT_ONCE) {
-            writer.samples(samples, &mut contexts, store);
+            writer.samples(samples, &mut attached, tables);
             writer.out().send_if_full()?;
         }
         let after = writer.out().size();
@@ -123,14 +139,15 @@ impl Batch {
         *sizes = Sizes { all, samples: sizes.samples + after - before, branches: sizes.branches + all - after };
         self.points.clear();
         self.samples.clear();
-        self.contexts.clear();
+        self.follower_amounts.clear();
+        self.aspaces.clear();
         self.branches.clear();
         self.summaries.clear();
         writer.out().send_if_full()
     }
 }
 
-type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, StackStore, Sizes);
+type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, Tables, Sizes);
 
 pub(crate) struct Queue<W> {
     pub batch: Batch,
@@ -141,8 +158,8 @@ pub(crate) struct Queue<W> {
 
 impl<W: Write + Send + 'static> Queue<W> {
     pub fn new(format: TraceFormat, out: W) -> io::Result<Self> {
-        let encoder: Encoder<W> = (format.writer(out)?, StackStore::default(), Sizes::default());
-        let stage = Stage::new(encoder, |(writer, store, sizes), batch| writer.encode(batch, store, sizes))?;
+        let encoder: Encoder<W> = (format.writer(out)?, Tables::default(), Sizes::default());
+        let stage = Stage::new(encoder, |(writer, tables, sizes), batch| writer.encode(batch, tables, sizes))?;
         Ok(Queue { batch: Batch::default(), origin: 0, stage })
     }
 }
@@ -151,7 +168,8 @@ impl<W> Queue<W> {
     #[inline]
     pub fn flush_if_full(&mut self) -> io::Result<()> {
         let Batch { orders, stacks, points, rows, samples, branches, .. } = &self.batch;
-        let length = orders.len() + stacks.length() + points.len() + rows.len() + samples.len() + branches.len();
+        let length =
+            orders.len() + stacks.size().stack_frames / 8 + points.len() + rows.len() + samples.len() + branches.len();
         if length < BATCH_LENGTH { Ok(()) } else { self.flush() }
     }
 

@@ -5,6 +5,8 @@
 
 /// One more in a counter packet, and Perfetto drops it whole.
 pub(super) const MAX_VALUES: usize = 9;
+/// With more, a sample's packet could reach 256 bytes.
+pub(crate) const MAX_FOLLOWERS: usize = 16;
 /// No packet reaches 256 bytes, so a byte can hold a place in one. The rest is for writing whole words at the last.
 const ROOM: usize = 256 + CONTEXT_ROOM;
 const CONTEXT_ROOM: usize = 32;
@@ -81,14 +83,17 @@ impl<'a> Packets<'a> {
 
     /// Appends a `SamplePacket`.
     #[inline(always)]
-    pub fn sample(&mut self, time: u64, context: &EncodedContext, callstack: u64, period: u64) {
+    pub fn sample(&mut self, time: u64, context: &EncodedContext, callstack: u64, period: u64, followers: &[u64]) {
         let mut packet = self.begin(time);
         packet.bytes[packet.at.into()..][..CONTEXT_ROOM].copy_from_slice(&context.bytes);
         let start = packet.at + context.sample_start;
         packet.at += context.length;
         packet.number(4, callstack).optional(6, context.has_period.then_some(period));
-        packet.end_short_message(start);
-        packet.end_short_message(2);
+        for &amount in followers {
+            packet.number(7, amount);
+        }
+        packet.end_message(start);
+        packet.end_message(2);
         self.end += usize::from(packet.at);
     }
 
@@ -220,16 +225,10 @@ impl Cursor<'_> {
         self.at
     }
 
-    /// Ends a message of under 128 bytes.
-    #[inline(always)]
-    fn end_short_message(&mut self, start: u8) {
-        self.bytes[usize::from(start - 1)] = self.at - start;
-    }
-
     #[inline(always)]
     fn end_message(&mut self, start: u8) {
         // Below 256, a length's low byte already has the bit that says another follows.
-        self.end_short_message(start);
+        self.bytes[usize::from(start - 1)] = self.at - start;
         if self.at - start >= 0x80 {
             self.bytes.copy_within(usize::from(start)..self.at.into(), usize::from(start) + 1);
             (self.bytes[usize::from(start)], self.at) = (1, self.at + 1);
@@ -263,11 +262,19 @@ mod tests {
             let ([cpu, pid, tid], mode) = ([(); 3].map(|()| number() as u32), 1 + round as u32 % 5);
             let (cpu, mode, period, callstack) =
                 (present.then_some(cpu), present.then_some(mode), present.then_some(number()), number());
+            let follower_counts: Vec<u64> = (0..round % (MAX_FOLLOWERS + 1)).map(|_| number()).collect();
             let mut bytes = Vec::new();
             let context = Context { sequence, cpu, pid, tid, mode: mode.unwrap_or(0), has_period: present };
-            Packets::new(&mut bytes).sample(time, &context.into(), callstack, period.unwrap_or(7));
-            let perf_sample =
-                proto::PerfSample { cpu, pid, tid, callstack_iid: callstack, cpu_mode: mode, timebase_count: period };
+            Packets::new(&mut bytes).sample(time, &context.into(), callstack, period.unwrap_or(7), &follower_counts);
+            let perf_sample = proto::PerfSample {
+                cpu,
+                pid,
+                tid,
+                callstack_iid: callstack,
+                cpu_mode: mode,
+                timebase_count: period,
+                follower_counts,
+            };
             assert_eq!(
                 decoded::<proto::SamplePacket>(&bytes),
                 proto::SamplePacket { timestamp: time, trusted_packet_sequence_id: sequence, perf_sample }

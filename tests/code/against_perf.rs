@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cpuperf_import::read::{Input, ReadOptions};
-use cpuperf_import::select::Selection;
-use cpuperf_import::symbols::{CodeSplit, CodeTotals, SymbolOptions};
 use serde_json::Value;
 
 use crate::branches::reference_recordings;
@@ -36,13 +33,15 @@ fn perf_totals(recording: &Path, flags: &[&str]) -> BTreeMap<String, (u64, u64)>
     totals
 }
 
-fn our_totals(recording: &Path, split: CodeSplit) -> BTreeMap<String, (u64, u64)> {
-    let mut totals =
-        CodeTotals::new(split, Selection::default(), SymbolOptions::default().for_recording(Some(recording)));
-    Input::open(recording).read(&ReadOptions::default(), &mut totals).unwrap();
-    let rows =
-        totals.finish().unwrap().rows.into_iter().filter(|row| split == CodeSplit::Module || row.module == "app");
-    rows.map(|row| (row.function.unwrap_or(row.module), (row.shares[0].samples, row.shares[0].total))).collect()
+/// The same from `tally`. By function, only the program's own are given.
+fn our_totals(recording: &Path, by: &str) -> BTreeMap<String, (u64, u64)> {
+    let printed = cpuperf().args(["tally", "--format", "json", "--by", by]).arg(recording).output().unwrap().stdout;
+    let tally: Value = serde_json::from_slice(&printed).unwrap();
+    let event = &tally["events"][0];
+    let rows = event[format!("per_{by}")].as_object().unwrap().iter();
+    let rows = rows.filter(|(name, _)| by == "module" || tally["function_modules"][name] == "app");
+    rows.map(|(name, total)| (name.clone(), (event["code_samples"][name].as_u64().unwrap(), total.as_u64().unwrap())))
+        .collect()
 }
 
 #[test]
@@ -63,8 +62,8 @@ fn totals_by_function_and_module_equal_perf_reports() {
             *entry = (entry.0 + sums.0, entry.1 + sums.1);
         }
         assert!(want[hot].0 > 20, "{want:?}");
-        assert_eq!(our_totals(&recording, CodeSplit::Function), want, "{compiler} {flags:?}");
-        assert_eq!(our_totals(&recording, CodeSplit::Module), perf_totals(&recording, &["-F", "sample,period,dso"]));
+        assert_eq!(our_totals(&recording, "function"), want, "{compiler} {flags:?}");
+        assert_eq!(our_totals(&recording, "module"), perf_totals(&recording, &["-F", "sample,period,dso"]));
     }
 }
 
@@ -155,7 +154,7 @@ fn perfetto_finds_each_function_with_its_samples() {
             output_of(Command::new(shared("tools/trace-sql")).args(["--check", "--json"]).arg(trace).arg(LEAVES));
         let rows: Vec<Value> = serde_json::from_str(&rows).unwrap();
         let leaf = rows.iter().find(|row| row["name"] == hot).unwrap_or_else(|| panic!("{rows:?}"));
-        assert_eq!(leaf["samples"], our_totals(&recording, CodeSplit::Function)[hot].0);
+        assert_eq!(leaf["samples"], our_totals(&recording, "function")[hot].0);
     }
 }
 

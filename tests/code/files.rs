@@ -4,11 +4,11 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use cpuperf_import::record::{Mode, Sample};
+use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
+use cpuperf_import::record::*;
 use cpuperf_import::symbols::SymbolOptions;
 
-use crate::names::{Interned, map, notes, symbolizer};
-use crate::program::{Program, output_of};
+use crate::program::{Program, hex, output_of};
 
 const BUILD_ID: [u8; 16] = [0xab; 16];
 const WITH_ID: &str = "-Wl,--build-id=0xabababababababababababababababab";
@@ -16,6 +16,37 @@ const STACK: &str = "outer > middle > inner > leaf";
 
 fn this_machine() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").unwrap().trim().into()
+}
+
+/// Converts samples of one mapped program, on the machine called `host`. Gives each one's stack, and the notes.
+fn named(
+    (program, [start, length, file_offset]): (&Program, [u64; 3]),
+    (host, build_id): (&str, &[u8]),
+    stacks: &[Vec<u64>],
+    change: impl FnOnce(&mut SymbolOptions),
+) -> (Vec<String>, String) {
+    let mut options = ConvertOptions { format: TraceFormat::Chrome, ..ConvertOptions::default() };
+    options.symbols.build_id_cache = None;
+    change(&mut options.symbols);
+    let mut trace = Trace::new(Vec::new(), options).unwrap();
+    let mut converter = trace.converter(None, None);
+    let mut give = |record: Record<'_>| converter.record(record).unwrap();
+    give(Record::About(&About { format: Format::PerfData, hostname: Some(host.into()), ..About::default() }));
+    give(Record::Event(EventId(0), &Event::new("faults", Method::Sampled { spacing: None })));
+    let (path, path_bytes) = (program.name(), program.name().as_bytes());
+    let mapping = Mapping { start, length, file_offset, path, path_bytes, build_id, ..Mapping::default() };
+    give(Record::Mapping(&Mapping { pid: Some(1), executable: true, ..mapping }));
+    for (time, stack) in (1..).zip(stacks) {
+        let origin = Origin { time: Some(time), task: Some(Task { pid: 1, tid: 1 }), ..Origin::default() };
+        let sample = Sample { pc: stack[0], mode: Mode::User, stack, ..Sample::default() };
+        give(Record::Counts(&origin, &[Count::sample(EventId(0), 0)], Some(&sample)));
+    }
+    give(Record::RunEnd(&Run::default()));
+    let notes = converter.finish().unwrap().notes.iter().map(|note| format!("{}\n", note.message)).collect();
+    let json: serde_json::Value = serde_json::from_slice(&trace.finish().unwrap().0).unwrap();
+    let samples = json["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "sample");
+    let stacks = samples.map(|sample| sample["args"].get("stack").unwrap_or(&sample["name"]).as_str().unwrap());
+    (stacks.map(|stack| stack.replace(';', " > ")).collect(), notes)
 }
 
 struct Recorded {
@@ -33,10 +64,8 @@ impl Recorded {
 
     /// The names of its stack, and the notes.
     fn names(&self, host: &str, build_id: &[u8], change: impl FnOnce(&mut SymbolOptions)) -> (String, String) {
-        let mut symbolizer = symbolizer(host, change);
-        map(&mut symbolizer, Some(1), self.code, self.program.name(), build_id);
-        let sample = Sample { pc: self.stack[0], mode: Mode::User, stack: &self.stack, ..Sample::default() };
-        (Interned::default().of(&mut symbolizer, 1, &sample).1, notes(&symbolizer))
+        let (stacks, notes) = named((&self.program, self.code), (host, build_id), &[self.stack.to_vec()][..], change);
+        (stacks.concat(), notes)
     }
 
     #[track_caller]
@@ -47,7 +76,10 @@ impl Recorded {
     #[track_caller]
     fn is_unnamed(&self, host: &str, build_id: &[u8], cause: &str, change: impl FnOnce(&mut SymbolOptions)) {
         let (names, notes) = self.names(host, build_id, change);
-        assert!(names.split(" > ").all(|name| name.starts_with("app+0x")) && notes.contains(cause), "{names}: {notes}");
+        assert!(
+            names.split(" > ").all(|name| name == "[app]" || name.starts_with("app+0x")) && notes.contains(cause),
+            "{names}: {notes}"
+        );
     }
 }
 
@@ -62,7 +94,7 @@ fn inlined_calls_are_frames_wherever_the_program_is_loaded() {
 
 #[test]
 #[ignore = "needs objcopy"]
-fn costly_dwarf_is_read_once_its_code_proves_hot() {
+fn one_sample_gets_its_inlined_frames_from_costly_dwarf() {
     let recorded = Recorded::new(&["-g", WITH_ID]);
     let (program, section) = (&recorded.program, recorded.program.beside("info"));
     // Padding that does not shrink, inside a unit that claims to be a type's and so is passed over.
@@ -81,13 +113,7 @@ fn costly_dwarf_is_read_once_its_code_proves_hot() {
     );
     output_of(Command::new("objcopy").arg("--compress-debug-sections").arg(&program.path));
 
-    let (mut symbolizer, mut interned) = (symbolizer("other", |_| {}), Interned::default());
-    map(&mut symbolizer, Some(1), recorded.code, program.name(), &BUILD_ID);
-    let mut names = |pc| {
-        interned.of(&mut symbolizer, 1, &Sample { pc, mode: Mode::User, stack: &recorded.stack, ..Sample::default() }).1
-    };
-    assert_eq!(names(0), "outer > leaf");
-    assert_eq!((1..200).map(names).collect::<Vec<_>>()[197..], ["outer > leaf", STACK]);
+    recorded.is_named("other", &BUILD_ID, |_| {});
 }
 
 #[test]
@@ -98,7 +124,7 @@ fn a_file_is_used_only_if_it_is_the_recorded_one() {
     recorded.is_unnamed(&here, &BUILD_ID, "", |options| options.enabled = false);
 
     recorded.is_named(&here, &[], |options| options.recorded_at = Some(SystemTime::now()));
-    recorded.is_unnamed(&here, &[], "newer", |options| options.recorded_at = Some(SystemTime::UNIX_EPOCH));
+    recorded.is_unnamed(&here, &[], "has changed", |options| options.recorded_at = Some(SystemTime::UNIX_EPOCH));
     recorded.is_unnamed("other", &[], "not known to be of this machine", |_| {});
     recorded.is_named("other", &[], |options| options.symfs = Some("/".into()));
 
@@ -177,15 +203,12 @@ fn a_separate_debug_file_is_found_by_link_and_by_build_id() {
 fn stubs_have_the_names_that_objdump_gives_them() {
     for flags in [&[][..], &["-fcf-protection", "-Wl,-z,ibtplt"], &["-Wl,-z,now"]] {
         let program = Program::compile("cc", "inlined.c", &[flags, &["-fPIE", "-pie", WITH_ID]].concat());
-        let mut symbolizer = symbolizer("other", |_| {});
-        map(&mut symbolizer, Some(1), [0x10_0000, 0x10_0000, 0], program.name(), &BUILD_ID);
         let listing = output_of(Command::new("objdump").args(["-d", program.name()]));
         let stubs: Vec<_> = listing.lines().filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <")).collect();
         assert!(stubs.len() >= 3);
-        for (address, name) in stubs {
-            let address = 0x10_0000 + crate::program::hex(address) + 1;
-            assert_eq!(symbolizer.name_at(Some(1), Mode::User, address), format!("{name}@plt"));
-        }
+        let (stacks, want): (Vec<_>, Vec<_>) =
+            stubs.iter().map(|(address, name)| (vec![0x10_0001 + hex(address)], format!("{name}@plt"))).unzip();
+        assert_eq!(named((&program, [0x10_0000, 0x10_0000, 0]), ("other", &BUILD_ID), &stacks, |_| {}).0, want);
     }
 }
 
@@ -194,13 +217,10 @@ fn stubs_have_the_names_that_objdump_gives_them() {
 #[cfg(target_arch = "x86_64")]
 fn every_stub_of_a_static_program_has_a_name_of_its_own() {
     let program = Program::compile("cc", "inlined.c", &["-static", WITH_ID]);
-    let mut symbolizer = symbolizer("other", |_| {});
-    map(&mut symbolizer, Some(1), [0x40_0000, 0x10_0000, 0], program.name(), &BUILD_ID);
     let listing = output_of(Command::new("objdump").args(["-d", "-j", ".plt", program.name()]));
     let jumps = listing.lines().filter(|line| line.contains("jmp")).filter_map(|line| line.split_once(':'));
-    let mut names: Vec<String> = jumps
-        .map(|(address, _)| symbolizer.name_at(Some(1), Mode::User, crate::program::hex(address)).into())
-        .collect();
+    let stacks: Vec<_> = jumps.map(|(address, _)| vec![hex(address)]).collect();
+    let (mut names, _) = named((&program, [0x40_0000, 0x10_0000, 0]), ("other", &BUILD_ID), &stacks, |_| {});
     let stubs = names.len();
     names.dedup();
     assert!(names.len() * 4 > stubs * 3 && names.iter().all(|name| name.ends_with("@plt")), "{names:?}");

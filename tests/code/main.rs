@@ -13,6 +13,5 @@ mod against_perf;
 mod exports;
 #[cfg(target_os = "linux")]
 mod files;
-mod names;
 #[cfg(target_os = "linux")]
 mod program;

@@ -1,7 +1,8 @@
 //! Metrics of sampled events, over a whole run and in its moments.
 
+use cpuperf_import::profile::CodeSplit;
 use cpuperf_import::record::{About, Count, Event, EventId, Gap, Method, Origin, Record, Sample, Sink, Timing};
-use cpuperf_import::symbols::{CodeSplit, SymbolOptions};
+use cpuperf_import::symbols::SymbolOptions;
 use cpuperf_import::tally::{Collector, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 use serde_json::json;

@@ -196,18 +196,6 @@ fn each_of_a_crowd_of_threads_keeps_its_count() {
 }
 
 #[test]
-fn a_flame_graph_of_several_events_gets_a_note() {
-    let mut perf = PerfFile::new(&[PLAIN, PLAIN]);
-    for time in 1..=3 {
-        perf.sample(1, time * MS, 10, &[]).sample(2, time * MS, 10, &[]);
-    }
-    let folder = Folder::with(perf.file());
-    for (arguments, is_mixed) in [("in", true), ("in --event cycles", false), ("in --no-samples", false)] {
-        assert_eq!(folder.run(arguments, 0).stderr.contains("several events"), is_mixed, "{arguments}");
-    }
-}
-
-#[test]
 fn every_command_has_examples() {
     let folder = Folder::new();
     let help = folder.run("--help", 0);

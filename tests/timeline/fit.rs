@@ -57,7 +57,7 @@ fn the_summary_names_fit_and_fit_says_what_it_thinned() {
         perf.sample(1, sample * MS, 10, &stack);
     }
     let folder = Folder::with(perf.file());
-    folder.run("in --format json -o /dev/null", 0).says("add --fit");
-    let fitted = folder.run("in --format json -o /dev/null --fit", 0).says("of 1,500 samples");
+    folder.run("in --no-symbols --format json -o /dev/null", 0).says("add --fit");
+    let fitted = folder.run("in --no-symbols --format json -o /dev/null --fit", 0).says("of 1,500 samples");
     assert!((500..1200).contains(&fitted.wrote("sample")) && !fitted.stderr.contains("too big"), "{}", fitted.stderr);
 }

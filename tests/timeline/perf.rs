@@ -98,9 +98,9 @@ fn call_chains_lose_their_markers() {
     perf.map(b"/no/such/app").sample(1, MS, 10, &[4, user, PC, 0x2001, 0x3001]).sample(1, 2 * MS, 10, &[1, kernel]);
     let folder = Folder::with(perf.file());
     assert!(folder.run("dump in", 0).text().contains("stack=0x1000,0x2001,0x3001\n"));
-    for view in folder.views("in") {
-        assert_eq!(view.samples.iter().map(|sample| sample.stack.len()).collect::<Vec<_>>(), [3, 1]);
-        assert_eq!([&view.samples[0].stack[2], &view.samples[1].stack[0]], ["app+0x1000"; 2]);
+    for view in folder.views("in --no-symbols") {
+        assert_eq!(view.samples[0].stack, ["[app]", "app+0x3000", "app+0x2000", "app+0x1000"]);
+        assert_eq!(view.samples[1].stack, ["[app]", "app+0x1000"]);
     }
 }
 
@@ -110,8 +110,8 @@ fn an_lbr_call_graph_is_a_stack_and_no_history() {
     let attr = Attr { fields: CALLCHAIN | BRANCH_STACK, branch_sample_type: user_call_stack_with_index, ..PLAIN };
     let mut perf = PerfFile::new(&[attr]);
     perf.map(b"/no/such/app").sample(1, MS, 10, &[0, 2, 5, 0x2040, 0x0ff0, 0, 0x3080, 0x2000, 0]);
-    for view in Folder::with(perf.file()).views("in") {
-        let pages: Vec<&str> = view.samples[0].stack.iter().map(|frame| &frame[..9]).collect();
+    for view in Folder::with(perf.file()).views("in --no-symbols") {
+        let pages: Vec<&str> = view.samples[0].stack[1..].iter().map(|frame| &frame[..9]).collect();
         assert_eq!(pages, ["app+0x308", "app+0x204", "app+0x100"]);
         assert_eq!(view.slices_named("LBR").count(), 0);
     }

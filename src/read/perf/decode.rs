@@ -13,7 +13,7 @@ use super::stat::StatRounds;
 use crate::order::Batch;
 use crate::read::feed::Feed;
 use crate::read::fields::{Fields, Order};
-use crate::record::{Mapping, Mode, Nanos, Note, Origin, Record, Run, Task, Wants};
+use crate::record::{Inode, Mapping, Mode, Nanos, Note, Origin, Record, Run, Task, Wants};
 use crate::{Error, Result};
 
 /// Bit 13 of `misc` means one of these, by the record's type.
@@ -109,7 +109,7 @@ impl Decoder {
         let mut origin = trailed.map_or(Origin::default(), |(_, origin)| origin);
         let task = |body: &mut Fields<'_>| Some(Task { pid: body.i32()?, tid: body.i32()? });
         Some(match entry.kind {
-            kind::MMAP | kind::MMAP2 => return self.mapping(entry, body, feed),
+            kind::MMAP | kind::MMAP2 => return self.mapping(entry, origin.time, body, feed),
             kind::SAMPLE => {
                 let event = self.catalog.declared[entry.attr].event?;
                 return off_cpu::send(&self.catalog.attrs.all[entry.attr], event, body, feed);
@@ -119,14 +119,12 @@ impl Decoder {
                     (body.u64()?, body.u32()?.into(), body.u16()?, body.u16()? & 1 == 1);
                 let path = &format!("[{}]", body.c_string());
                 let mapping = Mapping {
-                    pid: None,
                     start,
                     length,
-                    file_offset: 0,
                     path,
                     path_bytes: path.as_bytes(),
-                    build_id: &[],
                     executable: true,
+                    ..Mapping::default()
                 };
                 if is_removed { Ok(()) } else { feed.send(Record::Mapping(&mapping)) }
             }
@@ -185,8 +183,15 @@ impl Decoder {
         feed.send(Record::Fork { parent, child, time })
     }
 
-    fn mapping(&self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
+    fn mapping(
+        &self,
+        entry: &Entry<'_>,
+        time: Option<Nanos>,
+        mut body: Fields<'_>,
+        feed: &mut Feed<'_>,
+    ) -> Option<Result<()>> {
         let (pid, _tid, start, length, file_offset) = (body.i32()?, body.i32()?, body.u64()?, body.u64()?, body.u64()?);
+        let at_file = body;
         let file = if entry.kind == kind::MMAP2 { body.bytes(32)? } else { &[] };
         let path_bytes = body.c_bytes();
         let path = &String::from_utf8_lossy(path_bytes);
@@ -202,6 +207,12 @@ impl Decoder {
             [size, _, _, _, id @ ..] if entry.misc & MMAP_HAS_BUILD_ID != 0 => &id[..usize::from(*size).min(20)],
             _ => listed().map_or(&[][..], Vec::as_slice),
         };
+        // After the device's two numbers, unless a build id takes their place.
+        let inode =
+            (!file.is_empty() && entry.misc & MMAP_HAS_BUILD_ID == 0).then_some(at_file).and_then(|mut file| {
+                file.u64()?;
+                Some(Inode { number: file.u64().filter(|&number| number != 0)?, generation: file.u64()? })
+            });
         let mapping = Mapping {
             pid,
             start,
@@ -211,6 +222,8 @@ impl Decoder {
             path_bytes,
             build_id,
             executable: entry.misc & MAPS_DATA == 0,
+            inode,
+            time: time.filter(|&time| time != 0),
         };
         Some(feed.send(Record::Mapping(&mapping)))
     }

@@ -2,8 +2,12 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::ranges::RangeMap;
+use super::snapshot::open_regular;
 use crate::window::Window;
 
 /// Longer lines are cut into pieces, which then parse as no symbol.
@@ -43,6 +47,10 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) fn new(reader: impl Read + Send + 'static) -> Self {
         Lines { window: Window::new(Box::new(reader)), lent: 0 }
+    }
+
+    pub(super) fn open(path: &Path) -> Option<Self> {
+        Some(Lines::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(open_regular(path)?)))
     }
 
     /// `None` at the end, or if the rest cannot be read.

@@ -1,11 +1,18 @@
 //! How reports show a place in the code.
 
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::modules::{Kind, file_name};
-use super::{Location, Symbolizer};
+use super::spaces::{AddressSpaces, View};
+use super::table::address_label;
+use crate::record::Mode;
+use crate::symbols::{Location, ModuleKind, demangle, file_name};
+
+/// The cache of names starts afresh just under a size at which its table, of 8 MB, would double.
+const CACHED_NAMES: usize = 229_000;
 
 /// An address, written in hexadecimal: a JSON number could not hold the kernel's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,14 +60,44 @@ impl fmt::Display for Code {
     }
 }
 
-impl Symbolizer {
+/// A function as its symbol table has it.
+pub(crate) struct Function {
+    pub name: Arc<str>,
+    /// The offsets that it covers in its module.
+    pub extent: Range<u64>,
+}
+
+impl AddressSpaces {
+    /// The function whose symbol covers a location. Inlined code belongs to the function that holds it.
+    pub(crate) fn function(&mut self, location: Location) -> Option<Function> {
+        let symbol = self.symbols.symbol(location)?;
+        let key = (Location { offset: symbol.extent.start, ..location }, symbol.extent.end);
+        let name = self.demangled.entry(key).or_insert_with(|| demangle(&symbol.name()).into());
+        Some(Function { name: name.clone(), extent: symbol.extent })
+    }
+
+    /// The name of the function at an address, or else `module+0xoffset`. Answers are cached.
+    #[inline]
+    pub(crate) fn name_at(&mut self, view: &View, mode: Mode, address: u64) -> &str {
+        let location = self.locate(view, mode, address);
+        if !self.names.contains_key(&location) {
+            if self.names.len() == CACHED_NAMES {
+                self.names.clear();
+            }
+            let name = self.function(location).map(|function| function.name);
+            let name = name.unwrap_or_else(|| address_label(self.symbols.module(location.module), location).into());
+            self.names.insert(location, name);
+        }
+        &self.names[&location]
+    }
+
     /// The address that a disassembly shows, where the file is at hand, and else the file offset.
     /// Code that is in no file keeps its recorded address.
     pub(crate) fn address(&mut self, location: Location) -> Address {
-        if let Kind::Kernel { base, .. } = self.module(location.module).kind {
+        if let ModuleKind::Kernel { base, .. } = self.symbols.module(location.module).kind {
             return Address(base.wrapping_add(location.offset));
         }
-        let linked = self.sources.binary(location.module).and_then(|binary| binary.address_of(location.offset));
+        let linked = self.symbols.binary(location.module).and_then(|binary| binary.address_of(location.offset));
         Address(linked.unwrap_or(location.offset))
     }
 
@@ -68,11 +105,11 @@ impl Symbolizer {
     pub(crate) fn describe(&mut self, location: Location) -> Option<Code> {
         let function = self.function(location);
         (function.is_some() || !location.is_unmapped()).then(|| Code {
-            module: self.module(location.module).path.clone(),
+            module: self.symbols.module(location.module).path.clone(),
             module_offset: Address(location.offset),
             function_offset: function.as_ref().map(|function| location.offset - function.extent.start),
             function: function.map(|function| function.name.to_string()),
-            line: self.sources.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
+            line: self.symbols.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
         })
     }
 }

@@ -1,0 +1,251 @@
+//! Says which thread and which code each sample belongs to.
+//!
+//! This is the only place that knows threads, processes and address spaces over time. A [`Resolver`] takes a
+//! recording's records, selects the samples that the user asked for, and gives each an id in one [`StackTable`].
+
+mod describe;
+mod frames;
+mod spaces;
+mod spans;
+mod stacks;
+mod table;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+pub use describe::{Address, Code};
+pub(crate) use describe::{code_cell, percent};
+pub(crate) use spaces::{AddressSpaces, Layout, View};
+pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
+pub(crate) use tasks::{Life, Tasks, ThreadId};
+
+pub(crate) use crate::symbols::{Binary, Detail, Location, file_name};
+
+use stacks::Stacks;
+
+use crate::Result;
+use crate::record::{Block, Count, Event, EventId, Mode, Nanos, Note, Origin, Record, Sample, Severity, Task};
+use crate::select::{Selection, Selector};
+use crate::symbols::{SymbolOptions, Symbols};
+
+const RECENT_THREADS: usize = 4096;
+
+/// What a consumer needs to know of each sample.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Request {
+    pub detail: Detail,
+    pub addresses: Addresses,
+    /// Whether counts that came without a sample are resolved too, to the function `[no address]`.
+    pub counts_without_samples: bool,
+}
+
+impl Request {
+    /// For a consumer that names only a few addresses, which it asks [`AddressSpaces`] for.
+    pub const MODULES: Request =
+        Request { detail: Detail::Modules, addresses: Addresses::None, counts_without_samples: false };
+}
+
+/// Which addresses without a name get a frame of their own, beneath the frame of their module.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Addresses {
+    None,
+    Sampled,
+    All,
+}
+
+/// A sample's first selected count, with the thread and the code that it belongs to.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ResolvedSample {
+    /// 0 if the recording has no times.
+    pub time: Nanos,
+    pub amount: u64,
+    pub stack: StackId,
+    pub thread: ThreadId,
+    /// [`ResolvedSample::NO_EVENT`] if the sample counts none.
+    pub event: EventId,
+    /// [`ResolvedSample::NO_CPU`] if it is unknown.
+    pub cpu: u16,
+    pub mode: Mode,
+    /// Whether it adds one to its event's number of samples.
+    pub is_sample: bool,
+}
+
+/// Millions of samples pass between threads, so they hold these in place of options and fit 32 bytes.
+impl ResolvedSample {
+    pub const NO_EVENT: EventId = EventId(u32::MAX);
+    pub const NO_CPU: u16 = u16::MAX;
+
+    pub fn cpu(&self) -> Option<u32> {
+        (self.cpu != Self::NO_CPU).then_some(self.cpu.into())
+    }
+}
+
+/// What else was recorded with a [`ResolvedSample`].
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Recorded<'a> {
+    pub sample: &'a Sample<'a>,
+    /// The other selected counts of its group.
+    pub followers: &'a [Follower],
+}
+
+/// A count that was read together with a sample's own.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Follower {
+    pub event: EventId,
+    pub amount: u64,
+    pub is_sample: bool,
+}
+
+/// What a task's ids meant at one version of the resolver.
+#[derive(Clone, Copy)]
+struct RecentThread {
+    task: Task,
+    version: u64,
+    /// `None` if the ids name no thread.
+    thread: Option<ThreadId>,
+    view: View,
+}
+
+/// Resolves the samples of one recording. It must be given every record.
+pub(crate) struct Resolver {
+    pub selector: Selector,
+    pub spaces: AddressSpaces,
+    /// The events so far, by id.
+    pub events: Vec<Event>,
+    /// Whether the source has delivered the whole recording.
+    pub complete: bool,
+    /// Whether any record so far has a sampled address.
+    pub has_addresses: bool,
+    counts_without_samples: bool,
+    followers: Vec<Follower>,
+    stacks: Stacks,
+    /// Counts from 1, and goes up with each record that may change a thread or an address space.
+    version: u64,
+    recent: Vec<RecentThread>,
+    latest: Option<Nanos>,
+}
+
+impl Resolver {
+    pub fn new(selection: Selection, options: SymbolOptions, request: Request) -> Self {
+        let unused = RecentThread { task: Task::NONE, version: 0, thread: None, view: View::default() };
+        Resolver {
+            selector: Selector::new(selection),
+            spaces: AddressSpaces::new(Symbols::new(options, request.detail)),
+            events: Vec::new(),
+            complete: true,
+            has_addresses: false,
+            counts_without_samples: request.counts_without_samples,
+            followers: Vec::new(),
+            stacks: Stacks::new(request),
+            version: 1,
+            recent: vec![unused; RECENT_THREADS],
+            latest: None,
+        }
+    }
+
+    pub fn table(&self) -> &StackTable {
+        self.stacks.table()
+    }
+
+    pub fn into_table(self) -> StackTable {
+        self.stacks.into_table()
+    }
+
+    /// Takes a record, and passes it to `take` if it is a selected sample.
+    #[inline]
+    pub fn record(&mut self, record: &Record<'_>, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+        self.selector.observe(record);
+        match *record {
+            Record::Counts(origin, counts, sample) => {
+                self.latest = self.latest.max(origin.time);
+                self.has_addresses |= sample.is_some();
+                if self.selector.keeps_time(origin.time) && self.selector.keeps_place(origin) {
+                    self.resolve(origin, counts.iter().copied(), sample, &mut take);
+                }
+            }
+            Record::Branches(origin, _) => self.latest = self.latest.max(origin.time),
+            Record::Switch { .. } => {}
+            Record::Event(_, event) => self.events.push(event.clone()),
+            Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
+            _ => {
+                self.version += 1;
+                self.spaces.observe(record);
+            }
+        }
+    }
+
+    /// Does what [`Resolver::record`] would for each of a block's rows.
+    #[inline(always)]
+    pub fn block(&mut self, block: &Block, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+        let Some(last) = block.rows.len().checked_sub(1) else { return };
+        self.selector.observe(&Record::Counts(&block.origin(0), block.counts(0).next().as_slice(), None));
+        self.latest = self.latest.max(block.origin(last).time);
+        self.has_addresses |= block.fields.pc;
+        let keeps_all = self.selector.keeps_all();
+        for row in 0..=last {
+            let origin = block.origin(row);
+            if keeps_all || self.selector.keeps_time(origin.time) && self.selector.keeps_place(&origin) {
+                self.resolve(&origin, block.counts(row), block.fields.pc.then_some(&block.sample(row)), &mut take);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn resolve(
+        &mut self,
+        origin: &Origin,
+        counts: impl Iterator<Item = Count>,
+        sample: Option<&Sample<'_>>,
+        take: &mut impl FnMut(ResolvedSample, Recorded<'_>),
+    ) {
+        let mut counts = counts.peekable();
+        let first = match counts.peek() {
+            None => Some(Count::sample(ResolvedSample::NO_EVENT, 0)),
+            Some(_) => counts.find(|count| self.selector.keeps_event(count.event)),
+        };
+        let Some(first) = first.filter(|_| sample.is_some() || self.counts_without_samples) else { return };
+        let task = origin.task.unwrap_or(Task::NONE);
+        let slot = task.tid as usize % RECENT_THREADS;
+        if (self.recent[slot].task, self.recent[slot].version) != (task, self.version) {
+            self.recent[slot] = self.look_up(task);
+        }
+        let RecentThread { thread, ref view, .. } = self.recent[slot];
+        let stack = match sample {
+            Some(sample) => self.stacks.of_sample(&mut self.spaces, view, sample),
+            None => self.stacks.of_no_address(&self.spaces),
+        };
+        let cpu = origin.cpu.and_then(|cpu| cpu.try_into().ok());
+        let thread = thread.unwrap_or_else(|| self.selector.tasks.activate(Task::standing_for(cpu)));
+        let (no_sample, time) = (Sample::default(), origin.time.unwrap_or(0));
+        let (sample, cpu) = (sample.unwrap_or(&no_sample), cpu.unwrap_or(ResolvedSample::NO_CPU));
+        self.followers.clear();
+        for Count { event, amount, is_sample, .. } in counts.filter(|count| self.selector.keeps_event(count.event)) {
+            self.followers.push(Follower { event, amount, is_sample });
+        }
+        let Count { event, amount, is_sample, .. } = first;
+        let resolved = ResolvedSample { time, amount, stack, thread, event, cpu, mode: sample.mode, is_sample };
+        take(resolved, Recorded { sample, followers: &self.followers });
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, task: Task) -> RecentThread {
+        let thread = (task.pid >= 0 && task.tid >= 0).then(|| self.selector.tasks.activate(task));
+        RecentThread { task, version: self.version, thread, view: self.spaces.view(Some(task.pid)) }
+    }
+
+    /// Empties the table if it has outgrown its memory budget, and returns what is left of it.
+    /// Only a consumer that keeps no ids may call this.
+    pub fn make_room(&mut self) -> Option<TableSize> {
+        self.stacks.make_room()
+    }
+
+    /// Refuses a selection that matched nothing.
+    pub fn check_selection(&self) -> Result<()> {
+        self.selector.check(self.latest)
+    }
+
+    /// What could not be named so far, and why.
+    pub fn notes(&self) -> Vec<Note> {
+        self.spaces.symbols.notes()
+    }
+}

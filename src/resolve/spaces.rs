@@ -1,0 +1,232 @@
+//! Follows what each process has mapped, through forks, execs and exits.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::golden;
+use crate::record::{Mapping, Mode, Record, Task};
+use crate::symbols::{Location, ModuleId, SharedRanges, Symbols, VDSO};
+
+/// How the kernel's names for memory without a file begin.
+const ANONYMOUS: [&str; 8] = ["//anon", "/anon_hugepage", "/dev/zero", "/SYSV", "/memfd:", "[anon", "[heap", "[stack"];
+/// A process is still sampled while the kernel tears it down, so this many ended ones are remembered.
+const ENDED_PROCESSES_KEPT: usize = 1024;
+const RECENT_REGIONS: usize = 1024;
+
+/// What a range of addresses holds.
+#[derive(Debug, Clone, Copy)]
+enum Region {
+    /// Part of a module. An address less `bias`, wrapping, is an offset in it.
+    Module { module: ModuleId, bias: u64 },
+    /// Code that this process generated.
+    Generated { pid: i32 },
+}
+
+/// Names one state of an address space: under equal layouts, an address means the same code.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    kernel: u32,
+    user: u32,
+}
+
+/// A process, or the kernel alone, as it is mapped at one moment.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct View {
+    pid: Option<i32>,
+    pub layout: Layout,
+    /// A hash of the layout.
+    pub(super) salt: u64,
+}
+
+impl View {
+    /// Whether the recording has shown any of the process's code.
+    pub(super) fn has_mappings(&self) -> bool {
+        self.layout.user != 0
+    }
+}
+
+/// A region that was found lately. Like an entry of a TLB, it spares most addresses the search.
+#[derive(Clone, Copy, Default)]
+struct RecentRegion {
+    owner: (Layout, Mode),
+    start: u64,
+    length: u64,
+    module: ModuleId,
+    bias: u64,
+}
+
+#[derive(Debug, Default)]
+struct Space {
+    regions: SharedRanges<Region>,
+    version: u32,
+    /// The threads that keep it alive.
+    threads: FxHashSet<i32>,
+}
+
+/// The address spaces of one recording, and the symbols of what is mapped into them.
+pub(crate) struct AddressSpaces {
+    pub symbols: Symbols,
+    kernel: Space,
+    processes: FxHashMap<i32, Space>,
+    ended: VecDeque<i32>,
+    versions: u32,
+    recent: Box<[RecentRegion; RECENT_REGIONS]>,
+    /// Caches of demangled names, by a function's start and end, and by address.
+    pub(super) demangled: FxHashMap<(Location, u64), Arc<str>>,
+    pub(super) names: FxHashMap<Location, Arc<str>>,
+}
+
+impl AddressSpaces {
+    pub(super) fn new(symbols: Symbols) -> Self {
+        let (kernel, processes, ended, demangled, names) = Default::default();
+        let recent = Box::new([RecentRegion::default(); RECENT_REGIONS]);
+        AddressSpaces { symbols, kernel, processes, ended, versions: 0, recent, demangled, names }
+    }
+
+    pub(super) fn observe(&mut self, record: &Record<'_>) {
+        match *record {
+            Record::About(about) => self.symbols.learn(about),
+            Record::Mapping(mapping) if mapping.pid.is_none() => {
+                if let Some((module, range)) = self.symbols.add_kernel(mapping) {
+                    self.map(None, range.clone(), Region::Module { module, bias: range.start });
+                }
+            }
+            Record::Mapping(mapping @ &Mapping { pid: Some(pid), executable: true, .. }) => self.map_user(pid, mapping),
+            Record::Thread { task, exec, .. } => {
+                if exec {
+                    self.processes.remove(&task.pid);
+                }
+                self.add_thread(task);
+            }
+            Record::Fork { parent, child, .. } => self.fork(parent, child),
+            Record::Exit { task, .. } => self.exit(task),
+            _ => {}
+        }
+    }
+
+    /// Whether the recording has shown any code at all.
+    pub(super) fn has_mappings(&self) -> bool {
+        self.versions > 0
+    }
+
+    /// A process as it is mapped now. The view lasts until the next record is observed.
+    pub fn view(&self, pid: Option<i32>) -> View {
+        let user = pid.and_then(|pid| self.processes.get(&pid)).map_or(0, |space| space.version);
+        let layout = Layout { kernel: self.kernel.version, user };
+        View { pid, layout, salt: foldhash::quality::FixedState::with_seed(1).hash_one(layout) }
+    }
+
+    /// Places an address in its module. The addresses of branch records have [`Mode::Unknown`].
+    #[inline]
+    pub fn locate(&mut self, view: &View, mode: Mode, address: u64) -> Location {
+        // The addresses within 256 KiB share a slot.
+        let slot = golden::slot((address >> 18) ^ view.salt, RECENT_REGIONS);
+        let recent = &self.recent[slot];
+        if recent.owner != (view.layout, mode) || address.wrapping_sub(recent.start) >= recent.length {
+            self.recent[slot] = self.search(view, mode, address);
+        }
+        Location { module: self.recent[slot].module, offset: address.wrapping_sub(self.recent[slot].bias) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, view: &View, mode: Mode, address: u64) -> RecentRegion {
+        // The upper half of a 64-bit address space is the kernel's.
+        let is_upper = address >> 63 == 1;
+        let mut same = if is_upper { 1 << 63..u64::MAX } else { 0..1 << 63 };
+        let process = view.pid.and_then(|pid| self.processes.get(&pid));
+        let spaces = match mode {
+            Mode::Kernel => [None, Some(&self.kernel)],
+            Mode::User | Mode::Unknown => [process, Some(&self.kernel)],
+            Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => [None, None],
+        };
+        let (module, bias) = match spaces.into_iter().flatten().find_map(|space| space.regions.get(address, &mut same))
+        {
+            Some(Region::Module { module, bias }) => (module, bias),
+            Some(Region::Generated { pid }) => (self.symbols.add_generated(pid), 0),
+            None if mode == Mode::Kernel || (mode == Mode::Unknown && is_upper) => (ModuleId::UNKNOWN_KERNEL, 0),
+            None => (ModuleId::UNKNOWN, 0),
+        };
+        RecentRegion { owner: (view.layout, mode), start: same.start, length: same.end - same.start, module, bias }
+    }
+
+    fn map_user(&mut self, pid: i32, mapping: &Mapping<'_>) {
+        let region = if mapping.path.is_empty() || ANONYMOUS.iter().any(|name| mapping.path.starts_with(name)) {
+            Region::Generated { pid }
+        } else {
+            // Old kernels report the vDSO's address as its file offset.
+            let file_offset = if mapping.path == VDSO { 0 } else { mapping.file_offset };
+            let module = self.symbols.add_file(&Mapping { file_offset, ..*mapping });
+            Region::Module { module, bias: mapping.start.wrapping_sub(file_offset) }
+        };
+        self.map(Some(pid), mapping.start..mapping.start.saturating_add(mapping.length), region);
+    }
+
+    /// Adds a region to a process, or with `None` to the kernel.
+    fn map(&mut self, pid: Option<i32>, range: Range<u64>, region: Region) {
+        self.versions = self.versions.wrapping_add(1);
+        let space = pid.map_or(&mut self.kernel, |pid| self.processes.entry(pid).or_default());
+        space.regions.insert(range, region);
+        space.version = self.versions;
+    }
+
+    fn add_thread(&mut self, task: Task) {
+        self.processes.entry(task.pid).or_default().threads.insert(task.tid);
+    }
+
+    fn fork(&mut self, parent: Task, child: Task) {
+        if child.pid != parent.pid && child.pid == child.tid {
+            let inherited =
+                |space: &mut Space| Space { regions: space.regions.fork(), version: space.version, ..Space::default() };
+            let space = self.processes.get_mut(&parent.pid).map(inherited).unwrap_or_default();
+            self.processes.insert(child.pid, space);
+        }
+        self.add_thread(child);
+    }
+
+    fn exit(&mut self, task: Task) {
+        let Some(space) = self.processes.get_mut(&task.pid) else { return };
+        let was_known = space.threads.remove(&task.tid);
+        if !space.threads.is_empty() || !(was_known || task.pid == task.tid) {
+            return;
+        }
+        self.ended.push_back(task.pid);
+        // The id may have gone to a new process since.
+        if self.ended.len() > ENDED_PROCESSES_KEPT
+            && let Some(oldest) = self.ended.pop_front()
+            && self.processes.get(&oldest).is_some_and(|space| space.threads.is_empty())
+        {
+            self.processes.remove(&oldest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::symbols::{Detail, SymbolOptions};
+
+    #[test]
+    fn ended_processes_are_forgotten_but_not_one_whose_thread_lives() {
+        let mut spaces = AddressSpaces::new(Symbols::new(SymbolOptions::default(), Detail::Modules));
+        let is_mapped = |spaces: &mut AddressSpaces, pid: i32| {
+            !spaces.locate(&spaces.view(Some(pid)), Mode::User, 15).is_unmapped()
+        };
+        let (shell, worker) = (Task { pid: 1, tid: 1 }, Task { pid: 1, tid: 2 });
+        spaces.add_thread(shell);
+        spaces.map(Some(1), 10..20, Region::Generated { pid: 1 });
+        spaces.fork(shell, worker);
+        spaces.exit(shell);
+        for pid in 10..10_000 {
+            let child = Task { pid, tid: pid };
+            spaces.fork(worker, child);
+            spaces.exit(child);
+            assert!(is_mapped(&mut spaces, pid), "samples may follow the exit");
+        }
+        assert_eq!(spaces.processes.len(), ENDED_PROCESSES_KEPT + 1);
+        assert!(is_mapped(&mut spaces, 1));
+    }
+}

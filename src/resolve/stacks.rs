@@ -1,0 +1,192 @@
+//! Turns a sample's addresses into a stack of the table.
+
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+use super::frames::Frames;
+use super::spaces::{AddressSpaces, View};
+use super::table::{FrameId, StackId, StackTable, TableSize};
+use super::{Addresses, Request};
+use crate::golden;
+use crate::record::{Mode, Sample};
+use crate::symbols::{Detail, Location, ModuleId};
+
+/// A table is full just under a size at which the index of its stacks would double, or at 6 MB of their frames.
+const MAX_STACKS: usize = 229_000;
+const MAX_STACK_FRAMES: usize = 1_500_000;
+/// With their indexes, these take about 16 MB.
+const MAX_FRAMES: usize = 229_000;
+/// These take 1 MB.
+const RECENT_STACKS: usize = 1 << 16;
+/// Samples without callers use only so many entries. A lookup is quicker than a fetch from beyond the core's cache.
+const RECENT_ADDRESSES: usize = 1 << 12;
+const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
+
+pub(super) struct Stacks {
+    request: Request,
+    frames: Frames,
+    /// Each stack with the upper half of its hash.
+    index: HashTable<(StackId, u32)>,
+    /// The fingerprints of recent samples, which spare a hot loop the lookup of each address.
+    recent: Vec<(u64, Option<StackId>)>,
+    /// By frame: the stack of a sample without callers.
+    by_leaf: Vec<Option<StackId>>,
+    /// The frames of the sample at hand, outermost first.
+    list: Vec<FrameId>,
+}
+
+impl Stacks {
+    pub fn new(request: Request) -> Self {
+        let (frames, index, by_leaf, list) = Default::default();
+        Stacks { request, frames, index, recent: vec![(0, None); RECENT_STACKS], by_leaf, list }
+    }
+
+    pub fn table(&self) -> &StackTable {
+        &self.frames.table
+    }
+
+    /// The stack of a sample in a process that is mapped as `view` says.
+    #[inline(always)]
+    pub fn of_sample(&mut self, spaces: &mut AddressSpaces, view: &View, sample: &Sample<'_>) -> StackId {
+        // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
+        let mut fingerprint = view.salt.wrapping_add((sample.mode as u64).wrapping_mul(golden::STEP)) ^ sample.pc;
+        let mut slots = RECENT_ADDRESSES;
+        if !sample.stack.is_empty() {
+            fingerprint ^= FINGERPRINT.hash_one((sample.kernel_frames, sample.stack));
+            slots = RECENT_STACKS;
+        }
+        let slot = golden::slot(fingerprint, slots);
+        if let (true, Some(stack)) = (self.recent[slot].0 == fingerprint, self.recent[slot].1) {
+            return stack;
+        }
+        let stack = match sample.stack {
+            [] => self.of_address(spaces, view, sample.mode, sample.pc),
+            addresses => self.of_chain(spaces, view, sample.mode, addresses, sample.kernel_frames),
+        };
+        self.recent[slot] = (fingerprint, Some(stack));
+        stack
+    }
+
+    /// The stack of the counts that came without a sample.
+    pub fn of_no_address(&mut self, spaces: &AddressSpaces) -> StackId {
+        self.list.clear();
+        self.push_module(spaces, ModuleId::NO_ADDRESS);
+        self.intern_list()
+    }
+
+    pub fn into_table(self) -> StackTable {
+        self.frames.table
+    }
+
+    /// Empties a table that has outgrown its memory budget, and returns what is left of it.
+    /// Stacks fill their room long before frames do, and are far cheaper to find again.
+    pub fn make_room(&mut self) -> Option<TableSize> {
+        let size = self.table().size();
+        if size.frames >= MAX_FRAMES {
+            self.frames = Frames::default();
+        } else if size.stacks >= MAX_STACKS - crate::record::Block::ROWS || size.stack_frames >= MAX_STACK_FRAMES {
+            self.frames.table.truncate(TableSize { stacks: 0, stack_frames: 0, ..size });
+        } else {
+            return None;
+        }
+        self.index.clear();
+        self.by_leaf.clear();
+        self.recent.fill((0, None));
+        Some(self.table().size())
+    }
+
+    #[inline(never)]
+    fn of_address(&mut self, spaces: &mut AddressSpaces, view: &View, mode: Mode, address: u64) -> StackId {
+        self.list.clear();
+        let location = spaces.locate(view, mode, address);
+        let leaf = self.push(spaces, location, true).0 as usize;
+        if let Some(&Some(stack)) = self.by_leaf.get(leaf) {
+            return stack;
+        }
+        self.by_leaf.resize(self.by_leaf.len().max(leaf + 1), None);
+        let stack = self.intern_list();
+        *self.by_leaf[leaf].insert(stack)
+    }
+
+    #[inline(never)]
+    fn of_chain(
+        &mut self,
+        spaces: &mut AddressSpaces,
+        view: &View,
+        mode: Mode,
+        addresses: &[u64],
+        kernel_frames: usize,
+    ) -> StackId {
+        self.list.clear();
+        let (kernel, user) = match mode {
+            Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (mode, mode),
+            Mode::User | Mode::Kernel => (Mode::Kernel, Mode::User),
+            Mode::Unknown => (Mode::Kernel, Mode::Unknown),
+        };
+        for (depth, &address) in addresses.iter().enumerate().rev() {
+            // A return address may belong to the next line or function, but the byte before it is the call's.
+            // The first user frame under the kernel's is where the thread was interrupted, not a return address.
+            let is_return = depth != 0 && depth != kernel_frames;
+            let mode = if depth < kernel_frames { kernel } else { user };
+            let location = spaces.locate(view, mode, address.saturating_sub(is_return.into()));
+            // Code without frame pointers makes the kernel take data for return addresses, each time other data.
+            if is_return && mode == Mode::User && location.is_unmapped() && view.has_mappings() {
+                self.push_module(spaces, ModuleId::UNKNOWN);
+            } else {
+                self.push(spaces, location, depth == 0);
+            }
+        }
+        self.intern_list()
+    }
+
+    /// Adds the frames of one address to the list, and returns the innermost.
+    #[inline(always)]
+    fn push(&mut self, spaces: &mut AddressSpaces, location: Location, is_leaf: bool) -> FrameId {
+        let Request { detail, addresses, .. } = self.request;
+        let named = (detail > Detail::Modules).then(|| self.frames.named(&mut spaces.symbols, detail, location));
+        let frame = match named.flatten() {
+            Some(frame) => frame,
+            // Fuchsia records no mappings, so its addresses are all that tells its code apart.
+            None if addresses == Addresses::None && (spaces.has_mappings() || !self.frames.has_room_for(location)) => {
+                return self.push_module(spaces, location.module);
+            }
+            // There is no module to gather these under.
+            None if location.is_unmapped() => self.frames.of_address(&spaces.symbols, location),
+            None => match self.push_module(spaces, location.module) {
+                _ if is_leaf || addresses == Addresses::All => self.frames.of_address(&spaces.symbols, location),
+                frame => return frame,
+            },
+        };
+        self.list.push(frame);
+        frame
+    }
+
+    /// Adds the frame of a module's nameless code, unless the list already ends in such code.
+    fn push_module(&mut self, spaces: &AddressSpaces, module: ModuleId) -> FrameId {
+        let frame = self.frames.of_module(&spaces.symbols, module);
+        let is_within = |&last: &FrameId| {
+            let outer = self.frames.table.frame(last);
+            last == frame
+                || (outer.function.is_none() && outer.location.module == module && module != ModuleId::UNKNOWN)
+        };
+        if !self.list.last().is_some_and(is_within) {
+            self.list.push(frame);
+        }
+        frame
+    }
+
+    fn intern_list(&mut self) -> StackId {
+        // The index takes its buckets from a hash's lowest bits and its tags from the highest.
+        let widened = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
+        let (table, hash) = (&mut self.frames.table, FxBuildHasher.hash_one(&self.list) as u32);
+        let is_same = |&(stack, its_hash): &(StackId, u32)| its_hash == hash && table.stack(stack) == self.list;
+        if let Some(&(stack, _)) = self.index.find(widened(hash), is_same) {
+            return stack;
+        }
+        let stack = table.add_stack(&self.list);
+        self.index.insert_unique(widened(hash), (stack, hash), |&(_, hash)| widened(hash));
+        stack
+    }
+}

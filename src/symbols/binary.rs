@@ -1,0 +1,84 @@
+//! A program or library together with its debug files.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use object::{Object, ObjectKind};
+
+use super::dwarf::Dwarf;
+use super::elf::{ElfFile, Segment, for_class};
+use super::inlined::Inlined;
+use super::plt::{Stubs, Target, target};
+use super::symtab::{SymbolTable, symbols};
+
+/// DWARF and PLT stubs are read when they are first needed.
+pub(crate) struct Binary {
+    file: ElfFile,
+    /// The separate debug file.
+    debug: Option<ElfFile>,
+    /// The file in which `dwz` has put what several debug files share.
+    supplement: Option<ElfFile>,
+    symbols: SymbolTable,
+    dwarf: OnceCell<Option<Dwarf>>,
+    stubs: OnceCell<Stubs>,
+}
+
+impl Binary {
+    pub(super) fn new(file: ElfFile, debug: Option<ElfFile>, supplement: Option<ElfFile>) -> Self {
+        let symbols_of = |file: &ElfFile| for_class!(file, symbols, &file.snapshot).unwrap_or_default();
+        let full = debug.as_ref().map(symbols_of).filter(|symbols: &SymbolTable| symbols.is_full);
+        let symbols = full.unwrap_or_else(|| symbols_of(&file));
+        Binary { file, debug, supplement, symbols, dwarf: OnceCell::new(), stubs: OnceCell::new() }
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.file.segments
+    }
+
+    pub fn is_position_independent(&self) -> bool {
+        self.file.parse().is_some_and(|elf| elf.kind() == ObjectKind::Dynamic)
+    }
+
+    /// The address that the linker gave to the code at a file offset.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        self.segments().iter().filter(|segment| segment.executable).find_map(|segment| {
+            segment.address.checked_add(offset.checked_sub(segment.offset).filter(|&into| into < segment.file_size)?)
+        })
+    }
+
+    /// Whether only the functions that it exports have names.
+    pub(super) fn is_stripped(&self) -> bool {
+        !self.symbols.is_full
+    }
+
+    /// The extent and the mangled name of the function at an address.
+    pub fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
+        self.symbols.at(address)
+    }
+
+    /// The extent of the PLT stub at an address, and the mangled name of the function that it leads to.
+    pub(super) fn stub_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
+        let stubs = self.stubs.get_or_init(|| self.file.parse().map(|elf| Stubs::of(&elf)).unwrap_or_default());
+        let (extent, slot) = stubs.at(address)?;
+        let name = match for_class!(self.file, target, slot)? {
+            Target::Named(name) => name,
+            Target::ChosenBy(resolver) => self.function_at(resolver)?.1,
+        };
+        Some((extent, name))
+    }
+
+    /// `file:line` of the code at a file offset.
+    pub fn line_at(&self, offset: u64) -> Option<String> {
+        let (file, line) = self.inlined()?.line_at(self.address_of(offset)?)?;
+        Some(format!("{}:{line}", self.inlined()?.path(file)?))
+    }
+
+    pub fn inlined(&self) -> Option<&Inlined> {
+        self.dwarf().map(Dwarf::inlined)
+    }
+
+    fn dwarf(&self) -> Option<&Dwarf> {
+        let load = || Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref());
+        self.dwarf.get_or_init(load).as_ref()
+    }
+}
