@@ -145,7 +145,7 @@ impl<W: Write + Send + 'static> Trace<W> {
             wants: Wants {
                 stacks: options.samples.is_some(),
                 branches: options.branches.is_some() || options.format == TraceFormat::Csv,
-                weights: false,
+                ..Wants::COUNTS
             },
             latest: 0,
             has_totals: false,
@@ -246,7 +246,7 @@ impl<W> Sink for Converter<'_, W> {
                 let highest = about.topology.keys().next_back().copied().unwrap_or(0);
                 counters.canvas.cpu_digits = highest.to_string().len().max(2);
             }
-            Record::Totals(_) => self.has_totals = true,
+            Record::Benchmark(_) | Record::SavedTally(_) => self.has_totals = true,
             _ => {}
         }
         resolver.record(&record, |_, _| {});

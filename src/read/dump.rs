@@ -123,7 +123,9 @@ impl<'a> Printer<'a> {
                 write!(self.out, " {} for={length}ns", self.events[event.index()].1)?;
             }
             Record::RunEnd(_) => write!(self.out, "end-of-run")?,
-            Record::Totals(tally) => write!(self.out, "totals {}", printable(&serde_json::to_string(tally)?))?,
+            Record::Cost(cost) => write!(self.out, "{cost:?}")?,
+            Record::Benchmark(benchmark) => write!(self.out, "{benchmark:?}")?,
+            Record::SavedTally(json) => write!(self.out, "saved tally of {} bytes", json.len())?,
         }
         writeln!(self.out)
     }

@@ -33,7 +33,7 @@ impl<'a> Feed<'a> {
                 self.has_measurements = true;
                 self.run_is_open = true;
             }
-            Record::Totals(_) => self.has_measurements = true,
+            Record::Benchmark(_) | Record::SavedTally(_) => self.has_measurements = true,
             Record::RunEnd(_) => self.run_is_open = false,
             _ => {}
         }

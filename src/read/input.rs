@@ -25,6 +25,8 @@ enum Source {
     FuchsiaBuffers(Vec<PathBuf>),
     /// The files of `perf record --switch-output`, in order of time.
     PerfPieces(Vec<PathBuf>),
+    /// The files of one Valgrind run.
+    ValgrindParts(Vec<PathBuf>),
     /// `None` once it has been read.
     Stream(Option<Stream>),
     Spooled(File),
@@ -36,6 +38,8 @@ enum Family<'a> {
     /// The folder and prefix of Fuchsia's buffers.
     Fuchsia(Option<&'a Path>, Option<String>),
     Perf(perf::Series),
+    /// The base name of a Callgrind run's files.
+    Valgrind(&'a Path),
     /// A file that stands alone, by its position among the inputs.
     Alone(usize),
 }
@@ -62,7 +66,7 @@ impl Input {
     }
 
     /// The recordings at `paths`. Files that belong together become one recording:
-    /// Fuchsia's buffers, and the pieces of `perf record --switch-output`.
+    /// Fuchsia's buffers, the pieces of `perf record --switch-output`, and the dumps and threads of a Callgrind run.
     pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
         if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Error::Usage("standard input (-) can be given only once".into()));
@@ -74,14 +78,20 @@ impl Input {
             .flat_map(|session| session.buffer_files().collect::<Vec<_>>())
             .collect();
         let has_more_than_specs = !paths.iter().all(|path| fuchsia::is_spec(path));
+        let valgrind_runs = text::valgrind_runs_among(paths);
+        // With `--separate-threads=yes`, Callgrind leaves an empty file under the run's base name.
+        let is_placeholder = |path: &Path| {
+            path.metadata().is_ok_and(|file| file.len() == 0) && valgrind_runs.values().any(|base| base == path)
+        };
         let mut groups: IndexMap<_, Vec<PathBuf>> = IndexMap::new();
         for (position, path) in paths.iter().enumerate() {
-            if in_sessions.contains(path) || fuchsia::is_spec(path) && has_more_than_specs {
+            if in_sessions.contains(path) || fuchsia::is_spec(path) && has_more_than_specs || is_placeholder(path) {
                 continue;
             }
-            let key = match has(path, ".cpuperf") {
-                true => Family::Fuchsia(path.parent(), BufferFile::named(path).1),
-                false => perf::Series::of(path).map_or(Family::Alone(position), Family::Perf),
+            let key = match valgrind_runs.get(path.as_path()) {
+                Some(base) => Family::Valgrind(base),
+                None if has(path, ".cpuperf") => Family::Fuchsia(path.parent(), BufferFile::named(path).1),
+                None => perf::Series::of(path).map_or(Family::Alone(position), Family::Perf),
             };
             let group = groups.entry(key).or_default();
             if !group.contains(path) {
@@ -94,6 +104,10 @@ impl Input {
                 let name = format!("{} ({} files)", paths[0].with_extension("").display(), paths.len());
                 vec![Input { name, path: Some(paths[0].clone()), source: Source::PerfPieces(paths) }]
             }
+            [_, _, ..] if let Family::Valgrind(base) = family => {
+                let name = format!("{} ({} files)", base.display(), paths.len());
+                vec![Input { path: Some(base.into()), ..Input::of_valgrind_run(name, paths) }]
+            }
             [first, _, ..] if Self::open(first).fuchsia().is_some() => {
                 let path = BufferFile::named(first).1.map_or(first.clone(), |prefix| first.with_file_name(prefix));
                 vec![Input {
@@ -105,6 +119,11 @@ impl Input {
             _ => paths.iter().map(Self::open).collect(),
         };
         Ok(groups.into_iter().flat_map(open).collect())
+    }
+
+    /// One run whose totals are the sum of these files of Cachegrind's or Callgrind's.
+    pub(crate) fn of_valgrind_run(name: impl Into<String>, paths: Vec<PathBuf>) -> Self {
+        Input { name: name.into(), path: None, source: Source::ValgrindParts(paths) }
     }
 
     /// The recordings in a folder, in order of name, without hidden files and Fuchsia's side files.
@@ -143,7 +162,7 @@ impl Input {
                 [vec![path.clone()], perf::thread_files(&path.with_file_name("."))].concat()
             }
             Source::Path(path) => vec![path.clone()],
-            Source::FuchsiaBuffers(paths) | Source::PerfPieces(paths) => paths.clone(),
+            Source::FuchsiaBuffers(paths) | Source::PerfPieces(paths) | Source::ValgrindParts(paths) => paths.clone(),
             Source::Stream(_) | Source::Spooled(_) => vec!["-".into()],
         };
         if let Some(recording) = self.fuchsia() {
@@ -198,8 +217,8 @@ impl Input {
                 perf::read(bytes, folder.as_deref(), later_pieces, &options.progress, &mut feed)
             }
             Opened::Text(bytes) => {
-                let head = bytes.head().to_vec();
-                text::read(&head, bytes.into_stream(), &mut feed)
+                let other_parts = if let Source::ValgrindParts(paths) = &self.source { &paths[1..] } else { &[] };
+                text::read(bytes, other_parts, &options.progress, &mut feed)
             }
         };
         feed.finish(outcome)
@@ -212,7 +231,9 @@ impl Input {
                 return Err(Error::Unusable("it is a folder; name the recordings in it".into()));
             }
             Source::Path(path) => Bytes::open(path, &options.progress)?,
-            Source::PerfPieces(paths) => Bytes::open(&paths[0], &options.progress)?,
+            Source::PerfPieces(paths) | Source::ValgrindParts(paths) => {
+                Bytes::open(paths.first().ok_or_else(|| Error::Unusable("it has no files".into()))?, &options.progress)?
+            }
             Source::Spooled(file) => Bytes::from_file(file.try_clone().map_err(Error::Read)?, &options.progress)?,
             Source::Stream(stream) => {
                 let stream = stream.take().ok_or_else(|| Error::Usage("a stream can be read only once".into()))?;

@@ -35,6 +35,8 @@ pub struct Event {
     pub decimals: u8,
     /// Events that share this number are read at the same instants, so their ratios are exact.
     pub read_with: Option<u32>,
+    /// Whether its amounts are as counted, though [`Method::Counted`] ones are usually scaled for multiplexing.
+    pub unscaled: bool,
     /// What it means if no count of this event ever arrives.
     pub status_if_silent: Status,
 }
@@ -53,6 +55,7 @@ impl Event {
             unit: None,
             decimals: 0,
             read_with: counted.then_some(0),
+            unscaled: false,
             status_if_silent: if counted { Status::NotCounted } else { Status::Counted },
         }
     }

@@ -4,22 +4,25 @@
 //! [`Sink`]. A recording opens with one [`Record::About`], declares each event
 //! and group before it uses it, and closes each run with [`Record::RunEnd`].
 //! Records of one CPU or thread arrive in time order, unless the recording's
-//! own timestamps are odd; judging those is left to [`crate::track`].
+//! own timestamps are odd; judging those is left to the tracker.
 
 mod about;
+mod benchmark;
 mod block;
 mod code;
+mod cost;
 mod event;
 mod note;
 
 pub use about::{About, CpuPlace, Format, Run};
+pub use benchmark::{Benchmark, BenchmarkCounter};
 pub(crate) use block::{Block, BlockDetails, BlockFields, BlockRead, BlockRow, Groups};
 pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample};
+pub use cost::{Callee, CodeCost};
 pub use event::{Event, EventId, EventKind, Method, Status};
 pub use note::{Note, Severity};
 
 use crate::Result;
-use crate::tally::Tally;
 
 /// A time or a duration, in nanoseconds. Times are on the recording's own clock.
 pub type Nanos = u64;
@@ -92,8 +95,12 @@ pub enum Record<'a> {
     Gap(&'a Origin, Gap),
     /// Ends a run: an iteration, or one of several reports in a file. Counters start afresh after it.
     RunEnd(&'a Run),
-    /// Figures that the input holds already summed up, with no counts behind them.
-    Totals(&'a Tally),
+    /// The exact cost of a source line. The run's [`Record::Counts`] follow, and hold the sums.
+    Cost(&'a CodeCost<'a>),
+    /// A benchmark's figures, which have no counts behind them.
+    Benchmark(&'a Benchmark),
+    /// The JSON text of a saved tally.
+    SavedTally(&'a [u8]),
     /// Something that the user should be told.
     Note(&'a Note),
 }
@@ -266,13 +273,15 @@ pub struct Wants {
     pub branches: bool,
     /// [`Sample::weight`].
     pub weights: bool,
+    /// [`Record::Cost`].
+    pub code_costs: bool,
 }
 
 impl Wants {
     /// Everything.
-    pub const ALL: Wants = Wants { stacks: true, branches: true, weights: true };
+    pub const ALL: Wants = Wants { stacks: true, branches: true, weights: true, code_costs: true };
     /// Counts and sampled addresses only.
-    pub const COUNTS: Wants = Wants { stacks: false, branches: false, weights: false };
+    pub const COUNTS: Wants = Wants { stacks: false, branches: false, weights: false, code_costs: false };
 }
 
 /// Consumes the records of one recording.

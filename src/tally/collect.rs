@@ -19,7 +19,7 @@ pub struct Collector {
     by: Option<By>,
     code: Option<(CodeSplit, Profiler)>,
     /// What the input held already summed up.
-    totals: Vec<Tally>,
+    totals: Option<Tally>,
     /// Why the recording is incomplete, if it is.
     why_incomplete: Vec<String>,
 }
@@ -29,15 +29,7 @@ impl Collector {
     pub fn new(input: impl Into<String>, options: TrackOptions) -> Self {
         let tracker = EventTracker::new(options.clone(), ());
         let by = options.by.map(By::Place);
-        Collector {
-            input: input.into(),
-            options,
-            tracker,
-            by,
-            code: None,
-            totals: Vec::new(),
-            why_incomplete: Vec::new(),
-        }
+        Collector { input: input.into(), options, tracker, by, code: None, totals: None, why_incomplete: Vec::new() }
     }
 
     /// Splits the totals by function or module, and not by place.
@@ -54,7 +46,7 @@ impl Collector {
     pub fn finish(self) -> Result<(Tally, Vec<Note>)> {
         let mut merger = Merger::default();
         let mut notes = Vec::new();
-        if self.totals.is_empty() {
+        if self.totals.is_none() {
             let (mut tracked, ()) = self.tracker.finish()?;
             notes = std::mem::take(&mut tracked.notes);
             let mut tally = Tally::of_tracked(&self.input, &mut tracked)?;
@@ -69,7 +61,7 @@ impl Collector {
             }
             merger.add(tally)?;
         }
-        for mut tally in self.totals {
+        if let Some(mut tally) = self.totals {
             if !tally.complete {
                 notes.push(Note::incomplete("it is the tally of a recording that was cut short or damaged"));
             }
@@ -107,7 +99,10 @@ impl Collector {
     #[inline(never)]
     fn any_record(&mut self, record: &Record<'_>) -> Result<()> {
         match *record {
-            Record::Totals(tally) => self.totals.push(tally.clone()),
+            Record::SavedTally(json) => self.totals = Some(Tally::from_json(json)?),
+            Record::Benchmark(benchmark) => {
+                self.totals.get_or_insert_default().cases.push(Tally::of_benchmark(&self.input, benchmark)?);
+            }
             Record::Note(note) if note.severity == Severity::Incomplete => {
                 self.why_incomplete.push(format!("{}: {}", self.input, note.message));
             }
@@ -136,6 +131,7 @@ impl Tally {
             cpu_model: tracked.about.cpu_model.clone().or_else(|| tracked.about.cpuid.clone()),
             repeats: run.repeats,
             partial: run.partial,
+            iterations: None,
         });
         let crate::track::Diagnostics { backwards, empty, late, lost_records, throttled } = tracked.diagnostics;
         let mut tally = Tally {
@@ -220,7 +216,7 @@ fn event_total(recording: &Tracked, position: usize) -> EventTotal {
         }
     }
     if let Some(timing) = tracked.timing.filter(|timing| (1..timing.enabled).contains(&timing.running)) {
-        if event.method.is_sampled() {
+        if event.method.is_sampled() || event.unscaled {
             let scaled = u128::from(tracked.total) * u128::from(timing.enabled) / u128::from(timing.running);
             total.scaled = u64::try_from(scaled).ok().map(amount);
         } else {

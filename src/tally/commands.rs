@@ -59,6 +59,7 @@ impl EventTotal {
         let mut part = self.emptied();
         part.status = self.status;
         part.per_iteration = self.per_iteration;
+        part.user_counter = self.user_counter;
         Some(part.set_runs(&figures).map(|()| part))
     }
 }

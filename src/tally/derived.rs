@@ -109,7 +109,7 @@ impl Tally {
     /// How often an event occurred per second of wall time.
     pub(super) fn rate_of(&self, event: &EventTotal) -> Option<f64> {
         let duration = self.duration_of(self.runs_of(event))?;
-        (duration > 0 && !event.per_iteration).then_some(event.total?.to_f64() * 1e9 / duration as f64)
+        (duration > 0 && !event.is_mean()).then_some(event.total?.to_f64() * 1e9 / duration as f64)
     }
 }
 
@@ -195,7 +195,7 @@ impl Derived<'_> {
     fn unchecked(&self, runs: &[usize], divisor: usize) -> Option<f64> {
         let sum = |input: &&EventTotal| {
             let sum = runs.iter().try_fold(Amount::ZERO, |sum, &run| sum.plus(input.in_run(run)?).ok())?;
-            Some(sum.divided(if input.per_iteration { runs.len() } else { divisor }).to_f64())
+            Some(sum.divided(if input.is_mean() { runs.len() } else { divisor }).to_f64())
         };
         let wall_ns = self.scope.duration_of(runs.iter().copied()).map(|nanos| nanos as f64 / divisor as f64);
         self.value(self.inputs.iter().map(sum), wall_ns).filter(|_| !runs.is_empty())

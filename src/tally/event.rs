@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Amount;
 use super::model::is_default;
-use crate::Result;
 use crate::document::cell;
 use crate::metrics::Signal;
 use crate::record::{Event, EventKind, Method, Nanos, Split, Status};
@@ -72,6 +71,9 @@ pub struct EventTotal {
     /// Whether each run's figure is per iteration of a benchmark, which makes `total` their mean.
     #[serde(default, skip_serializing_if = "is_default")]
     pub per_iteration: bool,
+    /// Whether a benchmark program set it, so that it may be a sum, a mean or a rate. `total` is the mean of `runs`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user_counter: bool,
     /// Its samples, rows, non-zero deltas or readings.
     #[serde(default)]
     pub samples: u64,
@@ -166,6 +168,7 @@ impl EventTotal {
             sampled: false,
             read_with: None,
             per_iteration: false,
+            user_counter: false,
             samples: 0,
             total: None,
             undrawn: None,
@@ -205,20 +208,9 @@ impl EventTotal {
         EventTotal { samples: 1, total: Some(total), runs: vec![total], ..EventTotal::new(name, Status::Counted) }
     }
 
-    /// A benchmark's counter, from its figure per iteration in each repetition.
-    pub(crate) fn per_iteration(name: impl Into<String>, runs: Vec<Amount>) -> Result<Self> {
-        Ok(EventTotal {
-            per_iteration: true,
-            samples: runs.len() as u64,
-            total: Some(Amount::sum(&runs)?.divided(runs.len())),
-            runs,
-            ..EventTotal::new(name, Status::Counted)
-        })
-    }
-
-    /// The same event, with a unit.
-    pub(crate) fn with_unit(self, unit: impl Into<String>) -> Self {
-        EventTotal { unit: Some(unit.into()), ..self }
+    /// Whether `total` is the mean of `runs`, as a benchmark's figures are, and not their sum.
+    pub(crate) fn is_mean(&self) -> bool {
+        self.per_iteration || self.user_counter
     }
 
     /// The name to show to people, with the alias and the control group beside it.
@@ -239,7 +231,7 @@ impl EventTotal {
 
     /// The mean over the runs that counted it.
     pub fn mean(&self) -> Option<Amount> {
-        Some(self.total?.divided(if self.per_iteration { 1 } else { self.runs.len() }))
+        Some(self.total?.divided(if self.is_mean() { 1 } else { self.runs.len() }))
     }
 
     /// Whether it was sampled at a period that nobody supplied.

@@ -22,7 +22,7 @@ impl Tally {
 
     /// Gives `None` where nothing bounds the event's total.
     fn is_possible(&self, event: &EventTotal) -> Option<bool> {
-        let ceiling = Ceiling::of(event.signal()).filter(|_| !event.per_iteration)?;
+        let ceiling = Ceiling::of(event.signal()).filter(|_| !event.is_mean())?;
         let duration = self.duration_of(self.runs_of(event))? as f64 * DURATION_MARGIN;
         let (nanos, undrawn) = match event.sampled {
             true => (duration, event.undrawn.map_or(0.0, Amount::to_f64)),

@@ -137,10 +137,11 @@ impl EventTotal {
         if self.status != Status::Counted {
             // With no figure yet, there is nothing to agree with.
             (self.unit, self.per_iteration) = (other.unit.clone(), other.per_iteration);
+            self.user_counter = other.user_counter;
             (self.read_with, self.stddev) = (other.read_with, other.stddev);
         }
         if other.status == Status::Counted {
-            if (self.kind, self.per_iteration) != (other.kind, other.per_iteration) {
+            if (self.kind, self.is_mean()) != (other.kind, other.is_mean()) {
                 return Err(Error::Unusable(format!(
                     "{} is another kind of figure than in the inputs before it, so they cannot be added",
                     other.label()
@@ -228,7 +229,7 @@ impl EventTotal {
         if !self.runs.is_empty() {
             self.mark_missing_until(runs);
         }
-        if self.per_iteration && self.total.is_some() {
+        if self.is_mean() && self.total.is_some() {
             self.total = Some(Amount::sum(&self.runs)?.divided(self.runs.len()));
         }
         if self.runs.len() > 1 {

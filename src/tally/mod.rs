@@ -4,6 +4,7 @@
 //! up, and a [`gate::Gate`] judges them against limits.
 
 mod amount;
+mod benchmark;
 mod breakdown;
 mod code;
 mod collect;

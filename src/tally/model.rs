@@ -148,6 +148,9 @@ pub struct RunInfo {
     /// How many repetitions a report of means (`perf stat -r`) stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<u32>,
+    /// How many iterations a benchmark ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iterations: Option<u64>,
 }
 
 impl RunInfo {

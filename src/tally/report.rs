@@ -117,7 +117,7 @@ impl Tally {
             total,
             unit,
             cell(self.rate_of(event).filter(|_| has_rate), number),
-            cell(mean.filter(|_| runs > 1 && !event.per_iteration), amount),
+            cell(mean.filter(|_| runs > 1 && !event.is_mean()), amount),
             cell(spread.filter(|spread| spread.is_finite()), |spread| format!("±{spread:.2}%")),
             cell(mean.filter(|_| runs > 1), |_| grouped(event.runs.len() as u64)),
             // Rounding down keeps a multiplexed counter from showing 100 %.
@@ -153,7 +153,7 @@ impl Tally {
 
     /// Whether its only run is a `perf stat -r` report with a deviation.
     pub(super) fn holds_a_report_of_means(&self) -> bool {
-        self.run_info.len() == 1 && self.events.iter().any(|event| event.stddev.is_some() && !event.per_iteration)
+        self.run_info.len() == 1 && self.events.iter().any(|event| event.stddev.is_some() && !event.is_mean())
     }
 
     /// What was lost or odd.

@@ -93,7 +93,7 @@ impl EventTotal {
         let Some(total) = self.total.filter(|_| self.status == Status::Counted) else {
             return refuse("an event with figures needs a `total` and the status `counted`");
         };
-        let expected = Amount::sum(&self.runs)?.divided(if self.per_iteration { self.runs.len() } else { 1 });
+        let expected = Amount::sum(&self.runs)?.divided(if self.is_mean() { self.runs.len() } else { 1 });
         // Tools that hold JSON numbers as doubles round the last digits.
         if total != expected && (total.to_f64() - expected.to_f64()).abs() > expected.to_f64().abs() * 1e-12 {
             return refuse(&format!("its `total` is {total}, but its `runs` make {expected}"));

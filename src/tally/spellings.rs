@@ -42,7 +42,7 @@ impl EventTotal {
     fn continues(&self, other: &EventTotal, runs: usize) -> bool {
         !(self.missing_runs.is_empty() || other.missing_runs.is_empty())
             && (0..runs).all(|run| self.in_run(run).and(other.in_run(run)).is_none())
-            && (&self.unit, self.per_iteration) == (&other.unit, other.per_iteration)
+            && (&self.unit, self.is_mean()) == (&other.unit, other.is_mean())
     }
 
     fn absorb(&mut self, other: &EventTotal, runs: usize) -> Result<()> {
@@ -116,6 +116,7 @@ fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> R
     let counted: Vec<&EventTotal> = parts.iter().copied().filter(|part| part.status == Status::Counted).collect();
     let Some(first) = counted.first() else { return Ok(()) };
     (sum.status, sum.unit, sum.per_iteration) = (Status::Counted, first.unit.clone(), first.per_iteration);
+    sum.user_counter = first.user_counter;
     (sum.sampled, sum.read_with) = (first.sampled, first.read_with);
     sum.impossible = counted.iter().any(|part| part.impossible);
     let total = |field: fn(&EventTotal) -> u64| counted.iter().map(|part| field(part)).fold(0, u64::saturating_add);

@@ -64,9 +64,18 @@ static void BM_Undefined(benchmark::State& state) {
 BENCHMARK(BM_Undefined)->Iterations(1);
 static void BM_Fails(benchmark::State& state) { state.SkipWithError("no device"); }
 BENCHMARK(BM_Fails);
+static void BM_Copy(benchmark::State& state) {
+    for (auto _ : state) for (int i = 0; i < state.range(0); i++) benchmark::DoNotOptimize(i);
+    state.SetBytesProcessed(state.iterations() * state.range(0));
+    state.counters["items"] = state.range(0);
+    state.SetLabel("a label");
+}
+BENCHMARK(BM_Copy)->Name("BM_Copy<int, long>")->Arg(512)->Arg(40960)->Iterations(1000);
 BENCHMARK_MAIN();
 C
 g++ -O2 -o bench bench.cc -lbenchmark -lpthread
 bench() { ./bench --benchmark_format=json "$@" 2>/dev/null | grep -v '"host_name"'; }
 bench --benchmark_filter=Sum --benchmark_repetitions=3 >"$here/benchmark.json"
 bench --benchmark_filter='Undefined|Fails' >"$here/benchmark-failed.json"
+./bench --benchmark_filter=Copy --benchmark_repetitions=3 --benchmark_out=table.json >"$here/benchmark-table.txt" 2>&1
+grep -v '"host_name"' table.json >"$here/benchmark-table.json"

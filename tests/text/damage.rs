@@ -71,8 +71,6 @@ fn a_missing_row_is_reported() {
     for (text, cause) in [
         (csv[..=csv.trim_end().rfind('\n').unwrap()].to_owned(), "the last run has 1 row"),
         (csv.clone() + "2.6E+08,,cycles,1.0E+09,100,,\n", "a row cannot be read"),
-        (report.replacen("Performance", "", 1), "lacks its first line"),
-        (report.replacen("elapsed", "", 1), "lacks its last line"),
         (report.replacen("      page-faults", "x1    page-faults", 1), "a row cannot be read"),
         (csv.replacen(",,page-faults", "99999999999999999999,,page-faults", 1), "a row cannot be read"),
     ] {

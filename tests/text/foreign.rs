@@ -6,7 +6,7 @@ use crate::reading::{sample, try_read};
 #[test]
 fn the_message_says_what_the_input_is() {
     let tar = [&[0; 257][..], b"ustar\0", &sample("appended.csv")].concat();
-    let cases: [(&[u8], &str); 23] = [
+    let cases: [(&[u8], &str); 24] = [
         (b"PK\x03\x04....", "zip archive"),
         (&tar, "tar archive"),
         (b"\xfd7zXZ\0\0\x04", "xz -dc"),
@@ -21,12 +21,13 @@ fn the_message_says_what_the_input_is() {
         (b"# Samples: 4K of event 'cycles'\n# Overhead  Command\n    99.10%  demo\n", "perf report"),
         (b"main;work;spin 120\nmain;work 3\n", "folded stacks"),
         (&sample("callgrind.log"), "Valgrind's log"),
-        (b"Benchmark        Time             CPU   Iterations\nBM_Sum   18.5 ns   17.7 ns   1000\n", "--benchmark_out"),
+        (b"Benchmark        Time             CPU   Iterations\n", "--benchmark_out"),
         (b"Error:\nConsider adjusting /proc/sys/kernel/perf_event_paranoid\n", "error message of perf"),
         (b"--interval-clear does not work with output\n\n Usage: perf stat [<options>]\n", "error message of perf"),
         (b"# started on Sat Jan  2 07:12:51 2027\n\n", "wrote no counts"),
         (b" Performance counter stats for 'x':\n\n GHz\n 3.1\n\n 1.000000000 seconds time elapsed\n", "--metric-only"),
-        (b"    1,234      cycles\n", "without their heading"),
+        (b"1,234 cycles\n", "keep the report's heading"),
+        (b"1234,,cycles:u\n", "from version 4.1 on"),
         (b"\n\n", "blank space"),
         (b"name,age\n1,bob,30,99.50\n", "no recording that this program knows"),
         (b"{\"context\": {\"mhz_per_cpu\": 1}, \"benchmarks\": [\n]\n}", "no benchmark ran"),

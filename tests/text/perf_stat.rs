@@ -154,8 +154,6 @@ fn separated_and_json_rows_are_taken_apart() {
         ("5.0,,cs,1002.0,100.0,,", "cs=5"),
         ("S0-D0-C1,15,,cpu/event=0x3c,percore=1/,1002,100.00,,", "S0-D0-C1 cpu/event=0x3c,percore=1/=15"),
         (r#"{"a": {"b": {"c": {"counter-value" : "5.000000", "unit" : "", "event" : "cs"}"#, "cs=5"),
-        ("1234,,cycles:u", "cycles:u=1234"),
-        ("0.512345,task-clock", "task-clock=0.512345 msec"),
         ("1,alice,bob,30,99.50\n5,,cs,1002,100.00,,\n1234,cycles", "cs=5"),
         (r#"{"thread" : "a"b-9", "counter-value" : "5,000000", "unit" : "", "event" : "cs"}"#, "a\"b-9 cs=5"),
         (r#"{"core" : "S0-D0-C1""counter-value" : "5.000000", "unit" : "", "event" : "cs", }"#, "S0-D0-C1 cs=5"),
@@ -225,7 +223,7 @@ fn there_may_be_more_appended_runs_than_rows_are_held() {
 
 #[test]
 fn a_programs_own_tables_are_no_rows() {
-    let tables = "5  step_a 12000 3.50\n1,,bob,30,99.50\nx,,file.txt,12,3\n1234\tcycles\n      1,234      cycles\n\
+    let tables = "5  step_a 12000 3.50\n1,,bob,30,99.50\nx,,file.txt,12,3\n1234\tcycles\n      1,234  cycles\n\
                   + jq '.[\"counter-value\"]'\n0.250000000 42 items\n";
     for name in ["appended.txt", "per-cpu-intervals.txt", "locales/C.json", "locales/C-semicolon.csv"] {
         assert_eq!(read(format!("{tables}{}{tables}", sample_text(name))), read(sample(name)), "{name}");
@@ -248,18 +246,4 @@ fn output_that_runs_into_a_row_never_changes_its_count() {
         assert_eq!(got.brief(), ["cs=5"], "{glued}");
         assert!(got.flaw().unwrap().starts_with("line 1: a row cannot be read"), "{glued}");
     }
-}
-
-#[test]
-fn simpleperf_totals_are_read_and_its_running_totals_refused() {
-    let report = |seconds: &str| {
-        format!(
-            "Performance counter statistics:\n\n#         count  event_name   # count / runtime\n      \
-             8,164,350  cpu-cycles   # 0.5 GHz\n  14.512600(ms)  task-clock   # 0.1 cpus used\n\nTotal test time: {seconds} seconds.\n"
-        )
-    };
-    let got = read(report("1.000100"));
-    assert_eq!(got.brief(), ["cpu-cycles=8164350", "task-clock=14.5126 msec"]);
-    assert_eq!(got.runs[0].elapsed, Some(1_000_100_000));
-    assert!(try_read(report("1.000100") + &report("2.000300")).unwrap_err().contains("--interval"));
 }

@@ -3,8 +3,7 @@
 use std::io::Cursor;
 
 use cpuperf_import::read::{Input, ReadOptions};
-use cpuperf_import::record::{Event, Nanos, Note, Record, Run, Severity, Timing};
-use cpuperf_import::tally::Tally;
+use cpuperf_import::record::{Benchmark, Event, Nanos, Note, Record, Run, Severity, Timing};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Row {
@@ -24,7 +23,7 @@ pub struct Reading {
     pub events: Vec<Event>,
     pub rows: Vec<Row>,
     pub runs: Vec<Run>,
-    pub tally: Option<Tally>,
+    pub benchmarks: Vec<Benchmark>,
     pub notes: Vec<Note>,
 }
 
@@ -41,7 +40,7 @@ pub fn try_read(text: impl AsRef<[u8]>) -> Result<Reading, String> {
                     Record::Group(_, _, label) => groups.push(label.to_owned()),
                     Record::Thread { task, name, .. } => drop(threads.insert(task.tid, format!("{name}-{}", task.tid))),
                     Record::RunEnd(run) => reading.runs.push(run.clone()),
-                    Record::Totals(tally) => reading.tally = Some(tally.clone()),
+                    Record::Benchmark(benchmark) => reading.benchmarks.push(benchmark.clone()),
                     _ => {}
                 }
                 return Ok(());
@@ -72,6 +71,14 @@ pub fn read(text: impl AsRef<[u8]>) -> Reading {
     let reading = try_read(text).unwrap();
     assert_eq!(reading.flaw(), None);
     reading
+}
+
+/// The tally of a text that must be whole, with its metrics.
+#[track_caller]
+pub fn tally_json(text: impl AsRef<[u8]>) -> serde_json::Value {
+    let assert =
+        crate::common::cpuperf().args(["tally", "-", "--format", "json"]).write_stdin(text.as_ref()).assert().success();
+    serde_json::from_slice(&assert.get_output().stdout).unwrap()
 }
 
 pub fn sample(name: &str) -> Vec<u8> {

@@ -8,7 +8,7 @@ const PROGRAM: &str = "it is a program or library, not a recording; `cpuperf-imp
                        and `cpuperf-import record -- PROGRAM` samples it";
 const ARCHIVE: &str = "it is an archive; unpack it, and give the recordings that are in it";
 const UNKNOWN: &str = "it is no recording that this program knows; it reads perf.data, the text of `perf stat`, \
-                       Fuchsia cpuperf buffers, Google Benchmark JSON, Cachegrind and Callgrind files, and its own tallies";
+                       Fuchsia cpuperf buffers, Google Benchmark reports, Cachegrind and Callgrind files, and its own tallies";
 
 /// The titles of `perf stat --metric-only`, and its rows of `-j`.
 const METRICS_ONLY: &str = concat!(
@@ -67,10 +67,7 @@ const CONTENTS: &[(&str, &str)] = &[
         "it holds only blank space; `perf stat` writes to standard error, so save it with `-o FILE` or `2> FILE`, \
          and without --metric-only",
     ),
-    (
-        r#""cpuperf-[a-z]+/[0-9]"#,
-        "it is a report of this program that cannot be read back; only `tally --format json` can",
-    ),
+    (r#""cpuperf-[a-z]+/[0-9]"#, "it is a report of this program that cannot be read back; only a tally in JSON can"),
     (
         r#""traceEvents"|\A\s*\[\s*\{[^}]*"ph"\s*:"#,
         "it is a Chrome JSON trace, which ui.perfetto.dev opens as it is; give the recording that it was made from",
@@ -85,7 +82,7 @@ const CONTENTS: &[(&str, &str)] = &[
     ),
     (
         r#""(configs|output_path_prefix|session_result_spec_path)"\s*:"#,
-        "it is a Fuchsia .cpspec, which says what to record; give the .cpuperf buffers, and this file with --spec",
+        "it is a Fuchsia .cpspec, which says what to record; give the .cpuperf buffers, with this file beside them",
     ),
     (
         r#"\A\s*\{\s*"results"\s*:"#,
@@ -98,7 +95,7 @@ const CONTENTS: &[(&str, &str)] = &[
     (r"PROGRAM TOTALS", "it is the output of cg_annotate or callgrind_annotate; give the file that it was made from"),
     (
         r"^Benchmark +Time +CPU +Iterations|^name,iterations,real_time",
-        "it is Google Benchmark's table; save the JSON report with --benchmark_out=FILE, and give that",
+        "it is Google Benchmark's CSV, or its table without rows; save the JSON report with --benchmark_out=FILE, and give that",
     ),
     (
         r"^# (Samples: |Overhead|Total Lost Samples)",
@@ -116,8 +113,12 @@ const CONTENTS: &[(&str, &str)] = &[
     (r"^\[ perf record: ", "it holds the messages of `perf record`; give the perf.data that it wrote"),
     (METRICS_ONLY, "it is `perf stat` text with metrics and no counts; record without --metric-only"),
     (
-        r"^\s*[\d,.]+ +(msec )?(task-clock|cycles|instructions)\b",
-        "it holds rows of `perf stat` without their heading; keep the report whole, from `Performance counter stats` to `seconds time elapsed`",
+        r"^\s*[\d,.]+ +(task-clock|cycles|instructions)\b",
+        "its counts cannot be told from a program's own output; if they are rows of `perf stat`, keep the report's heading or last line",
+    ),
+    (
+        r"^[\d. ,]+[,;](msec[,;]|[,;])?(task-clock|cpu-clock|cycles|instructions|page-faults|cs|context-switches|branches|cache-[a-z]+)(:[a-z]+)?\r?$",
+        "its counts lack the run times of `perf stat -x`, and so cannot be told from a program's own output; perf prints those from version 4.1 on",
     ),
     (
         r"^# started on ",

@@ -53,7 +53,7 @@ pub(super) fn comparable(base: &Measure, runs: &Runs, head: &Measure) -> Result<
         return Err(format!("its formula gets {} in {in_base} from BASE, but in {in_head} from HEAD", ours.label()));
     }
     let (Some((base, _)), Some((head, _))) = (&base.event, &head.event) else { return Ok(runs.clone()) };
-    if (base.kind, base.per_iteration) != (head.kind, head.per_iteration) {
+    if (base.kind, base.is_mean()) != (head.kind, head.is_mean()) {
         return Err("BASE and HEAD hold different kinds of figure, such as a total and a count per iteration".into());
     }
     units::exponent(base, head).and_then(|exponent| runs.shifted(exponent)).map_err(|error| format!("BASE's {error}"))

@@ -91,7 +91,7 @@ pub(super) fn warnings(sides: &[(&str, &Tally)]) -> Vec<String> {
 
 /// Whether it is a case of a benchmark harness, whose deviations are those of single repetitions.
 pub(super) fn is_benchmark(scope: &Tally) -> bool {
-    scope.events.iter().any(|event| event.per_iteration)
+    scope.events.iter().any(|event| event.is_mean())
 }
 
 /// Warns of the cases whose two sides were given different work.

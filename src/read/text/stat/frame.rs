@@ -1,6 +1,7 @@
 //! The lines that stand before and after a run's rows.
 
-use super::number;
+use super::simpleperf::Columns;
+use crate::read::text::number;
 use crate::record::{Nanos, Run};
 
 /// perf goes on with `s for`, and simpleperf with `istics:`.
@@ -27,9 +28,9 @@ pub(super) enum Frame {
     Heading(Box<[u8]>, Run),
     /// Its last line, with the wall time.
     Footer(Nanos),
-    SimpleperfFooter(Nanos),
-    /// The column titles of `simpleperf stat --per-thread` or `--per-core`.
-    SimpleperfSplit,
+    /// The first line of `simpleperf stat`, with whether the report is CSV.
+    SimpleperfHeading(Box<[u8]>, bool),
+    SimpleperfTitles(Columns),
 }
 
 impl Frame {
@@ -38,23 +39,32 @@ impl Frame {
         let after = |words: &str| memchr::memmem::find(line, words.as_bytes()).map(|at| &line[at + words.len()..]);
         let seconds = |text: &[u8]| number::plain(text.trim_ascii_start(), true)?.0.scaled(9);
         if let Some(at) = memchr::memmem::find(line, HEADING) {
-            let heading = |run| Frame::Heading(line[..at].trim_ascii_end().into(), run);
-            let rest = &line[at + HEADING.len()..];
-            return match rest.strip_prefix(b"s for ") {
-                Some(subject) => subject.contains(&b'\'').then(|| heading(run_of(&String::from_utf8_lossy(subject)))),
-                None => rest.starts_with(b"istics:").then(|| heading(Run::default())),
+            let prefix = line[..at].trim_ascii_end().into();
+            return match line[at + HEADING.len()..].strip_prefix(b"s for ") {
+                // A script that searches for these words names no command after them.
+                Some(subject) => (subject.contains(&b'\'') || subject.ends_with(b":"))
+                    .then(|| Frame::Heading(prefix, run_of(&String::from_utf8_lossy(subject)))),
+                None => match after("statistics")? {
+                    [b':', ..] => Some(Frame::SimpleperfHeading(prefix, false)),
+                    [b',' | b';' | b'\t' | b'"', ..] => Some(Frame::SimpleperfHeading(Box::default(), true)),
+                    _ => None,
+                },
             };
         }
         match line {
             [b'#', ..] if line.starts_with(b"# started on ") => Some(Frame::Started),
-            [b'#', titles @ ..] => after("count  event_name")
-                .filter(|_| !titles.trim_ascii_start().starts_with(b"count"))
-                .map(|_| Frame::SimpleperfSplit),
+            [b'#', ..] => after(" event_name").map(|_| {
+                Frame::SimpleperfTitles(Columns {
+                    thread: after("thread_name").is_some(),
+                    cpu: after(" cpu ").is_some(),
+                })
+            }),
             [b'0'..=b'9', ..] => after("seconds time elapsed").and_then(|_| seconds(line)).map(Frame::Footer),
-            _ => match line.strip_prefix(b"Total test time:") {
-                Some(time) => seconds(time).map(Frame::SimpleperfFooter),
-                None => killed(line),
-            },
+            [b'T' | b'"', ..] if let Some(rest) = after("Total test time") => {
+                let time = &rest[rest.iter().position(u8::is_ascii_digit)?..];
+                number::plain(time, rest[0] != b',')?.0.scaled(9).map(Frame::Footer)
+            }
+            _ => killed(line),
         }
     }
 }

@@ -1,23 +1,22 @@
-//! The form for people, of both `perf stat` and `simpleperf stat`:
+//! The form of `perf stat` for people:
 //! `[time] [place [cpus]] count [unit] event [cgroup] [# metric] [( +- noise% )] [(running%)]`.
 
 use memchr::memmem;
 
-use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event};
+use crate::read::text::number::{self, Decimal};
 
 /// Counts are right-aligned in this many columns.
 const COUNT_WIDTH: usize = 18;
 /// Units are padded to the longest one. Event names, which old versions put in their place, are padded to 25.
 const MAX_UNIT_WIDTH: usize = 12;
 
-/// Reads a line. One without a time can be a row only `in_report`, between a heading and its footer.
+/// Reads a line.
 #[inline]
-pub(super) fn parse(line: &[u8], in_report: bool) -> Parsed<'_> {
+pub(super) fn parse(line: &[u8]) -> Parsed<'_> {
     let (time, text) = match number::plain(skip_blanks(line), false) {
         Some((time @ Decimal { places: 9, .. }, [b' ' | b'\t', rest @ ..])) => (time.scaled(9), rest),
-        _ if in_report => (None, line),
-        _ => return Parsed::Other,
+        _ => (None, line),
     };
     let words = skip_blanks(text);
     let row = |place, text| counter(Row { time, place, ..Row::default() }, text);
@@ -41,7 +40,7 @@ pub(super) fn parse(line: &[u8], in_report: bool) -> Parsed<'_> {
     let threads = Place::parse_threads(words).filter(|(_, rest)| rest.first().is_some_and(u8::is_ascii_whitespace));
     match threads.map(|(place, rest)| row(place, rest)).find(|parsed| !matches!(parsed, Parsed::Other)) {
         Some(parsed) => parsed,
-        None if in_report && has_lost_its_count(words) => Parsed::Garbled,
+        None if time.is_none() && has_lost_its_count(words) => Parsed::Garbled,
         None => parsed,
     }
 }
@@ -56,9 +55,6 @@ fn counter<'a>(mut row: Row<'a>, text: &'a [u8]) -> Parsed<'a> {
     let Some((reading, mut rest)) = Reading::parse(words, number::grouped) else { return Parsed::Other };
     row.reading = reading;
     let is_aligned = text.len() - rest.len() >= COUNT_WIDTH;
-    if let Some(after) = rest.strip_prefix(b"(ms)") {
-        (row.unit, rest) = (b"msec", after);
-    }
     let (first, after_first) = word(rest);
     let gap = rest.len() - after_first.len() - first.len();
     if gap == 0 || first.is_empty() || first == b"seconds" || first == b"+-" {

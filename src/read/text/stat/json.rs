@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 
 use super::MAX_ROW;
-use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Row};
+use crate::read::text::number::{self, Decimal};
 
 /// Undoes what a JSON formatter does to rows: it spreads them over lines, and escapes their names.
 #[derive(Default)]
@@ -96,7 +96,8 @@ impl<'a> Object<'a> {
                 [b'"', rest @ ..] => {
                     let (key, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
                     let (value, rest) = value(rest[1..].trim_ascii_start().strip_prefix(b":")?.trim_ascii_start())?;
-                    self.has_bad_member |= self.member(key, value).is_none();
+                    let is_bad = self.member(key, value).is_none();
+                    self.has_bad_member |= is_bad;
                     rest
                 }
                 _ => return None,
@@ -110,7 +111,8 @@ impl<'a> Object<'a> {
         let row = &mut self.row;
         match key {
             b"counter-value" => {
-                self.has_count = true;
+                // A second count comes from another perf that wrote at the same time.
+                self.has_bad_member |= std::mem::replace(&mut self.has_count, true);
                 row.reading = match all_of(Reading::parse(value, |text| number::plain(text, true)))? {
                     // Every count has six decimals here, so they say nothing about the event.
                     Reading::Count(count @ Decimal { billionths: 0, .. }) => {

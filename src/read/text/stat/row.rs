@@ -1,7 +1,7 @@
 //! One counter reading, as all three forms of `perf stat` print it.
 
-use super::number::{self, Decimal};
 use crate::metrics::is_common_event;
+use crate::read::text::number::{self, Decimal};
 use crate::record::{Nanos, Split, Status};
 
 /// Thread names have 15 bytes, and those of kernel workers up to 63.

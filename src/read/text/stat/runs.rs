@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 use super::entry::{self, Entry, fraction, unscaled_total};
 use super::flaws::Flaws;
 use super::names::{NameId, Names, PlaceId};
-use super::row::{Reading, Remarks, Row};
+use super::row::{Place, Reading, Remarks, Row};
 use crate::display::exact_time;
 use crate::read::feed::Feed;
 use crate::record::{About, Count, Event, EventId, Format, Nanos, Origin, Record, Run, Status};
 use crate::{Error, Result};
 
 /// Enough for 10,000 threads with 40 events each.
-const MAX_ROWS: usize = 400_000;
+pub(super) const MAX_ROWS: usize = 400_000;
 /// What a running percentage is a share of, when the text states no time at all.
 const NOMINAL_TIME: Nanos = 1_000_000_000;
 
@@ -58,6 +58,30 @@ impl Runs {
         self.has_rows
     }
 
+    pub fn has_waiting_rows(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Whether the waiting rows are a report that is split by CPU or thread, so that a missing row would not show.
+    pub fn is_split_report(&self) -> bool {
+        self.time().is_none() && self.waiting.iter().any(|entry| entry.place != PlaceId::Everywhere)
+    }
+
+    /// Whether one of the first waiting rows already counts the event of `row`.
+    pub fn repeats_event(&self, row: &Row<'_>) -> bool {
+        let name = self.names.find(row).filter(|_| row.place == Place::Everywhere);
+        self.waiting.iter().take(256).any(|entry| Some(entry.name) == name)
+    }
+
+    /// Opens the recording, before its first row.
+    #[inline]
+    pub fn begin(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        if std::mem::replace(&mut self.has_rows, true) {
+            return Ok(());
+        }
+        feed.send(Record::About(&About { format: Format::PerfStat, ..About::default() }))
+    }
+
     pub fn knows(&self, row: &Row<'_>) -> bool {
         self.names.find(row).is_some()
     }
@@ -69,10 +93,7 @@ impl Runs {
 
     #[inline]
     pub fn push(&mut self, row: &Row<'_>, line: u64, feed: &mut Feed<'_>) -> Result<()> {
-        if !self.has_rows {
-            self.has_rows = true;
-            feed.send(Record::About(&About { format: Format::PerfStat, ..About::default() }))?;
-        }
+        self.begin(feed)?;
         if self.waiting_time != row.time {
             self.flush(feed)?;
             if row.time.is_some() && row.time < self.time() {

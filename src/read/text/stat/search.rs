@@ -4,9 +4,10 @@
 //! `step 3` and `42,,page-faults` read as 342. So such a row is taken only where
 //! something else shows that its number is whole.
 
+use super::human;
 use super::row::{Parsed, Place, Reading, Row};
 use super::separated::{self, Separator};
-use super::{human, number};
+use crate::read::text::number;
 use crate::record::Nanos;
 
 /// How many numbers in a line are tried as the beginning of a row.
@@ -38,7 +39,7 @@ pub(super) fn find(line: &[u8], latest: Option<Nanos>) -> Found<'_> {
         return Found::Nothing;
     }
     let row_at = |start: usize| match in_any_form(&line[start..]) {
-        Found::Row(form, row) if row.running.or(row.time).is_some() => Some((start, form, row)),
+        Found::Row(form, row) => Some((start, form, row)),
         _ => None,
     };
     let found = in_any_form(line);
@@ -69,8 +70,9 @@ pub(super) fn may_begin_row(text: &[u8]) -> bool {
 
 fn in_any_form(text: &[u8]) -> Found<'_> {
     let separated = separated::candidates(text).map(|separator| (Some(separator), Separator(separator).parse(text)));
+    let has_time = matches!(number::plain(text.trim_ascii_start(), false), Some((time, _)) if time.places == 9);
     let mut found = Found::Nothing;
-    for (separator, parsed) in std::iter::once((None, human::parse(text, false))).chain(separated) {
+    for (separator, parsed) in has_time.then(|| (None, human::parse(text))).into_iter().chain(separated) {
         let form = || separator.map_or(Form::Human, |separator| Form::Separated(separator.into()));
         match parsed {
             Parsed::Row(row) if separator.is_none_or(|separator| Separator(separator).is_shown_by(&row)) => {

@@ -8,9 +8,10 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::number::{self, Decimal};
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event, strip_word};
 use crate::metrics::is_common_event;
+use crate::read::text::number::{self, Decimal};
+use crate::read::text::regex;
 use crate::record::Nanos;
 
 /// Separators that are tried on any line. A spreadsheet saves with one of them, and reformats numbers.
@@ -20,8 +21,16 @@ pub(super) const USUAL: [&[u8]; 3] = [b",", b";", b"\t"];
 const MIN_RUN_TIME: Nanos = 1_000;
 
 /// The run time and the running percentage, with what stands between them.
-static TIMES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)[0-9]([^0-9]{1,8})[0-9]{1,3}[.,][0-9]{2}").expect("the pattern is valid"));
+static TIMES: LazyLock<Regex> = LazyLock::new(|| regex(r"[0-9]([^0-9]{1,8})[0-9]{1,3}[.,][0-9]{2}"));
+
+/// A metric and its unit fit in this many bytes, but for those with long names.
+const MAX_METRIC: usize = 28;
+
+static PERF_WORDS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"task-clock|cpu-clock|cycles|instructions|faults|switches|migrations|branch|-misses|-loads|CPUs utilized|/sec",
+    )
+});
 
 /// The separators with which `line` might be a row.
 pub(super) fn candidates(line: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -51,7 +60,7 @@ impl Separator<'_> {
         });
         match row {
             Some(row) => Parsed::Row(row),
-            None if self.ends_like_row(text) => Parsed::Garbled,
+            None if self.ends_like_row(text) || self.is_piece_of_row(text) => Parsed::Garbled,
             // A further metric has empty fields in place of the count, the unit and the event.
             None if self.has_empty_fields(text) => Parsed::Continuation(Remarks::default()),
             None => Parsed::Other,
@@ -80,7 +89,7 @@ impl Separator<'_> {
         let (reading, rest) = Reading::parse(text, |text| self.count(text))?;
         row.reading = reading;
         let (unit, rest) = self.field(self.skip(rest)?);
-        let Some(names) = self.skip(rest) else { return old_row(row, b"", unit) };
+        let names = self.skip(rest)?;
         let mut rest = self.field(names).1;
         // The terms between slashes may hold the separator.
         while memchr::memchr_iter(b'/', &names[..names.len() - rest.len()]).count() % 2 == 1 && self.0 != b"/" {
@@ -89,7 +98,7 @@ impl Separator<'_> {
         let mut event_length = names.len() - rest.len();
         let is_in_names = matches!(self.0, b":" | b"-" | b"_" | b"/");
         while self.times(&mut row, rest).is_none() {
-            let Some(next) = self.skip(rest) else { return old_row(row, unit, names) };
+            let next = self.skip(rest)?;
             if event_length < names.len() - rest.len() {
                 return None;
             }
@@ -116,7 +125,9 @@ impl Separator<'_> {
         let (Decimal { whole: running, billionths: 0, .. }, rest) = running? else { return None };
         let (percent, rest) = self.decimal(self.skip(rest)?)?;
         let is_whole = self.skip(rest).is_some() || (percent.places == 2 && rest.trim_ascii().is_empty());
-        (percent.whole < 1000 && is_whole).then(|| {
+        // A metric and its unit follow. More fields than those may be a row of another perf that ran at the same time.
+        let has_second_row = rest.len() > MAX_METRIC && self.has_times(rest);
+        (percent.whole < 1000 && is_whole && !has_second_row).then(|| {
             row.running = Some(running);
             row.remarks.noise = noise;
             // perf rounds this percentage down to a whole one, so a counter that ran may show 0.
@@ -142,19 +153,34 @@ impl Separator<'_> {
         })
     }
 
+    /// Whether a line has a run time and a percentage among perf's words, as when several perfs write at once.
+    fn is_piece_of_row(self, line: &[u8]) -> bool {
+        (line.starts_with(self.0) || PERF_WORDS.is_match(line)) && self.has_times(line)
+    }
+
+    fn has_times(self, text: &[u8]) -> bool {
+        let mut separators = memchr::memmem::find_iter(text, self.0).map(|at| &text[at + self.0.len()..]);
+        separators.any(|field| {
+            let percent = self.skip(&field[number::digits(field)..]).and_then(|rest| number::plain(rest, true));
+            number::digits(field) >= 4
+                && percent.is_some_and(|(percent, _)| percent.places == 2 && percent.whole <= 100)
+        })
+    }
+
     fn has_empty_fields(self, line: &[u8]) -> bool {
         memchr::memchr_iter(self.0[0], line).any(|at| (0..3).try_fold(&line[at..], |rest, _| self.skip(rest)).is_some())
     }
 
     /// Whether a row is so like perf's that it shows the form of the text, where a program's own table would not.
     pub fn is_shown_by(self, row: &Row<'_>) -> bool {
-        let (Some(running), Some(percent)) = (row.running, row.remarks.running) else {
-            return matches!(self.0, b"," | b";");
-        };
+        let (running, percent) = (row.running.unwrap_or(0), row.remarks.running.unwrap_or(0.0));
         let name = row.event.split(|&byte| byte == b':').next().and_then(|name| str::from_utf8(name).ok());
         let has_likely_times =
             running >= MIN_RUN_TIME && (percent == 100.0 || (percent < 100.0 && USUAL.contains(&self.0)));
-        has_likely_times || matches!(row.reading, Reading::Missing(_)) || name.is_some_and(is_common_event)
+        // On a hybrid CPU, a thread may run on one type of core for less than a microsecond.
+        let names_pmu =
+            memchr::memchr_iter(b'/', row.event).count() == 2 && !row.event.contains(&b' ') && percent < 1.0;
+        has_likely_times || names_pmu || matches!(row.reading, Reading::Missing(_)) || name.is_some_and(is_common_event)
     }
 
     /// A number that a spreadsheet may have grouped.
@@ -195,13 +221,4 @@ impl Separator<'_> {
         };
         text.split_at(length.unwrap_or(text.len()))
     }
-}
-
-/// Versions before 4.1 print no times, and those before 3.14 no unit. Only the name shows that it is a row.
-fn old_row<'a>(row: Row<'a>, unit: &'a [u8], event: &'a [u8]) -> Option<Row<'a>> {
-    let name = str::from_utf8(event).ok()?;
-    let is_row = (unit.is_empty() || is_common_unit(unit))
-        && row.cgroup.is_empty()
-        && (is_common_event(name.split(':').next()?) || (row.time.is_some() && looks_like_event(event)));
-    is_row.then_some(Row { unit, event, ..row })
 }
