@@ -31,17 +31,15 @@
 //! # Ok::<(), cpuperf_import::Error>(())
 //! ```
 
-extern crate self as cpuperf_import;
+// Much of the crate is private, and only the command uses it.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 pub mod branches;
+mod buffers;
+#[cfg(feature = "cli")]
 mod cli;
 pub mod convert;
-pub mod cpu_list;
-pub mod display;
-mod document;
-mod error;
 pub mod events;
-mod golden;
 #[cfg(target_os = "linux")]
 pub mod live;
 pub mod metrics;
@@ -50,24 +48,20 @@ pub mod output;
 pub mod profile;
 pub mod read;
 pub mod record;
-mod recycle;
+pub mod report;
 mod resolve;
 pub mod select;
-#[path = "cli/spelling.rs"]
-mod spelling;
 pub mod symbols;
 pub mod tally;
 pub mod track;
 pub mod values;
-mod window;
-mod write;
 
-pub(crate) use error::setting;
-pub use error::{Error, Place, Result};
-
-/// Runs the `cpuperf-import` command with this process's arguments.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
-pub fn run_command() -> std::process::ExitCode {
-    error::OPTION_SPELLING.get_or_init(|| spelling::flag_of);
-    cli::main()
-}
+pub use cli::main as run_command;
+pub(crate) use record::setting;
+pub use record::{Error, Place, Result};
+
+// The former paths of modules that have moved.
+#[allow(unused_imports)]
+use {convert::write, record::cpu_list, report as display, report as document};

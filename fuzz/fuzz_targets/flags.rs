@@ -6,7 +6,7 @@
 mod flags;
 
 use clap::Parser;
-use cpuperf_import::display::{exact_time, parse_time};
+use cpuperf_import::report::{exact_time, parse_time};
 use cpuperf_import::events::{AttrCode, kind, vendor_name};
 use cpuperf_import::metrics::Formula;
 use cpuperf_import::tally::Amount;

@@ -8,8 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::loops::LoopTimer;
 use super::{Focus, LeftOut, Totals};
-use crate::display::counted;
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Note, Origin, Record, Sink, Wants};
+use crate::report::counted;
 use crate::resolve::{AddressSpaces, Layout, Location, Request, Resolver, View};
 use crate::select::Selection;
 use crate::symbols::SymbolOptions;

@@ -11,13 +11,14 @@ use crate::resolve::{AddressSpaces, Location};
 use crate::{Error, Result};
 
 /// What puts a row first.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Order {
     /// The most often taken or run
     #[default]
     Count,
     /// The edges and sites with the most mispredictions
-    #[value(alias = "mispredicts")]
+    #[cfg_attr(feature = "cli", value(alias = "mispredicts"))]
     Mispredicted,
     /// The blocks with the most cycles in all
     Cycles,

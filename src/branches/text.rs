@@ -1,8 +1,7 @@
 //! The analysis as a terminal shows it.
 
 use super::{BranchReport, Cycles, Site};
-use crate::display::{counted, grouped};
-use crate::document::{Document, Sheet, cell};
+use crate::report::{Document, Sheet, cell, counted, grouped};
 use crate::resolve::{Address, Code, code_cell, percent};
 
 /// How many blocks get a histogram, and how wide its longest bar is.

@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use crate::branches::{BranchCollector, BranchOptions, Export, Focus, Order};
+use crate::record::Note;
+use crate::report::grouped;
+use crate::select::Pattern;
 use anyhow::{Context, ensure};
-use cpuperf_import::branches::{BranchCollector, BranchOptions, Export, Focus, Order};
-use cpuperf_import::display::grouped;
-use cpuperf_import::record::Note;
-use cpuperf_import::select::Pattern;
 
 use super::code_flags::{CodeFlags, json};
 use super::symbol_flags::parse_file;

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::output::Output;
+use crate::read::Input;
+use crate::record::Sink;
+use crate::select::Selection;
+use crate::symbols::SymbolOptions;
 use anyhow::bail;
-use cpuperf_import::output::Output;
-use cpuperf_import::read::Input;
-use cpuperf_import::record::Sink;
-use cpuperf_import::select::Selection;
-use cpuperf_import::symbols::SymbolOptions;
 
 use super::flags::{ReadFlags, SelectFlags};
 use super::symbol_flags::SymbolFlags;
@@ -88,7 +88,7 @@ impl Analysis<'_> {
     }
 
     /// Writes the result.
-    pub fn finish(self, text: &str) -> cpuperf_import::Result<()> {
+    pub fn finish(self, text: &str) -> crate::Result<()> {
         deliver(text, self.output)
     }
 }

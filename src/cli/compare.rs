@@ -9,8 +9,8 @@ mod run;
 use std::path::PathBuf;
 
 use super::gate_flags::{LimitFlags, VerdictFlags};
-use crate::display::parse_time;
 use crate::record::Nanos;
+use crate::report::parse_time;
 
 #[cfg(target_os = "linux")]
 pub use run::run;

@@ -7,15 +7,15 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::convert::{Contents, ConvertOptions, Trace, TraceFormat};
+use crate::metrics::Formula;
+use crate::output::{self, Output};
+use crate::read::{Input, ReadOptions};
+use crate::record::{Nanos, Note, Split};
+use crate::report::{counted, duration, parse_time};
+use crate::track::Tracked;
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use cpuperf_import::convert::{Contents, ConvertOptions, Trace, TraceFormat};
-use cpuperf_import::display::{counted, duration, parse_time};
-use cpuperf_import::metrics::Formula;
-use cpuperf_import::output::{self, Output};
-use cpuperf_import::read::{Input, ReadOptions};
-use cpuperf_import::record::{Nanos, Note, Split};
-use cpuperf_import::track::Tracked;
 use indicatif::DecimalBytes;
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};

@@ -3,8 +3,8 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use cpuperf_import::output::Output;
-use cpuperf_import::read::Input;
+use crate::output::Output;
+use crate::read::Input;
 
 use super::flags::ReadFlags;
 use super::{Outcome, messages};

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
+use crate::output::Output;
+use crate::report::printable;
+use crate::select::Pattern;
 use anyhow::{bail, ensure};
-use cpuperf_import::display::printable;
-use cpuperf_import::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
-use cpuperf_import::output::Output;
-use cpuperf_import::select::Pattern;
 use serde_json::{Map, Value, json};
 
 use super::tally::report::deliver;

@@ -3,14 +3,14 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use crate::events::split_list;
+use crate::read::{IdRevision, Period, ReadOptions};
+use crate::record::cpu_list;
+use crate::record::{Nanos, Split};
+use crate::report::parse_time;
+use crate::select::{Pattern, Selection};
+use crate::track::TrackOptions;
 use anyhow::{Context, ensure};
-use cpuperf_import::cpu_list;
-use cpuperf_import::display::parse_time;
-use cpuperf_import::events::split_list;
-use cpuperf_import::read::{IdRevision, Period, ReadOptions};
-use cpuperf_import::record::{Nanos, Split};
-use cpuperf_import::select::{Pattern, Selection};
-use cpuperf_import::track::TrackOptions;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Fuchsia recordings")]

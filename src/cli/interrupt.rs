@@ -2,7 +2,7 @@
 
 use std::io;
 
-use cpuperf_import::output::Output;
+use crate::output::Output;
 
 /// Removes the half-written output if a signal ends the process, where the system would not.
 ///

@@ -34,13 +34,13 @@ pub fn needs_linux(command: &str) -> anyhow::Result<super::Outcome> {
 mod linux {
     use std::path::PathBuf;
 
-    use cpuperf_import::events::{Machine, MachineOptions};
-    use cpuperf_import::live::{Ending, Subject, Target};
+    use crate::events::{Machine, MachineOptions};
+    use crate::live::{Ending, Subject, Target};
 
     use crate::cli::Outcome;
 
     impl super::TargetFlags {
-        pub fn machine(&self) -> cpuperf_import::Result<Machine> {
+        pub fn machine(&self) -> crate::Result<Machine> {
             Machine::new(&MachineOptions { pmu_events: self.tables.pmu_events.clone(), ..MachineOptions::default() })
         }
 

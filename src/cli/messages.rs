@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use cpuperf_import::display::printable;
-use cpuperf_import::record::{Note, Severity};
+use crate::record::{Note, Severity};
+use crate::report::printable;
 
 /// Prints a line. There is nobody to tell if standard error is closed, so that is ignored.
 pub fn say(line: &str) {

@@ -15,6 +15,7 @@ mod measure;
 mod messages;
 mod progress;
 mod record;
+mod spelling;
 mod stat;
 mod symbol_flags;
 mod tally;
@@ -24,9 +25,9 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
+use crate::Error;
 use anyhow::bail;
 use clap::{CommandFactory, Parser, Subcommand};
-use cpuperf_import::Error;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -102,7 +103,9 @@ impl Outcome {
     }
 }
 
+/// Runs the command with this process's arguments.
 pub fn main() -> ExitCode {
+    crate::record::OPTION_SPELLING.get_or_init(|| spelling::flag_of);
     let cli = Cli::parse();
     let outcome = match cli.command {
         None => refuse_wrong_command(&cli.convert.inputs[0]).and_then(|()| convert::run(cli.convert)),

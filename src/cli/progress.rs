@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use cpuperf_import::read::{Input, Progress};
+use crate::read::{Input, Progress};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Work that ends sooner than this shows no bar.

@@ -74,12 +74,12 @@ mod linux {
     use std::os::unix::fs::PermissionsExt;
     use std::path::Path;
 
+    use crate::convert::{ConvertOptions, Trace, TraceFormat};
+    use crate::live::{Interrupt, Rate, RecordOptions, Recorded, Recorder};
+    use crate::output::Output;
+    use crate::read::{Input, ReadOptions};
+    use crate::report::counted;
     use anyhow::{Context, ensure};
-    use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
-    use cpuperf_import::display::counted;
-    use cpuperf_import::live::{Interrupt, Rate, RecordOptions, Recorded, Recorder};
-    use cpuperf_import::output::Output;
-    use cpuperf_import::read::{Input, ReadOptions};
 
     use crate::cli::{Outcome, convert, messages};
 

@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
+use crate::record::Nanos;
+use crate::report::parse_time;
 use anyhow::ensure;
-use cpuperf_import::display::parse_time;
-use cpuperf_import::record::Nanos;
 
 use super::measure::TargetFlags;
 use super::tally::ReportFlags;
@@ -64,13 +64,13 @@ pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use crate::convert::{ConvertOptions, Trace, TraceFormat};
+    use crate::live::{Ending, Interrupt, Simulator, Stat, StatOptions};
+    use crate::output::Output;
+    use crate::record::{Nanos, Record, Sink};
+    use crate::tally::{Collector, Merger, tally_moments};
+    use crate::track::{EventTracker, Moments, TrackOptions};
     use anyhow::{Context, ensure};
-    use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
-    use cpuperf_import::live::{Ending, Interrupt, Simulator, Stat, StatOptions};
-    use cpuperf_import::output::Output;
-    use cpuperf_import::record::{Nanos, Record, Sink};
-    use cpuperf_import::tally::{Collector, Merger, tally_moments};
-    use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
     use crate::cli::{Outcome, convert, messages};
 

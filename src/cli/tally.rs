@@ -5,15 +5,15 @@ pub mod report;
 
 use std::path::{Path, PathBuf};
 
+use crate::output::Output;
+use crate::profile::CodeSplit;
+use crate::read::{Input, ReadOptions};
+use crate::record::{Nanos, Note};
+use crate::report::parse_time;
+use crate::tally::{By, Collector, Ranking, Tally, tally_moments};
+use crate::track::{EventTracker, Moments, TrackOptions};
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use cpuperf_import::display::parse_time;
-use cpuperf_import::output::Output;
-use cpuperf_import::profile::CodeSplit;
-use cpuperf_import::read::{Input, ReadOptions};
-use cpuperf_import::record::{Nanos, Note};
-use cpuperf_import::tally::{By, Collector, Ranking, Tally, tally_moments};
-use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};
 use super::symbol_flags::SymbolFlags;
@@ -100,11 +100,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 /// The tally of one recording, and all the notes about it.
-pub fn totals(
-    mut collector: Collector,
-    input: &mut Input,
-    read: &ReadOptions,
-) -> cpuperf_import::Result<(Tally, Vec<Note>)> {
+pub fn totals(mut collector: Collector, input: &mut Input, read: &ReadOptions) -> crate::Result<(Tally, Vec<Note>)> {
     let notes = input.read(read, &mut collector)?;
     collector.finish().map(|(tally, more)| (tally, [notes, more].concat()))
 }

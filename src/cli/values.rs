@@ -2,8 +2,8 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
+use crate::values::{Field, ValueCollector, ValueOptions};
 use anyhow::Context;
-use cpuperf_import::values::{Field, ValueCollector, ValueOptions};
 
 use super::code_flags::{CodeFlags, json};
 use super::{Outcome, messages};

@@ -6,10 +6,10 @@ use rustc_hash::FxBuildHasher;
 use super::canvas::{Canvas, Family};
 use super::fit::Thinner;
 use super::profile::{Profile, Step};
+use crate::convert::write::{BranchRecord, TrackId, TrackKind};
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Nanos, Origin};
 use crate::resolve::AddressSpaces;
 use crate::track::{LaneId, Lanes};
-use crate::write::{BranchRecord, TrackId, TrackKind};
 
 /// The entries of one record are neighbours in the code, so a rate needs several records.
 const RECORDS_PER_VALUE: u32 = 8;

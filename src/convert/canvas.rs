@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::Contents;
 
+use crate::convert::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::record::{Nanos, Split};
 use crate::track::{Lane, LaneId, Lanes, Strip};
-use crate::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::{Error, Result};
 
 /// A longer list of tracks is slow to open and to scroll, so the rest go into pages of this many.

@@ -1,10 +1,10 @@
 //! How big a trace the viewers can open, and how to shrink one to that.
 
 use super::{Contents, ConvertOptions};
-use crate::display::{counted, duration};
-use crate::golden;
+use crate::buffers;
+use crate::convert::write::TraceFormat;
 use crate::record::Nanos;
-use crate::write::TraceFormat;
+use crate::report::{counted, duration};
 
 /// What a viewer spends on a trace's parts, and how much it has.
 struct Costs {
@@ -104,7 +104,7 @@ impl Thinner {
     #[inline]
     pub fn keeps(&mut self) -> bool {
         let phase = self.phase;
-        self.phase = phase.wrapping_add(golden::STEP);
+        self.phase = phase.wrapping_add(buffers::GOLDEN_RATIO);
         phase <= self.threshold
     }
 }

@@ -24,6 +24,7 @@ mod profile;
 mod ratio;
 mod samples;
 mod shape;
+pub(crate) mod write;
 
 use std::io::Write;
 use std::path::Path;
@@ -33,15 +34,15 @@ use canvas::Canvas;
 use counters::Counters;
 use samples::Samples;
 
-pub use crate::write::TraceFormat;
+pub use write::TraceFormat;
 
 use crate::metrics::Formula;
 use crate::record::{Block, Nanos, Record, Sink, Wants};
 use crate::resolve::{Addresses, Detail, Request, Resolver};
 use crate::symbols::SymbolOptions;
 use crate::track::{EventTracker, TrackOptions, Tracked};
-use crate::write::{Order, Queue, Sizes};
 use crate::{Error, Result};
+use write::{Order, Queue, Sizes};
 
 /// What goes into a trace.
 #[derive(Debug, Clone)]

@@ -3,10 +3,10 @@
 use super::canvas::Canvas;
 use super::fit::Thinner;
 use crate::Result;
+use crate::convert::write::{MAX_FOLLOWERS, Order, SampledEvent, ThreadNames, event_slot};
 use crate::metrics::EventName;
 use crate::record::{Event, EventId, Method, Nanos, Task};
 use crate::resolve::{Recorded, ResolvedSample, Resolver, TableSize};
-use crate::write::{MAX_FOLLOWERS, Order, SampledEvent, ThreadNames, event_slot};
 
 /// The events that stand for time. A flame graph opens on one of these, if the recording has any.
 const TIME_EVENTS: [&str; 3] = ["cycles", "cpu-clock", "task-clock"];

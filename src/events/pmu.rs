@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 
 use super::code::AttrCode;
 use super::syntax::parse_number;
-use crate::{Error, Result, cpu_list};
+use crate::record::cpu_list;
+use crate::{Error, Result};
 
 /// Terms that every PMU has.
 const REGISTERS: [(&str, &str); 3] =

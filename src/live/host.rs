@@ -7,8 +7,9 @@ use std::str::FromStr;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::events::{Machine, cpuinfo};
+use crate::record::cpu_list;
 use crate::record::{About, Nanos};
-use crate::{Error, Result, cpu_list};
+use crate::{Error, Result};
 
 /// The time on the clock that system traces use.
 pub(super) fn now() -> Nanos {

@@ -20,9 +20,9 @@ use super::plan::{Group, Plan};
 use super::ring::{Drain, Ring};
 use super::sampling::{Rate, RecordOptions, Sampling, idle_attr};
 use super::target::{Ending, Running, Subject, Target};
-use crate::display::{counted, grouped};
 use crate::events::Machine;
 use crate::record::{Nanos, Note};
+use crate::report::{counted, grouped};
 use crate::{Error, Result};
 
 /// With its page of bookkeeping, this is what `perf_event_mlock_kb` grants any user on each CPU.

@@ -14,8 +14,8 @@ use std::ops::Range;
 pub(crate) use outlook::Outlook;
 use spill::Spill;
 
+use crate::buffers::claim;
 use crate::record::Nanos;
-use crate::recycle::claim;
 use crate::{Error, Result};
 
 /// Records with times up to this have none of their own, and leave with the next batch.

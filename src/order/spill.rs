@@ -8,8 +8,8 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use super::{BATCH_SIZE, BUDGET, Batch, Consumer};
+use crate::buffers::Window;
 use crate::record::Nanos;
-use crate::window::Window;
 
 /// Each record follows its time and its length.
 const PREFIX: usize = 12;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::display::printable;
 use crate::record::{Event, Gap, Origin, Record, Sink};
+use crate::report::printable;
 use crate::{Error, Result};
 
 pub(super) struct Printer<'a> {

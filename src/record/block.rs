@@ -8,8 +8,8 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
+use super::Result;
 use super::{Count, EventId, Mode, Nanos, Origin, Record, Sample, Sink, Task, Timing};
-use crate::Result;
 
 /// Samples that all have the same fields. It is `pub` only because [`Sink::block`] names it.
 #[derive(Debug, Default)]

@@ -11,6 +11,8 @@ mod benchmark;
 mod block;
 mod code;
 mod cost;
+pub(crate) mod cpu_list;
+mod error;
 mod event;
 mod note;
 
@@ -19,10 +21,10 @@ pub use benchmark::{Benchmark, BenchmarkCounter};
 pub(crate) use block::{Block, BlockDetails, BlockFields, BlockRead, BlockRow, Groups};
 pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample};
 pub use cost::{Callee, CodeCost};
+pub use error::{Error, Place, Result};
+pub(crate) use error::{OPTION_SPELLING, setting};
 pub use event::{Event, EventId, EventKind, Method, Status};
 pub use note::{Note, Severity};
-
-use crate::Result;
 
 /// A time or a duration, in nanoseconds. Times are on the recording's own clock.
 pub type Nanos = u64;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::golden;
+use crate::buffers;
 use crate::record::{Mapping, Mode, Record, Task};
 use crate::symbols::{Location, ModuleId, SharedRanges, Symbols, VDSO};
 
@@ -124,7 +124,7 @@ impl AddressSpaces {
     #[inline]
     pub fn locate(&mut self, view: &View, mode: Mode, address: u64) -> Location {
         // The addresses within 256 KiB share a slot.
-        let slot = golden::slot((address >> 18) ^ view.salt, RECENT_REGIONS);
+        let slot = buffers::cache_slot((address >> 18) ^ view.salt, RECENT_REGIONS);
         let recent = &self.recent[slot];
         if recent.owner != (view.layout, mode) || address.wrapping_sub(recent.start) >= recent.length {
             self.recent[slot] = self.search(view, mode, address);

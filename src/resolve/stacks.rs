@@ -9,7 +9,7 @@ use super::frames::Frames;
 use super::spaces::{AddressSpaces, View};
 use super::table::{FrameId, StackId, StackTable, TableSize};
 use super::{Addresses, Request};
-use crate::golden;
+use crate::buffers;
 use crate::record::{Mode, Sample};
 use crate::symbols::{Detail, Location, ModuleId};
 
@@ -51,13 +51,14 @@ impl Stacks {
     #[inline(always)]
     pub fn of_sample(&mut self, spaces: &mut AddressSpaces, view: &View, sample: &Sample<'_>) -> StackId {
         // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
-        let mut fingerprint = view.salt.wrapping_add((sample.mode as u64).wrapping_mul(golden::STEP)) ^ sample.pc;
+        let mut fingerprint =
+            view.salt.wrapping_add((sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO)) ^ sample.pc;
         let mut slots = RECENT_ADDRESSES;
         if !sample.stack.is_empty() {
             fingerprint ^= FINGERPRINT.hash_one((sample.kernel_frames, sample.stack));
             slots = RECENT_STACKS;
         }
-        let slot = golden::slot(fingerprint, slots);
+        let slot = buffers::cache_slot(fingerprint, slots);
         if let (true, Some(stack)) = (self.recent[slot].0 == fingerprint, self.recent[slot].1) {
             return stack;
         }

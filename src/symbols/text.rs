@@ -8,7 +8,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::ranges::RangeMap;
 use super::snapshot::open_regular;
-use crate::window::Window;
+use crate::buffers::Window;
 
 /// Longer lines are cut into pieces, which then parse as no symbol.
 const MAX_LINE: usize = 64 * 1024;

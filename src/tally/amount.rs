@@ -6,8 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
-use crate::display::grouped;
-use crate::document::number;
+use crate::report::{grouped, number};
 use crate::{Error, Result};
 
 /// The most that leaves room for a 64-bit count in 128 bits.

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Amount;
 use super::model::is_default;
-use crate::document::cell;
 use crate::metrics::Signal;
 use crate::record::{Event, EventKind, Method, Nanos, Split, Status};
+use crate::report::cell;
 
 /// An event's total in each place of one kind, by the place's number or label.
 pub type Shares = IndexMap<String, Amount>;

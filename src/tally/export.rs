@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::saved::pretty_json;
 use super::{Amount, Tally};
-use crate::display::counted;
-use crate::document::number;
+use crate::report::{counted, number};
 
 /// Bencher's limits on the length of a name.
 const BENCHMARK_BYTES: usize = 1024;

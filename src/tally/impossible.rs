@@ -1,9 +1,9 @@
 //! Marks the totals that no machine could have counted.
 
 use super::{Amount, By, EventTotal, Tally};
-use crate::cpu_list::MAX_CPUS;
 use crate::metrics::Ceiling;
 use crate::record::Split;
+use crate::record::cpu_list::MAX_CPUS;
 
 /// Counters do not start and stop at the very instants that a run's duration is measured between.
 const DURATION_MARGIN: f64 = 1.25;

@@ -9,9 +9,9 @@ use super::derived::Derived;
 use super::model::is_default;
 use super::ranking::Column;
 use super::{Amount, Merger, MetricValue, Ranking, Tally};
-use crate::display::{counted, exact_time};
 use crate::metrics::Formula;
 use crate::record::{Nanos, Note};
+use crate::report::{counted, exact_time};
 use crate::track::{Moment, Tracked};
 use crate::{Error, Result};
 

@@ -4,9 +4,8 @@ use super::amount::amount;
 use super::spellings::core_type_sums;
 use super::{Amount, EventTotal, MetricValue, Ranking, Tally};
 use crate::Result;
-use crate::display::{counted, duration, grouped};
-use crate::document::{Document, Sheet, cell, number};
 use crate::record::Status;
+use crate::report::{Document, Sheet, cell, counted, duration, grouped, number};
 
 /// A headline shows this many characters of the command.
 const COMMAND_WIDTH: usize = 60;

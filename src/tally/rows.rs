@@ -4,9 +4,8 @@ use serde::Serialize;
 
 use super::report::{IMPOSSIBLE, status_name};
 use super::{EventTotal, MetricValue, RankedMoment, Tally};
-use crate::display::{inert_cell, place_cell};
-use crate::document::cell;
 use crate::record::EventKind;
+use crate::report::{cell, inert_cell, place_cell};
 
 #[derive(Default, Clone, Serialize)]
 struct CsvRow {

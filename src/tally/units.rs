@@ -2,8 +2,7 @@
 
 use super::amount::amount;
 use super::{Amount, EventTotal};
-use crate::display::duration;
-use crate::document::number;
+use crate::report::{duration, number};
 use crate::{Error, Result};
 
 /// Spellings of time units, with their size in nanoseconds as a power of ten.

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::ledger::MAX_FIGURES;
 use super::share::Buckets;
 use super::{Flaw, Interval, Lanes, Timeline, Undrawn};
-use crate::display::counted;
 use crate::record::{Event, EventId, Nanos};
+use crate::report::counted;
 use crate::{Error, Result};
 
 /// At about 100 bytes each, and far more than anyone reads.

@@ -8,15 +8,16 @@ use serde::Serialize;
 
 use super::frequent::Frequent;
 use super::{SCHEMA, SizeRange, Value, ValueCount, ValueReport, ValueSite};
-use crate::display::counted;
 use crate::record::{EventId, Note, Record, Sample, Sink, Wants};
+use crate::report::counted;
 use crate::resolve::{Address, Location, Request, Resolver};
 use crate::select::Selection;
 use crate::symbols::SymbolOptions;
 use crate::{Error, Result};
 
 /// What is profiled.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Field {
     /// The data address

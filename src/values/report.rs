@@ -5,8 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::{Field, SizeRange};
-use crate::display::{counted, grouped};
-use crate::document::{Document, Sheet};
+use crate::report::{Document, Sheet, counted, grouped};
 use crate::resolve::{Address, Code, code_cell, percent};
 
 /// The name and version of the JSON format.

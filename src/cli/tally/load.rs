@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use cpuperf_import::Result;
-use cpuperf_import::read::{Input, ReadOptions};
-use cpuperf_import::record::Note;
-use cpuperf_import::tally::{Merger, Tally};
+use crate::Result;
+use crate::read::{Input, ReadOptions};
+use crate::record::Note;
+use crate::tally::{Merger, Tally};
 use rayon::prelude::*;
 
 use crate::cli::{messages, progress};
@@ -63,7 +63,7 @@ impl Recordings {
         });
         let mut merger = Merger::default();
         for ((input, case), outcome) in self.inputs.iter().zip(&self.cases).zip(tallies) {
-            let in_file = |error: cpuperf_import::Error| error.in_file(input.name());
+            let in_file = |error: crate::Error| error.in_file(input.name());
             let (tally, notes) = outcome.map_err(in_file)?;
             messages::notes(input.name(), &notes);
             merger.add(if let Some(name) = case { tally.into_case(name) } else { tally }).map_err(in_file)?;

@@ -3,12 +3,12 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use crate::Error;
+use crate::metrics::Formula;
+use crate::output::Output;
+use crate::tally::{Ranking, Tally};
 use anyhow::ensure;
 use clap::ValueEnum;
-use cpuperf_import::Error;
-use cpuperf_import::metrics::Formula;
-use cpuperf_import::output::Output;
-use cpuperf_import::tally::{Ranking, Tally};
 
 use crate::cli::messages;
 
@@ -79,7 +79,7 @@ impl ReportFlags {
 
     /// Refuses a `--metric` or `--sort` that these events cannot serve, so that no measurement is wasted on it.
     #[cfg(target_os = "linux")]
-    pub fn rehearse(&self, events: &[cpuperf_import::record::Event]) -> cpuperf_import::Result<()> {
+    pub fn rehearse(&self, events: &[crate::record::Event]) -> crate::Result<()> {
         Tally::check_request(events, &self.formulas, &self.ranking())
     }
 

@@ -3,10 +3,10 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
+use crate::buffers::Window;
 use crate::read::bytes::Seekable;
 use crate::read::fields::Order;
 use crate::record::{Nanos, Note};
-use crate::window::Window;
 use crate::{Error, Result};
 
 const HEADER: u64 = 24;

@@ -3,9 +3,9 @@
 use super::attr::Attr;
 use super::catalog::Catalog;
 use super::sample::BRANCH_COUNTERS;
-use crate::cpu_list::{self, MAX_CPUS};
 use crate::events::kind::TRACEPOINT;
 use crate::read::fields::{Fields, Order};
+use crate::record::cpu_list::{self, MAX_CPUS};
 
 const TRACING_DATA: u64 = 1;
 const BUILD_IDS: u64 = 2;

@@ -10,11 +10,11 @@ use zstd::stream::raw::{DParameter, Decoder, Operation};
 use super::attr::{Attr, Attrs, field};
 use super::kind;
 use super::sample::{self, Needs};
+use crate::buffers::Window;
 use crate::order::{Arrivals, UNTIMED};
 use crate::read::bytes::{ZSTD_WINDOW_LOG, check_expansion};
 use crate::read::fields::{Fields, Order};
 use crate::record::{Nanos, Wants};
-use crate::window::Window;
 use crate::{Error, Result};
 
 const HEADER: usize = 8;

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::catalog::Catalog;
 use crate::Result;
-use crate::cpu_list::MAX_CPUS;
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
+use crate::record::cpu_list::MAX_CPUS;
 use crate::record::{Count, EventId, Nanos, Origin, Record, Task, Timing};
 
 const FINAL_ROUND: u64 = 1;

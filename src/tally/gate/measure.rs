@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::figure::Runs;
 use super::sides::is_benchmark;
-use crate::display::counted;
 use crate::metrics::{Formula, Scope};
 use crate::record::{EventKind, Status};
+use crate::report::counted;
 use crate::tally::derived::Derived;
 use crate::tally::report::status_name;
 use crate::tally::spellings::{Meaning, core_type_sums};

@@ -6,8 +6,7 @@ use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Commands, Figure, Finding, Judgement, Verdict};
-use crate::display::{counted, grouped, printable};
-use crate::document::{Document, Sheet, cell};
+use crate::report::{Document, Sheet, cell, counted, grouped, printable};
 use crate::tally::report::about_case;
 use crate::tally::saved::versioned_json;
 use crate::tally::{Amount, units};

@@ -2,7 +2,7 @@
 
 use statrs::statistics::{Data, Median, OrderStatistics, RankTieBreaker, Statistics};
 
-use crate::display::counted;
+use crate::report::counted;
 
 /// A pattern that moves the runs by less than this share is not worth a remark.
 const LEAST_SHARE: f64 = 0.05;

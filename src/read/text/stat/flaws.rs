@@ -1,8 +1,8 @@
 //! Counts the rows that are missing or cannot be read, to report them once.
 
-use crate::display::counted;
 use crate::read::feed::Feed;
 use crate::record::Note;
+use crate::report::counted;
 use crate::{Error, Place, Result};
 
 #[derive(Default)]

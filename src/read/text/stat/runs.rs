@@ -9,9 +9,9 @@ use super::entry::{self, Entry, fraction, unscaled_total};
 use super::flaws::Flaws;
 use super::names::{NameId, Names, PlaceId};
 use super::row::{Place, Reading, Remarks, Row};
-use crate::display::exact_time;
 use crate::read::feed::Feed;
 use crate::record::{About, Count, Event, EventId, Format, Nanos, Origin, Record, Run, Status};
+use crate::report::exact_time;
 use crate::{Error, Result};
 
 /// Enough for 10,000 threads with 40 events each.

@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::display::{grouped, printable};
+use super::wording::{grouped, printable};
 
 /// GitHub drops a step summary of more than 1 MiB, and refuses a comment of more than 65,536 characters.
 const MARKDOWN_BUDGET: usize = 60_000;

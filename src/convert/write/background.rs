@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::stage::Stage;
-use crate::recycle::claim;
+use crate::buffers::claim;
 
 const BUFFER_SIZE: usize = 256 * 1024;
 

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::{TRACK_SEQUENCE, proto, put};
-use crate::golden;
+use crate::buffers;
+use crate::convert::write::tables::{SampledEvent, Tables, grown};
+use crate::convert::write::wire::{Context, EncodedContext, Packets};
+use crate::convert::write::{Attached, event_slot};
 use crate::record::Mode;
 use crate::resolve::{FrameId, ResolvedSample, StackId, TableSize};
-use crate::write::tables::{SampledEvent, Tables, grown};
-use crate::write::wire::{Context, EncodedContext, Packets};
-use crate::write::{Attached, event_slot};
 
 const RECENT_CONTEXTS: usize = 4096;
 /// No sample has this thread, event, CPU and mode.
@@ -127,7 +127,7 @@ impl SampleWriter {
                 u64::from(sample.thread.0) << 32 | u64::from(sample.event.0),
                 u64::from(sample.cpu) << 8 | sample.mode as u64,
             ];
-            let context = &mut self.contexts[golden::slot(key[0] ^ key[1] << 4, RECENT_CONTEXTS)];
+            let context = &mut self.contexts[buffers::cache_slot(key[0] ^ key[1] << 4, RECENT_CONTEXTS)];
             if context.0 != key {
                 *context = (key, sequence.context_of(sample, tables));
             }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::background::Background;
 use super::{Row, TraceWriter, Track, TrackId, TrackKind, TrackPlace};
-use crate::display::{inert_cell, place_cell};
+use crate::report::{inert_cell, place_cell};
 
 const HEADER: &str = "input,name,kind,split,place,unit,start_ns,end_ns,count,value\n";
 

@@ -10,8 +10,8 @@ use super::stage::Stage;
 use super::{
     Attached, BranchRecord, Point, Row, SampledEvent, Tables, ThreadNames, TraceFormat, TraceWriter, Track, TrackId,
 };
+use crate::buffers::claim;
 use crate::record::{Branch, Nanos, Task};
-use crate::recycle::claim;
 use crate::resolve::{ResolvedSample, StackTable, TableSize};
 
 /// In entries of a few dozen bytes.

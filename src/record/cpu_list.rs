@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Error, Result};
+use super::{Error, Result};
 
 /// The most CPUs that Linux can be built for.
 pub(crate) const MAX_CPUS: u32 = 8192;

@@ -37,7 +37,10 @@ pub(crate) fn place_cell(key: &str) -> Cow<'_, str> {
 
 /// A whole number with commas between thousands.
 pub fn grouped(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
 }
 
 /// A number with its noun: `1 sample`, `2,000 samples`.

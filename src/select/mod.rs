@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use globset::{GlobBuilder, GlobMatcher};
 use rustc_hash::FxHashMap;
 
-use crate::display::exact_time;
 use crate::record::{Event, EventId, Nanos, Origin, Record, Task};
+use crate::report::exact_time;
 use crate::resolve::Tasks;
 use crate::{Error, Result};
 

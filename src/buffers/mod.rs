@@ -1,0 +1,24 @@
+//! Small tools that keep the busiest loops from copying, allocating or waiting for memory.
+
+mod window;
+
+pub(crate) use window::Window;
+
+/// The golden ratio's fraction, in 64 bits. Its multiples spread as evenly as any can.
+pub(crate) const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A key's place in a cache of `slots` entries, which is a power of two. This is Fibonacci hashing.
+#[inline]
+pub(crate) fn cache_slot(key: u64, slots: usize) -> usize {
+    (key.wrapping_mul(GOLDEN_RATIO) >> (64 - slots.ilog2())) as usize
+}
+
+/// Readies the room for `length` more entries in a buffer that has come back from another thread.
+///
+/// Small writes take such memory back one cache line at a time, which between chiplets
+/// is four times as slow as clearing it all at once and then writing it.
+pub(crate) fn claim<T>(list: &mut Vec<T>, length: usize) {
+    let room = list.spare_capacity_mut();
+    // SAFETY: the bytes are within the spare capacity, which may hold anything. `fill` would write entry by entry.
+    unsafe { room.as_mut_ptr().write_bytes(0, length.min(room.len())) }
+}
