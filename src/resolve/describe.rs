@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::spaces::{AddressSpaces, View};
 use super::table::address_label;
 use crate::record::Mode;
-use crate::symbols::{Location, ModuleKind, demangle, file_name};
+use crate::symbols::{Location, ModuleKind, demangle, file_name, short_name};
 
 /// The cache of names starts afresh just under a size at which its table, of 8 MB, would double.
 const CACHED_NAMES: usize = 229_000;
@@ -114,9 +114,12 @@ impl AddressSpaces {
     }
 }
 
-/// A table's cell for a place in the code.
+/// A table's cell for a place in the code. The address beside it tells overloads apart.
 pub(crate) fn code_cell(code: Option<&Code>) -> String {
-    code.map(Code::to_string).unwrap_or_default()
+    let shortened = |code: &Code| {
+        Code { function: code.function.as_deref().map(|name| short_name(name).into()), ..code.clone() }.to_string()
+    };
+    code.map(shortened).unwrap_or_default()
 }
 
 /// A table's cell for a share.

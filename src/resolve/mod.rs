@@ -19,7 +19,7 @@ pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
 pub(crate) use tasks::{Life, Tasks, ThreadId};
 
-pub(crate) use crate::symbols::{Binary, Detail, Location, file_name};
+pub(crate) use crate::symbols::{Binary, Detail, Location, file_name, short_names};
 
 use stacks::Stacks;
 

@@ -18,6 +18,7 @@ mod modules;
 mod plt;
 mod prefetch;
 mod ranges;
+mod short;
 mod snapshot;
 mod sources;
 mod symtab;
@@ -28,6 +29,7 @@ pub(crate) use demangle::demangle;
 pub(crate) use inlined::{CallId, Inlined, SourceFile};
 pub(crate) use modules::{Location, Module, ModuleId, ModuleKind, VDSO, file_name};
 pub(crate) use ranges::SharedRanges;
+pub(crate) use short::{short_name, short_names};
 pub(crate) use sources::Symbols;
 
 use std::path::{Path, PathBuf};

@@ -10,6 +10,7 @@ use super::{By, EventTotal, Ranking, Tally};
 use crate::display::{duration, exact_time, grouped};
 use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
+use crate::resolve::short_names;
 
 /// Further columns of a split go into another table, below.
 const COLUMNS_PER_SHEET: usize = 6;
@@ -88,8 +89,12 @@ impl Tally {
             By::Place(_) | By::Run => Sheet::default().text([by.name(), "name".into()]).figures(titles),
             _ => Sheet::default().figures(["share"]).figures(titles).text(["module".into(), by.name()]),
         };
-        for &place in places {
-            let names = [place.clone(), self.name_of(by, place).unwrap_or_default().into()];
+        let labels = match by {
+            By::Function => short_names(places.iter().map(|place| place.as_str())),
+            _ => places.iter().map(|&place| place.clone()).collect(),
+        };
+        for (&place, label) in places.iter().zip(labels) {
+            let names = [label, self.name_of(by, place).unwrap_or_default().into()];
             if columns.iter().all(|column| column.figure(by, place).is_none()) {
                 continue;
             }
@@ -110,8 +115,9 @@ impl Tally {
             let mut sheet = Sheet::default().figures([format!("samples of {}", event.label())]).text(["code"]);
             let mut rows: Vec<_> = event.code_samples.iter().collect();
             rows.sort_by_key(|(_, samples)| std::cmp::Reverse(**samples));
-            for (code, samples) in rows.into_iter().take(ranking.limit(true)) {
-                sheet.row([grouped(*samples), code.clone()]);
+            rows.truncate(ranking.limit(true));
+            for ((_, samples), code) in rows.iter().zip(short_names(rows.iter().map(|(code, _)| code.as_str()))) {
+                sheet.row([grouped(**samples), code]);
             }
             document.sheet(sheet);
         }
