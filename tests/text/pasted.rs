@@ -74,7 +74,8 @@ fn rows_that_are_split_by_place_need_both_ends_of_their_report() {
 fn a_report_from_a_web_page_reads_alike() {
     let text = format!("{HEADING}{ROWS}   <not supported>      branches\n{FOOTER}");
     let escaped = text.replace('<', "&lt;").replace('>', "&gt;").replace('\'', "&#39;");
-    assert_eq!(read(format!("<pre><code>{}</code></pre>\n", escaped.trim())), read(text));
+    assert_eq!(read(format!("<pre><code>{}</code></pre>\n", escaped.trim())), read(&text));
+    assert_eq!(read(text.replace(' ', "\u{a0}")), read(text));
 }
 
 #[test]

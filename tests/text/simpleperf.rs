@@ -27,6 +27,8 @@ fn every_layout_gives_its_rows() {
         (csv("1500,page-faults,1.500,K/sec,"), "page-faults=1500"),
         (csv("1500,cpu-cycles:u,1.500000,GHz,(100%),"), "cpu-cycles:u=1500"),
         (csv("14.512600(ms),cpu-clock,,"), "cpu-clock=14.5126 msec"),
+        (csv("1500,page-faults,1.500,K/sec,").replace(',', "\t"), "page-faults=1500"),
+        (csv("1500,page-faults,1.500,K/sec,").replace(',', "; "), "page-faults=1500"),
         (csv("3,1500,page-faults,1.500,K/sec,"), "3 page-faults=1500"),
         (csv("a,b,40,41,1500,page-faults,1.500,K/sec,"), "a,b-41 page-faults=1500"),
         (csv("main,40,41,3,1500,page-faults,1.500,K/sec,"), "3 page-faults=1500"),

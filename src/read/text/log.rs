@@ -1,4 +1,4 @@
-//! Removes what terminals, CI logs and web pages add to a line: colour codes, time stamps and HTML.
+//! Removes what terminals, CI logs and web pages add to a line: colour codes, time stamps, HTML and no-break spaces.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use super::regex;
 static ESCAPES: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b(\[[0-?]*[ -/]*[@-~]|\(B)"));
 
 static HTML: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"</?(?:pre|code|br)(?: [^<>]*|/)?>|&(lt|gt|amp|quot|nbsp|apos|#0?39|#x27);"));
+    LazyLock::new(|| regex(r"</?(?:pre|code|br)(?: [^<>]*|/)?>|&(lt|gt|amp|quot|nbsp|apos|#0?39|#x27);|\xc2\xa0"));
 
 /// The stamps of GitHub Actions, Azure Pipelines, GitLab (with its stream code), Jenkins and `ts`.
 static STAMP: LazyLock<Regex> = LazyLock::new(|| {
@@ -20,7 +20,7 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| {
 
 #[inline]
 pub(super) fn clean(line: &[u8]) -> Cow<'_, [u8]> {
-    if memchr::memchr2(b'&', b'<', line).is_some() && HTML.is_match(line) {
+    if memchr::memchr3(b'&', b'<', 0xc2, line).is_some() && HTML.is_match(line) {
         return without_codes(&HTML.replace_all(line, plain_text)).into_owned().into();
     }
     without_codes(line)
@@ -28,12 +28,12 @@ pub(super) fn clean(line: &[u8]) -> Cow<'_, [u8]> {
 
 fn plain_text(html: &Captures<'_>) -> &'static str {
     match html.get(1).map(|entity| entity.as_bytes()) {
-        None => "",
+        None if html[0][0] == b'<' => "",
         Some(b"lt") => "<",
         Some(b"gt") => ">",
         Some(b"amp") => "&",
         Some(b"quot") => "\"",
-        Some(b"nbsp") => " ",
+        None | Some(b"nbsp") => " ",
         Some(_) => "'",
     }
 }

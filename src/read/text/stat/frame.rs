@@ -46,7 +46,7 @@ impl Frame {
                     .then(|| Frame::Heading(prefix, run_of(&String::from_utf8_lossy(subject)))),
                 None => match after("statistics")? {
                     [b':', ..] => Some(Frame::SimpleperfHeading(prefix, false)),
-                    [b',' | b';' | b'\t' | b'"', ..] => Some(Frame::SimpleperfHeading(Box::default(), true)),
+                    [] | [b',' | b';' | b'"', ..] => Some(Frame::SimpleperfHeading(Box::default(), true)),
                     _ => None,
                 },
             };

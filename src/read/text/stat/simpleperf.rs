@@ -19,7 +19,10 @@ use crate::{Error, Result};
 const WHOLE_TIME: f64 = 0.998;
 
 static CSV_ROW: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^(?:(.*?)[,;\t](\d+)[,;\t](\d+)[,;\t])??(?:(\d+)[,;\t])?(\d+(?:\.\d+\(ms\))?)[,;\t]([A-Za-z][^,;\t ]*)[,;\t](.*)$";
+    let pattern =
+        r"^(?:(.*?)SEP(\d+)SEP(\d+)SEP)??(?:(\d+)SEP)?(\d+(?:\.\d+\(ms\))?)SEP([A-Za-z][^,;\t ]*)(?:SEP|$)(.*)$";
+    // A spreadsheet may have saved the report with another separator.
+    let pattern = &pattern.replace("SEP", r"[,;\t][,;\t ]*");
     Regex::new(pattern).expect("the pattern is valid")
 });
 
