@@ -119,7 +119,8 @@ fn a_failure_names_its_cause_and_touches_no_file() {
         .and("out.json", "precious");
     let before = folder.list();
     for (arguments, cause) in [
-        ("missing", "missing: "),
+        ("missing.data", "missing.data: "),
+        ("missing", "no command and no file"),
         ("empty", "empty: it is empty"),
         ("-", "standard input: it is empty"),
         ("prose", "prose: "),

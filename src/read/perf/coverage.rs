@@ -32,8 +32,9 @@ impl Coverage {
     /// Whether the command's exit should be in the recording, and is not.
     fn lacks_exit(&self, catalog: &Catalog) -> bool {
         let follows_command = catalog.starts_at_exec() || catalog.has_flag(&["-a", "--all-cpus"]);
-        // With only some CPUs watched, the command may have ended on another.
-        self.command.is_some() && !self.has_exited && follows_command && !catalog.has_flag(&["-C", "--cpu"])
+        // The command may have ended on a CPU that was not watched, or while the events were switched off.
+        let may_miss_exit = catalog.has_flag(&["-C", "--cpu", "-D", "--delay", "--control"]);
+        self.command.is_some() && !self.has_exited && follows_command && !may_miss_exit
     }
 
     /// Whether a recorder that ended in good order left out the start or the end of the run.
