@@ -11,6 +11,8 @@ pub struct About {
     pub format: Format,
     /// The earliest time in the recording, from sources that do not deliver it first.
     pub begin: Option<Nanos>,
+    /// The clock of its times, by Linux's number: 1 is `CLOCK_MONOTONIC`. perf's default clock has none.
+    pub clock_id: Option<i32>,
     /// The processor's marketing name.
     pub cpu_model: Option<String>,
     /// The processor's id as perf writes it, such as `GenuineIntel-6-55-4`.

@@ -57,6 +57,8 @@ pub struct Attr {
     pub starts_at_exec: bool,
     /// Whether new samples replaced the oldest in a full ring buffer.
     pub overwrites: bool,
+    /// The POSIX clock that its times are on, unless they are on the kernel's own clock for perf.
+    pub clock_id: Option<i32>,
     has_trailer: bool,
     pub branch_sample_type: u64,
     pub user_registers: u64,
@@ -127,6 +129,7 @@ impl Attr {
             inherit: flag(1),
             starts_at_exec: flag(12),
             overwrites: flag(27),
+            clock_id: fields.at(92).and_then(|mut fields| fields.i32()).filter(|_| flag(25)),
             has_trailer: flag(18),
             branch_sample_type: word(72),
             user_registers: word(80).count_ones().into(),

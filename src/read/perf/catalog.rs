@@ -138,6 +138,7 @@ impl Catalog {
     fn announce_new(&mut self, feed: &mut Feed<'_>) -> Result<()> {
         if !std::mem::replace(&mut self.announced, true) {
             self.about.format = if self.is_stat { Format::PerfStat } else { Format::PerfData };
+            self.about.clock_id = self.attrs.all.first().and_then(|attr| attr.clock_id);
             feed.send(Record::About(&self.about))?;
             self.about.kallsyms = None;
             self.explain(feed)?;

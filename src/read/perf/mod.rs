@@ -18,6 +18,8 @@ mod pieces;
 mod rows;
 mod sample;
 mod stat;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
