@@ -106,10 +106,11 @@ impl TrackFlags {
 }
 
 /// The places that `--by` can split counts among.
-pub const SPLITS: [(&str, Split); 6] = [
+pub const SPLITS: [(&str, Split); 7] = [
     ("cpu", Split::Cpu),
     ("thread", Split::Thread),
     ("process", Split::Process),
+    ("command", Split::Command),
     ("core", Split::Core),
     ("socket", Split::Socket),
     ("node", Split::Node),

@@ -5,7 +5,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::canvas::{Canvas, Family};
 use super::fit::Thinner;
-use super::profile::{Profile, Step};
+use super::overview::{Overview, Step};
 use crate::convert::write::{BranchRecord, TrackId, TrackKind};
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Nanos, Origin};
 use crate::resolve::AddressSpaces;
@@ -19,7 +19,7 @@ const SUMMARY_FUNCTIONS: usize = 3;
 pub(super) struct BranchTracks {
     records: Family,
     /// The mispredict rate in percent, and the cycles per branch.
-    figures: [(Family, Option<Profile>); 2],
+    figures: [(Family, Option<Overview>); 2],
     lanes: IndexMap<LaneId, BranchLane, FxBuildHasher>,
     bucket: Option<Nanos>,
     /// `None` if the records themselves are left out.
@@ -116,7 +116,7 @@ impl BranchTracks {
             let [sum, weight] = state.sums[figure].map(|sum| sum as f64);
             if weight > 0.0 {
                 let sum = if figure == 0 { 100.0 * sum } else { sum };
-                overview.get_or_insert_with(|| Profile::overview(lanes.begin(), self.bucket, false)).add(Step::new(
+                overview.get_or_insert_with(|| Overview::new(lanes.begin(), self.bucket, false)).add(Step::new(
                     span.clone(),
                     sum,
                     weight,

@@ -13,7 +13,7 @@ use super::Contents;
 
 use crate::convert::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::record::{Nanos, Split};
-use crate::track::{Lane, LaneId, Lanes, Strip};
+use crate::track::{LAST_TIME, Lane, LaneId, Lanes};
 use crate::{Error, Result};
 
 /// A longer list of tracks is slow to open and to scroll, so the rest go into pages of this many.
@@ -89,27 +89,6 @@ impl Names {
     }
 }
 
-/// Each lane's position in a list that holds only some of them.
-#[derive(Debug, Default)]
-pub(super) struct LaneIndex(Vec<u32>);
-
-impl LaneIndex {
-    #[inline(always)]
-    pub fn get_or_insert_with(&mut self, lane: LaneId, insert: impl FnOnce() -> usize) -> usize {
-        match self.0.get(lane.index()) {
-            Some(&position) if position != u32::MAX => position as usize,
-            _ => self.insert(lane, insert),
-        }
-    }
-
-    #[cold]
-    fn insert(&mut self, lane: LaneId, insert: impl FnOnce() -> usize) -> usize {
-        self.0.resize(self.0.len().max(lane.index() + 1), u32::MAX);
-        self.0[lane.index()] = insert() as u32;
-        self.0[lane.index()] as usize
-    }
-}
-
 /// How far a counter track has been drawn, which is done in order of time.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Curve {
@@ -123,14 +102,6 @@ pub(super) struct Curve {
 
 /// No stretch starts after this.
 const UNDRAWN: Nanos = Nanos::MAX;
-
-/// Values of several tracks for the rows of a [`Strip`]. Where one has none, it is NaN.
-#[derive(Debug, Default)]
-pub(super) struct Columns {
-    pub tracks: Vec<TrackId>,
-    /// Column after column.
-    pub values: Vec<f64>,
-}
 
 /// A track of slices, which must not overlap. Neighbours with one name are merged.
 #[derive(Debug, Clone)]
@@ -207,51 +178,19 @@ impl<W> Canvas<W> {
                 count.map(|(count, decimals)| ((count + before).saturating_sub(leveller.excess_nanos()), decimals));
             self.row(Row { track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
         }
-        self.extend(track, span, value);
-    }
-
-    /// Draws row by row, so that the points of one instant follow each other. It is not for formats with rows.
-    #[inline(never)]
-    pub fn draw_strip(&mut self, strip: &Strip, Columns { tracks, values }: &Columns) {
-        if tracks.is_empty() {
-            return;
-        }
-        for (index, row) in strip.rows.iter().enumerate() {
-            for (&track, &value) in tracks.iter().zip(values[index..].iter().step_by(strip.rows.len())) {
-                if !value.is_nan() {
-                    let value = self.curves[track.0 as usize].leveller.level(value, &(row.start..row.end));
-                    self.extend(track, row.start..row.end, value);
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn extend(&mut self, track: TrackId, span: Range<Nanos>, value: f64) {
         let curve = &mut self.curves[track.0 as usize];
-        let (end, mut before) =
-            (std::mem::replace(&mut curve.end, span.end), std::mem::replace(&mut curve.value, value));
+        let end = std::mem::replace(&mut curve.end, span.end);
+        let mut before = std::mem::replace(&mut curve.value, value);
         if end != span.start {
             curve.start = curve.start.min(span.start);
-            if end < span.start {
+            if end < span.start && before != 0.0 {
                 self.point(track, end, 0.0);
                 before = 0.0;
             }
         }
-        if value != 0.0 || before != 0.0 {
+        if value != before {
             self.point(track, span.start, value);
         }
-    }
-
-    /// If a curve is at 0, lets it stay there until `end`.
-    #[inline(always)]
-    pub fn stays_at_zero(&mut self, track: TrackId, end: Nanos) -> bool {
-        let curve = &mut self.curves[track.0 as usize];
-        // A curve with an excess is at its cap, so it is never at 0.
-        if curve.value == 0.0 {
-            curve.end = end;
-        }
-        curve.value == 0.0
     }
 
     /// Draws an overview, joining neighbours that are equal but for rounding.
@@ -270,7 +209,7 @@ impl<W> Canvas<W> {
     pub fn close(&mut self, track: TrackId) {
         let Curve { end, leveller, .. } = self.curves[track.0 as usize];
         if let Some(length) = leveller.time_for_excess() {
-            self.draw(track, end..end.saturating_add(length).min(i64::MAX as Nanos), 0.0, Some((0, 0)));
+            self.draw(track, end..end.saturating_add(length).min(LAST_TIME), 0.0, Some((0, 0)));
         }
         let Curve { end, start, .. } = self.curves[track.0 as usize];
         if end != UNDRAWN {
@@ -285,14 +224,14 @@ impl<W> Canvas<W> {
         self.row(Row { track, start: None, end: Some(time), count, value: Some(value) });
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn row(&mut self, row: Row) {
         if self.has_rows {
             self.queue.batch.rows.push(row);
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn point(&mut self, track: TrackId, time: Nanos, value: f64) {
         self.contents.points += 1;
         self.queue.batch.points.push((track, time, value));
@@ -324,7 +263,7 @@ impl<W> Canvas<W> {
     }
 
     /// The same, where only curves have been drawn since.
-    #[inline(always)]
+    #[inline]
     pub fn send_curves(&mut self) -> Result<()> {
         if self.queue.batch.is_full_of_curves() { self.flush() } else { Ok(()) }
     }

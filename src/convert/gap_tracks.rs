@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::canvas::{Canvas, Family, Marks};
-use super::profile::Profile;
+use super::overview::Overview;
 use crate::display::counted;
 use crate::record::EventId;
 use crate::track::{Flaw, FlawKind, LaneId, Lanes};
@@ -15,7 +15,7 @@ pub(super) struct GapTracks {
     family: Family,
     lanes: IndexMap<(LaneId, Option<EventId>, usize), Marks>,
     /// When there were gaps of each cause.
-    overviews: [Option<Profile>; CAUSES.len()],
+    overviews: [Option<Overview>; CAUSES.len()],
 }
 
 impl GapTracks {
@@ -30,7 +30,7 @@ impl GapTracks {
         &mut self,
         flaw: &Flaw,
         event: Option<&str>,
-        new_profile: impl FnOnce() -> Profile,
+        new_overview: impl FnOnce() -> Overview,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,
     ) {
@@ -46,14 +46,14 @@ impl GapTracks {
             Marks::on(canvas.adopt(&mut self.family, &lanes.get(flaw.lane), Some(&own)))
         });
         canvas.mark(marks, flaw.span.clone(), &name, cause != 0);
-        self.overviews[cause].get_or_insert_with(new_profile).add(flaw.into());
+        self.overviews[cause].get_or_insert_with(new_overview).add(flaw.into());
     }
 
     pub fn finish<W>(mut self, canvas: &mut Canvas<W>) {
         self.lanes.values_mut().for_each(|marks| canvas.end_marks(marks));
         let mut gaps = Vec::new();
         for (cause, overview) in CAUSES.iter().zip(&mut self.overviews) {
-            gaps.extend(overview.iter_mut().flat_map(Profile::steps).map(|step| (step.span, format!("gap: {cause}"))));
+            gaps.extend(overview.iter_mut().flat_map(Overview::steps).map(|step| (step.span, format!("gap: {cause}"))));
         }
         gaps.sort_by_key(|(span, _)| span.start);
         if !gaps.is_empty() {

@@ -2,39 +2,49 @@
 
 use std::ops::Range;
 
-use super::canvas::{Canvas, Cap, Columns, Family, LaneIndex, Marks, Names};
-use super::profile::{Profile, Step};
+use super::by_lane::ByLane;
+use super::canvas::{Canvas, Cap, Family, Marks, Names};
+use super::overview::{Overview, Step};
 use super::ratio::Ratio;
 use crate::Result;
 use crate::metrics::{self, Formula, Metric, Signal};
 use crate::record::{Event, EventId, EventKind, Method, Nanos};
-use crate::track::{Flaw, FlawKind, Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, Strip, StripRow, is_clock};
+use crate::track::{Flaw, FlawKind, Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, is_clock};
 use crate::write::{TrackId, TrackKind, TrackPlace};
 
 #[derive(Default)]
 pub(super) struct MetricTracks {
-    metrics: Vec<Drawn>,
-    /// For each event, the metrics that it feeds and its position among their inputs.
-    uses: Vec<Vec<(usize, usize)>>,
-    /// Those of a metric's inputs that a strip has, each with its column.
-    found: Vec<(usize, usize)>,
+    metrics: Vec<BoundMetric>,
+    /// By event id.
+    events: Vec<EventInput>,
+    /// Counts the calls of [`MetricTracks::add`].
+    arrival: u64,
+    /// Room for the amounts of a metric's inputs.
+    amounts: Vec<f64>,
+}
+
+#[derive(Default, Clone)]
+struct EventInput {
+    /// The metrics that it feeds, each with its position among that metric's inputs.
+    uses: Vec<(usize, usize)>,
+    /// Its latest interval, and the arrival that brought it.
+    step: Step,
+    arrival: u64,
 }
 
 /// One metric, with its lanes.
-struct Drawn {
-    look: Look,
+struct BoundMetric {
+    curves: Curves,
     samples_needed: f64,
     /// Readings of a counter cover the gaps before them, but samples and scaled counts do not.
     minds_flaws: bool,
-    flaws: Option<Profile>,
-    lanes: Vec<LaneMetric>,
-    lane_index: LaneIndex,
-    /// The positions of the lanes whose ratios need trimming.
-    crowded: Vec<usize>,
+    flaws: Option<Overview>,
+    /// For the lanes whose inputs do not arrive together.
+    ratios: ByLane<(LaneId, Ratio)>,
 }
 
-/// What all of a metric's tracks share.
-struct Look {
+/// Works out a metric's values, and draws them.
+struct Curves {
     metric: Metric,
     /// Its inputs, each with the factor that brings an amount to the event's unit.
     inputs: Vec<(EventId, f64)>,
@@ -42,17 +52,12 @@ struct Look {
     uses_cpu_time: bool,
     family: Family,
     undefined: Family,
+    lanes: ByLane<LaneCurve>,
 }
 
-struct LaneMetric {
-    /// Boxed, as the marks are: with thousands of threads, what most metrics never touch would crowd the cache.
-    ratio: Box<Ratio>,
-    track: LaneTrack,
-}
-
-struct LaneTrack {
-    lane: LaneId,
-    curve: Option<TrackId>,
+#[derive(Default)]
+struct LaneCurve {
+    track: Option<TrackId>,
     undefined: Option<Box<Marks>>,
 }
 
@@ -67,329 +72,198 @@ impl MetricTracks {
         names: &mut Names,
         lanes: &Lanes,
     ) -> Result<()> {
-        let events: Vec<_> = events
-            .iter()
-            .filter(|(_, event)| event.kind == EventKind::Count && event.method != Method::PeriodUnknown)
-            .collect();
+        self.events.resize(events.last().map_or(0, |(id, _)| id.index() + 1), EventInput::default());
+        let is_usable = |event: &Event| event.kind == EventKind::Count && event.method != Method::PeriodUnknown;
+        let events: Vec<_> = events.iter().filter(|(_, event)| is_usable(event)).collect();
         let signals: Vec<Signal<'_>> = events.iter().map(|(_, event)| Signal::from(*event)).collect();
         let has_inputs = |formula: &&Formula| are_all || metrics::bind(&signals, std::slice::from_ref(formula)).is_ok();
         let formulas: Vec<Formula> = formulas.iter().filter(has_inputs).cloned().collect();
-        let MetricTracks { metrics, uses, .. } = self;
-        uses.resize(events.last().map_or(0, |(id, _)| id.index() + 1), Vec::new());
         for metric in metrics::bind(&signals, &formulas)?.into_iter().filter(|metric| !metric.inputs.is_empty()) {
             // Events are only ever added, so a metric's inputs keep their positions.
             let is_same = |&(index, _): &(usize, usize)| {
-                let known = &metrics[index].look.metric;
+                let known = &self.metrics[index].curves.metric;
                 (&known.inputs, &known.description) == (&metric.inputs, &metric.description)
                     && (!metric.is_custom() || known.name == metric.name)
             };
             let inputs: Vec<(EventId, &Event)> = metric.inputs.iter().map(|&input| *events[input]).collect();
-            if uses[inputs[0].0.index()].iter().any(is_same) {
+            if self.events[inputs[0].0.index()].uses.iter().any(is_same) {
                 continue;
             }
-            inputs.iter().enumerate().for_each(|(position, (id, _))| uses[id.index()].push((metrics.len(), position)));
-            let group = inputs[0].1.read_with;
-            let is_exact = group.is_some() && inputs.iter().all(|(_, event)| event.read_with == group);
-            let (kind, caveat) =
-                if is_exact { (TrackKind::Metric, "") } else { (TrackKind::Estimate, " An estimate from samples.") };
-            let description = format!("{}.{caveat}", metric.description.trim_end_matches('.'));
-            let why_undefined = "Too few samples, a gap in them, or nothing to divide by.";
-            let name = names.unique(metric.name.clone());
-            let uses_cpu_time = !metric.is_custom() && inputs.iter().any(|(_, event)| is_clock(event));
-            let mut family = Family::new(&name, kind, metric.unit.unwrap_or(""), description);
-            if uses_cpu_time && inputs.len() == 1 {
-                family.cap = Some(Cap::of_utilization(inputs[0].1, lanes.machine_cpus()));
+            for (position, (id, _)) in inputs.iter().enumerate() {
+                self.events[id.index()].uses.push((self.metrics.len(), position));
             }
-            metrics.push(Drawn {
-                samples_needed: if is_exact || inputs.len() == 1 { 0.0 } else { SAMPLES_PER_RATIO },
-                minds_flaws: !(is_exact && matches!(inputs[0].1.method, Method::Read { .. })),
-                flaws: None,
-                lanes: Vec::new(),
-                lane_index: LaneIndex::default(),
-                crowded: Vec::new(),
-                look: Look {
-                    family,
-                    uses_cpu_time,
-                    undefined: Family::new(format!("{name} undefined"), TrackKind::Slices, "", why_undefined),
-                    inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
-                    metric,
-                },
-            });
+            self.metrics.push(BoundMetric::new(&names.unique(metric.name.clone()), metric, &inputs, lanes));
         }
         Ok(())
     }
 
     /// The `CPUs utilized` track that shows the same curve as a clock, if there is one.
     pub fn repeating<W>(&mut self, clock: EventId, canvas: &mut Canvas<W>) -> Option<TrackId> {
-        let &(index, _) =
-            self.uses.get(clock.index())?.iter().find(|&&(index, _)| self.metrics[index].look.family.cap.is_some())?;
-        Some(canvas.parent(&mut self.metrics[index].look.family))
+        let mut users = self.events[clock.index()].uses.iter().map(|&(index, _)| index);
+        let index = users.find(|&index| self.metrics[index].curves.family.cap.is_some())?;
+        Some(canvas.parent(&mut self.metrics[index].curves.family))
     }
 
-    #[inline(always)]
-    pub fn uses(&self, event: EventId) -> bool {
-        self.uses.get(event.index()).is_some_and(|uses| !uses.is_empty())
-    }
-
-    /// Takes one of a lane's intervals. Unless more are to come at once, draws what it completes.
-    #[inline(always)]
-    pub fn add<W>(&mut self, interval: &Interval, draws: bool, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        for &(metric, input) in self.uses.get(interval.event.index()).map_or(&[][..], Vec::as_slice) {
-            let drawn = &mut self.metrics[metric];
-            let index = drawn.lane(interval.lane);
-            let Drawn { look, lanes: own, .. } = drawn;
-            let LaneMetric { ratio, track } = &mut own[index];
-            let span = interval.start..interval.end;
-            let step = look.input(interval.into());
-            if let [(_, factor)] = look.inputs[..] {
-                // There is nothing to line up.
-                let value = look.value_of_units(&[step.sum * factor], &span);
-                track.draw(span, value, look, canvas, lanes);
-            } else if draws && ratio.joins_reading(input, &span) {
-                if let Some(sums) = ratio.add_to_reading(input, step) {
-                    let value = look.value(sums, &span);
-                    track.draw(span, value, look, canvas, lanes);
-                }
-            } else {
-                drawn.line_up(index, input, step, draws, canvas, lanes);
-            }
-        }
-    }
-
-    /// Takes a strip. Metrics that it has all the inputs of are added to `columns`, and others are drawn.
-    #[inline(never)]
-    pub fn add_strip<W>(&mut self, strip: &Strip, columns: &mut Columns, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        for drawn in &mut self.metrics {
-            let column_of = |(input, (id, _)): (usize, &(EventId, f64))| {
-                Some((input, strip.events.iter().position(|event| event == id)?))
-            };
-            self.found.clear();
-            self.found.extend(drawn.look.inputs.iter().enumerate().filter_map(column_of));
-            if self.found.is_empty() {
-                continue;
-            }
-            let index = drawn.lane(strip.lane);
-            let (lane, look) = (&mut drawn.lanes[index], &mut drawn.look);
-            if self.found.len() < look.inputs.len() || !(look.inputs.len() == 1 || lane.ratio.is_idle()) {
-                for &(input, column) in &self.found {
-                    strip.column(column).for_each(|interval| lane.ratio.add(input, Step::from(&interval)));
-                }
-                drawn.draw_waiting(index, canvas, lanes);
-                continue;
-            }
-            let first = columns.values.len();
-            let in_units =
-                |(&(_, column), &(_, factor)): (&(usize, usize), &(EventId, f64))| (strip.counts(column), factor);
-            let inputs: Vec<(&[u64], f64)> = self.found.iter().zip(&look.inputs).map(in_units).collect();
-            let rows = strip.rows.iter().enumerate();
-            // Most metrics have one or two inputs, and a known number spares a loop over them.
-            match inputs[..] {
-                [one] => columns.values.extend(rows.map(|(index, row)| look.value_in_row([one], [0.0], index, row))),
-                [one, two] => {
-                    columns.values.extend(rows.map(|(index, row)| look.value_in_row([one, two], [0.0; 2], index, row)))
-                }
-                _ => {
-                    let mut sums = vec![0.0; inputs.len()];
-                    columns.values.extend(rows.map(|(index, row)| look.value_in_row(&inputs, &mut sums, index, row)))
-                }
-            }
-            let values = &columns.values[first..];
-            if lane.track.curve.is_none() || values.iter().any(|value| value.is_nan()) {
-                for (row, value) in strip.rows.iter().zip(values) {
-                    lane.track.admit(row.start..row.end, !value.is_nan(), look, canvas, lanes);
-                }
-            }
-            match lane.track.curve {
-                Some(track) => columns.tracks.push(track),
-                None => columns.values.truncate(first),
-            }
-        }
-    }
-
-    /// Bounds the steps that wait for an input. It must not be called while that input may be on its way.
+    /// Takes intervals that have the same lane and times, and draws the values that they complete.
     #[inline]
-    pub fn trim(&mut self) {
-        for Drawn { lanes, crowded, .. } in &mut self.metrics {
-            while let Some(index) = crowded.pop() {
-                lanes[index].ratio.trim();
+    pub fn add<W>(&mut self, intervals: impl Iterator<Item = Interval> + Clone, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        let MetricTracks { metrics, events, arrival, amounts } = self;
+        *arrival += 1;
+        for interval in intervals.clone() {
+            if let Some(input) = events.get_mut(interval.event.index()).filter(|input| !input.uses.is_empty()) {
+                input.step = Step::from(&interval);
+                input.arrival = *arrival;
+            }
+        }
+        for Interval { event, lane, start, end, .. } in intervals {
+            let Some(EventInput { uses, step, .. }) = events.get(event.index()) else { continue };
+            for &(metric, position) in uses {
+                let metric = &mut metrics[metric];
+                let inputs = metric.curves.inputs.iter().map(|(id, _)| &events[id.index()]);
+                if !inputs.clone().all(|input| input.arrival == *arrival) {
+                    metric.line_up(lane, position, step.clone(), canvas, lanes);
+                } else if position == 0 {
+                    amounts.clear();
+                    amounts.extend(inputs.map(|input| metric.curves.input(input.step.clone()).sum));
+                    metric.curves.draw(lane, start..end, Some(amounts), canvas, lanes);
+                }
             }
         }
     }
 
-    pub fn add_flaw(&mut self, flaw: &Flaw, new_profile: impl Fn() -> Profile) {
-        for drawn in &mut self.metrics {
-            let inputs = &drawn.look.inputs;
+    pub fn add_flaw(&mut self, flaw: &Flaw, new_overview: impl Fn() -> Overview) {
+        for metric in &mut self.metrics {
+            let inputs = &metric.curves.inputs;
             // A single input's own track already rests at 0 where it is missing.
-            if (drawn.minds_flaws || flaw.kind == FlawKind::Impossible)
+            if (metric.minds_flaws || flaw.kind == FlawKind::Impossible)
                 && inputs.len() > 1
                 && flaw.event.is_none_or(|event| inputs.iter().any(|(id, _)| *id == event))
             {
-                drawn.flaws.get_or_insert_with(&new_profile).add(flaw.into());
-                let index = drawn.lane(flaw.lane);
-                drawn.lanes[index].ratio.add_flaw(Step::from(flaw).span);
+                metric.flaws.get_or_insert_with(&new_overview).add(flaw.into());
+                metric.ratio(flaw.lane).0.add_flaw(Step::from(flaw).span);
             }
         }
     }
 
-    /// Draws what the lanes still hold, and the `All` tracks from the steps that `overview` gives for some events.
+    /// Closes the lanes' curves, and draws the `All` tracks from the steps that `overview` gives for some events.
     pub fn finish<W>(
         self,
         mut overview: impl FnMut(&[EventId]) -> Vec<Vec<Step>>,
         canvas: &mut Canvas<W>,
         lanes: &Lanes,
     ) -> Result<()> {
-        for Drawn { mut look, samples_needed, flaws, lanes: own, .. } in self.metrics {
-            for mut lane in own {
-                lane.draw_windows(&mut look, canvas, lanes);
-                lane.track.curve.into_iter().for_each(|curve| canvas.close(curve));
-                lane.track.undefined.iter_mut().for_each(|marks| canvas.end_marks(marks));
+        for BoundMetric { mut curves, samples_needed, flaws, ratios, .. } in self.metrics {
+            for (lane, mut ratio) in ratios.values {
+                curves.draw_windows(lane, &mut ratio, canvas, lanes);
+            }
+            for LaneCurve { track, undefined } in &mut curves.lanes.values {
+                track.iter().for_each(|&track| canvas.close(track));
+                undefined.iter_mut().for_each(|marks| canvas.end_marks(marks));
                 canvas.send()?;
             }
-            let mut ratio = Ratio::new(look.inputs.len(), samples_needed);
-            let events: Vec<EventId> = look.inputs.iter().map(|(id, _)| *id).collect();
+            let mut ratio = Ratio::new(curves.inputs.len(), samples_needed);
+            let events: Vec<EventId> = curves.inputs.iter().map(|(id, _)| *id).collect();
             for (input, steps) in overview(&events).into_iter().enumerate() {
-                steps.into_iter().for_each(|step| ratio.add(input, look.input(step)));
+                steps.into_iter().for_each(|step| ratio.add(input, curves.input(step)));
             }
             flaws.into_iter().flat_map(|mut flaws| flaws.steps()).for_each(|flaw| ratio.add_flaw(flaw.span));
             let mut windows = Vec::new();
-            while let Some((span, sums)) = ratio.next_window() {
-                windows.push((span.clone(), sums.and_then(|sums| look.value(sums, &span))));
+            while let Some((span, amounts)) = ratio.next_window() {
+                windows.push((span.clone(), curves.value(amounts, &span)));
             }
-            windows.extend(ratio.take_rest().map(|rest| (rest, None)));
-            look.draw_overview(&windows, canvas);
+            windows.extend(ratio.rest().map(|rest| (rest, None)));
+            curves.draw_overview(&windows, canvas);
             canvas.send()?;
         }
         Ok(())
     }
 }
 
-impl Drawn {
-    #[inline(always)]
-    fn lane(&mut self, lane: LaneId) -> usize {
-        self.lane_index.get_or_insert_with(lane, || {
-            let ratio = Box::new(Ratio::new(self.look.inputs.len(), self.samples_needed));
-            self.lanes.push(LaneMetric { ratio, track: LaneTrack { lane, curve: None, undefined: None } });
-            self.lanes.len() - 1
-        })
+impl BoundMetric {
+    fn new(name: &str, metric: Metric, inputs: &[(EventId, &Event)], lanes: &Lanes) -> Self {
+        let first = inputs[0].1;
+        let is_exact = first.read_with.is_some() && inputs.iter().all(|(_, event)| event.read_with == first.read_with);
+        let (kind, caveat) =
+            if is_exact { (TrackKind::Metric, "") } else { (TrackKind::Estimate, " An estimate from samples.") };
+        let description = format!("{}.{caveat}", metric.description.trim_end_matches('.'));
+        let uses_cpu_time = !metric.is_custom() && inputs.iter().any(|(_, event)| is_clock(event));
+        let mut family = Family::new(name, kind, metric.unit.unwrap_or(""), description);
+        family.cap = (uses_cpu_time && inputs.len() == 1).then(|| Cap::of_utilization(first, lanes.machine_cpus()));
+        let why_undefined = "Too few samples, a gap in them, or nothing to divide by.";
+        BoundMetric {
+            samples_needed: if is_exact || inputs.len() == 1 { 0.0 } else { SAMPLES_PER_RATIO },
+            minds_flaws: !(is_exact && matches!(first.method, Method::Read { .. })),
+            flaws: None,
+            ratios: ByLane::default(),
+            curves: Curves {
+                metric,
+                inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
+                uses_cpu_time,
+                family,
+                undefined: Family::new(format!("{name} undefined"), TrackKind::Slices, "", why_undefined),
+                lanes: ByLane::default(),
+            },
+        }
     }
 
+    fn ratio(&mut self, lane: LaneId) -> (&mut Ratio, &mut Curves) {
+        let new = || (lane, Ratio::new(self.curves.inputs.len(), self.samples_needed));
+        (&mut self.ratios.get_or_insert_with(lane, new).1, &mut self.curves)
+    }
+
+    /// Takes one input's interval, which must wait for those of the other inputs.
     #[inline(never)]
-    fn line_up<W>(
-        &mut self,
-        index: usize,
-        input: usize,
-        step: Step,
-        draws: bool,
-        canvas: &mut Canvas<W>,
-        lanes: &Lanes,
-    ) {
-        self.lanes[index].ratio.add(input, step);
-        if draws {
-            self.draw_waiting(index, canvas, lanes);
-        }
-    }
-
-    /// Draws the windows that a lane's waiting steps complete.
-    #[inline]
-    fn draw_waiting<W>(&mut self, index: usize, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        let lane = &mut self.lanes[index];
-        let was_crowded = lane.ratio.is_crowded();
-        lane.draw_windows(&mut self.look, canvas, lanes);
-        if was_crowded {
-            lane.ratio.trim_in_block();
-            if self.crowded.last() != Some(&index) {
-                self.crowded.push(index);
-            }
-        }
+    fn line_up<W>(&mut self, lane: LaneId, input: usize, step: Step, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        let (ratio, curves) = self.ratio(lane);
+        ratio.add(input, curves.input(step));
+        curves.draw_windows(lane, ratio, canvas, lanes);
+        ratio.trim(input);
     }
 }
 
-impl LaneMetric {
-    #[inline]
-    fn draw_windows<W>(&mut self, look: &mut Look, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        while let Some((span, sums)) = self.ratio.next_window() {
-            let value = sums.and_then(|sums| look.value(sums, &span));
-            self.track.draw(span, value, look, canvas, lanes);
-        }
-    }
-}
-
-impl LaneTrack {
-    #[inline(always)]
-    fn draw<W>(
-        &mut self,
-        span: Range<Nanos>,
-        value: Option<f64>,
-        look: &mut Look,
-        canvas: &mut Canvas<W>,
-        lanes: &Lanes,
-    ) {
-        if let (Some(track), Some(value)) = (self.admit(span.clone(), value.is_some(), look, canvas, lanes), value) {
-            canvas.draw(track, span, value, None);
-        }
-    }
-
-    /// Gives the track for a span with a value, and marks one without.
-    #[inline(always)]
-    fn admit<W>(
-        &mut self,
-        span: Range<Nanos>,
-        has_value: bool,
-        look: &mut Look,
-        canvas: &mut Canvas<W>,
-        lanes: &Lanes,
-    ) -> Option<TrackId> {
-        if has_value {
-            return Some(*self.curve.get_or_insert_with(|| canvas.lane_track(&mut look.family, self.lane, lanes)));
-        }
-        // Before its first value a curve shows nothing, so nothing misleads.
-        if self.curve.is_some() {
-            self.mark_undefined(span, look, canvas, lanes);
-        }
-        None
-    }
-
-    #[inline(never)]
-    fn mark_undefined<W>(&mut self, span: Range<Nanos>, look: &mut Look, canvas: &mut Canvas<W>, lanes: &Lanes) {
-        let marks = self.undefined.get_or_insert_with(|| {
-            Box::new(Marks::on(canvas.adopt(&mut look.family, &lanes.get(self.lane), Some(&look.undefined))))
-        });
-        canvas.mark(marks, span, &look.undefined.subject, true);
-    }
-}
-
-impl Look {
+impl Curves {
     /// The part of an event's step that the metric is made from.
     #[inline]
     fn input(&self, step: Step) -> Step {
         if self.uses_cpu_time { step.busy() } else { step }
     }
 
-    /// The value for the inputs' amounts, which are used up.
-    #[inline(always)]
-    fn value(&self, sums: &mut [f64], span: &Range<Nanos>) -> Option<f64> {
-        sums.iter_mut().zip(&self.inputs).for_each(|(sum, (_, factor))| *sum *= factor);
-        self.value_of_units(sums, span)
-    }
-
-    /// The value in one row of a strip, or NaN. Each input is a column with its factor, and `sums` is room for them.
-    #[inline(always)]
-    fn value_in_row<'a>(
-        &self,
-        inputs: impl AsRef<[(&'a [u64], f64)]>,
-        mut sums: impl AsMut<[f64]>,
-        index: usize,
-        row: &StripRow,
-    ) -> f64 {
-        let sums = sums.as_mut();
-        sums.iter_mut().zip(inputs.as_ref()).for_each(|(sum, (counts, factor))| *sum = counts[index] as f64 * factor);
-        self.value_of_units(sums, &(row.start..row.end)).unwrap_or(f64::NAN)
-    }
-
-    #[inline(always)]
-    fn value_of_units(&self, sums: &[f64], span: &Range<Nanos>) -> Option<f64> {
+    /// The metric's value over `span`, given its inputs' amounts, which are used up.
+    #[inline]
+    fn value(&self, amounts: Option<&mut [f64]>, span: &Range<Nanos>) -> Option<f64> {
+        let amounts = amounts?;
+        amounts.iter_mut().zip(&self.inputs).for_each(|(amount, (_, factor))| *amount *= factor);
         let nanos = (span.end - span.start) as i64 as f64;
-        self.metric.value(sums, Some(nanos)).filter(|&value| self.metric.is_possible(value))
+        self.metric.value(amounts, Some(nanos)).filter(|&value| self.metric.is_possible(value))
+    }
+
+    fn draw_windows<W>(&mut self, lane: LaneId, ratio: &mut Ratio, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        while let Some((span, amounts)) = ratio.next_window() {
+            self.draw(lane, span, amounts, canvas, lanes);
+        }
+    }
+
+    /// Draws a lane's value over `span`, or marks it as undefined.
+    #[inline]
+    fn draw<W>(
+        &mut self,
+        lane: LaneId,
+        span: Range<Nanos>,
+        amounts: Option<&mut [f64]>,
+        canvas: &mut Canvas<W>,
+        lanes: &Lanes,
+    ) {
+        let value = self.value(amounts, &span);
+        let curve = self.lanes.get_or_insert_with(lane, LaneCurve::default);
+        if let Some(value) = value {
+            let track = *curve.track.get_or_insert_with(|| canvas.lane_track(&mut self.family, lane, lanes));
+            canvas.draw(track, span, value, None);
+        } else if curve.track.is_some() {
+            // Before its first value a curve shows nothing, so only later gaps need a mark.
+            let new = || Box::new(Marks::on(canvas.adopt(&mut self.family, &lanes.get(lane), Some(&self.undefined))));
+            let marks = curve.undefined.get_or_insert_with(new);
+            canvas.mark(marks, span, &self.undefined.subject, true);
+        }
     }
 
     fn draw_overview<W>(&mut self, windows: &[(Range<Nanos>, Option<f64>)], canvas: &mut Canvas<W>) {
@@ -401,14 +275,14 @@ impl Look {
         canvas.draw_all(parent, values());
         // Perfetto hides a top-level track without children in a collapsed group.
         if !self.family.has_children() {
-            let total =
-                canvas.adopt(&mut self.family, &Lane { split: None, key: String::new(), name: None, rank: 0 }, None);
+            let nowhere = Lane { split: None, key: String::new(), name: None, rank: 0 };
+            let total = canvas.adopt(&mut self.family, &nowhere, None);
             canvas.draw_all(total, values());
         }
         let mut marks = None;
         for (span, _) in windows.iter().filter(|(_, value)| value.is_none()) {
-            let marks = marks
-                .get_or_insert_with(|| Marks::on(canvas.track(Some(parent), TrackPlace::Nowhere(-2), &self.undefined)));
+            let new = || Marks::on(canvas.track(Some(parent), TrackPlace::Nowhere(-2), &self.undefined));
+            let marks = marks.get_or_insert_with(new);
             canvas.mark(marks, span.clone(), &self.undefined.subject, true);
         }
         marks.iter_mut().for_each(|marks| canvas.end_marks(marks));

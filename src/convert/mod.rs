@@ -14,16 +14,18 @@
 //! ```
 
 mod branch_tracks;
+mod by_lane;
 mod canvas;
 mod counters;
 mod event_tracks;
 mod fit;
 mod gap_tracks;
 mod metric_tracks;
-mod profile;
+mod overview;
 mod ratio;
 mod samples;
 mod shape;
+mod values;
 pub(crate) mod write;
 
 use std::io::Write;
@@ -40,7 +42,7 @@ use crate::metrics::Formula;
 use crate::record::{Block, Nanos, Record, Sink, Wants};
 use crate::resolve::{Addresses, Detail, Request, Resolver};
 use crate::symbols::SymbolOptions;
-use crate::track::{EventTracker, TrackOptions, Tracked};
+use crate::track::{LAST_TIME, TrackOptions, Tracked, Tracker};
 use crate::{Error, Result};
 use write::{Order, Queue, Sizes};
 
@@ -128,7 +130,6 @@ impl<W: Write + Send + 'static> Trace<W> {
         let Trace { canvas, options } = self;
         canvas.input = label.map(String::from);
         canvas.order(Order::StartRecording);
-        let counters = Counters::new(canvas, &options.metrics, options.track.bucket);
         let detail = match (options.samples, options.branches) {
             (Some(_), _) if options.format == TraceFormat::Perfetto => Detail::Lines,
             (Some(_), _) => Detail::Inlined,
@@ -139,7 +140,9 @@ impl<W: Write + Send + 'static> Trace<W> {
         let addresses = if options.symbols.enabled { Addresses::Sampled } else { Addresses::All };
         let request = Request { detail, addresses, counts_without_samples: false };
         Converter {
-            tracker: EventTracker::new(options.track.clone(), counters),
+            canvas,
+            tracker: Tracker::new(options.track.clone()),
+            counters: Counters::new(&options.metrics, options.track.bucket),
             resolver: Resolver::new(options.track.selection.clone(), options.symbols.for_recording(path), request),
             samples: options.samples.map(Samples::new),
             branches: BranchTracks::new(options.branches, options.track.bucket),
@@ -163,7 +166,9 @@ impl<W: Write + Send + 'static> Trace<W> {
 
 /// A [`Sink`] that adds one recording to a [`Trace`].
 pub struct Converter<'a, W> {
-    tracker: EventTracker<Counters<'a, W>>,
+    canvas: &'a mut Canvas<W>,
+    tracker: Tracker,
+    counters: Counters<'a>,
     resolver: Resolver,
     samples: Option<Samples>,
     branches: BranchTracks,
@@ -177,7 +182,8 @@ pub struct Converter<'a, W> {
 impl<W> Converter<'_, W> {
     /// Writes what must come last, and gives the recording's totals. A recording without times is an error.
     pub fn finish(mut self) -> Result<Tracked> {
-        let (mut tracked, counters, lanes) = self.tracker.finish_with_lanes()?;
+        let canvas = self.canvas;
+        let (mut tracked, lanes) = self.tracker.finish(&mut self.counters.on(canvas))?;
         if tracked.span.is_none() {
             let has_counts = self.has_totals || tracked.events.iter().any(|event| event.samples > 0 || event.total > 0);
             return Err(Error::Unusable(if has_counts {
@@ -186,7 +192,7 @@ impl<W> Converter<'_, W> {
                 "it holds no samples or counts, so there is nothing to draw".into()
             }));
         }
-        let canvas = counters.finish(&lanes)?;
+        self.counters.finish(&mut tracked, canvas, &lanes)?;
         self.branches.finish(canvas, &lanes);
         canvas.flush()?;
         self.samples.map_or(Ok(()), |samples| samples.finish(&mut self.resolver, canvas))?;
@@ -201,11 +207,11 @@ impl<W> Converter<'_, W> {
     /// Passes the recording's beginning on, once the tracker knows it.
     #[inline]
     fn follow_beginning(&mut self) {
-        let (counters, lanes) = self.tracker.parts();
-        let begin = lanes.selector().begin();
+        let begin = self.tracker.begin();
         self.resolver.selector.begin_at(begin);
         if let (true, Some(begin)) = (self.awaits_beginning, begin) {
-            (counters.canvas.queue.origin, self.awaits_beginning) = (begin, false);
+            self.canvas.queue.origin = begin;
+            self.awaits_beginning = false;
         }
     }
 }
@@ -213,7 +219,7 @@ impl<W> Converter<'_, W> {
 /// The time to show a record at. One that viewers cannot hold is replaced by the latest that they can.
 #[inline]
 fn shown_time(time: Nanos, latest: &mut Nanos) -> Nanos {
-    if time < i64::MAX as Nanos {
+    if time < LAST_TIME {
         *latest = time;
     }
     *latest
@@ -221,31 +227,29 @@ fn shown_time(time: Nanos, latest: &mut Nanos) -> Nanos {
 
 impl<W> Sink for Converter<'_, W> {
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        self.tracker.record(record)?;
+        self.tracker.record(&record, &mut self.counters.on(self.canvas))?;
         self.follow_beginning();
-        let Converter { tracker, resolver, samples, latest, .. } = self;
-        let (counters, lanes) = tracker.parts();
+        let Converter { canvas, tracker, resolver, samples, latest, .. } = self;
         match record {
             Record::Counts(origin, ..) => {
-                counters.trim();
                 let Some(samples) = samples.as_mut().filter(|_| origin.time.is_some()) else { return Ok(()) };
                 resolver.record(&record, |mut sample, recorded| {
                     sample.time = shown_time(sample.time, latest);
-                    samples.add(sample, recorded, counters.canvas);
+                    samples.add(sample, recorded, canvas);
                 });
-                return samples.send(resolver, counters.canvas);
+                return samples.send(resolver, canvas);
             }
             Record::Branches(origin, stack) => {
                 let Some(time) = origin.time.map(|time| shown_time(time, latest)) else { return Ok(()) };
-                if lanes.selector_mut().keeps(origin, stack.event) {
-                    let lane = lanes.lane_at(origin)?;
-                    self.branches.add((time, lane), origin, stack, &mut resolver.spaces, counters.canvas, lanes);
+                if resolver.selector.keeps(origin, stack.event) {
+                    let lane = tracker.lane_at(origin)?;
+                    self.branches.add((time, lane), origin, stack, &mut resolver.spaces, canvas, tracker.lanes());
                 }
-                return counters.canvas.send();
+                return canvas.send();
             }
             Record::About(about) => {
                 let highest = about.topology.keys().next_back().copied().unwrap_or(0);
-                counters.canvas.cpu_digits = highest.to_string().len().max(2);
+                canvas.cpu_digits = highest.to_string().len().max(2);
             }
             Record::Benchmark(_) | Record::SavedTally(_) => self.has_totals = true,
             _ => {}
@@ -255,20 +259,15 @@ impl<W> Sink for Converter<'_, W> {
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
-        if !self.tracker.takes_whole(block) {
-            return block.unroll(self);
-        }
-        self.tracker.block(block)?;
+        self.tracker.block(block, &mut self.counters.on(self.canvas))?;
         self.follow_beginning();
-        let Converter { tracker, resolver, samples, latest, .. } = self;
-        let counters = tracker.parts().0;
-        counters.trim();
+        let Converter { canvas, resolver, samples, latest, .. } = self;
         let Some(samples) = samples.as_mut().filter(|_| block.fields.pc && block.fields.time) else { return Ok(()) };
         resolver.block(block, |mut sample, recorded| {
             sample.time = shown_time(sample.time, latest);
-            samples.add(sample, recorded, counters.canvas);
+            samples.add(sample, recorded, canvas);
         });
-        samples.send(resolver, counters.canvas)
+        samples.send(resolver, canvas)
     }
 
     fn wants(&self) -> Wants {

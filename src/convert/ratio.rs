@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::profile::Step;
+use super::overview::Step;
 use crate::record::Nanos;
 
 /// While one input is silent, the others' steps wait. Past this many they are merged in pairs.
-const MAX_WAITING: usize = 64;
-/// Within a block the inputs take turns of up to 256 samples, so there more steps may wait.
-const MAX_WAITING_IN_BLOCK: usize = 512;
+/// Each of thousands of threads may have a ratio, so the number is small where a window joins many steps anyway.
+const MAX_WAITING_SAMPLED: usize = 64;
+const MAX_WAITING_EXACT: usize = 4096;
 const MAX_FLAWS: usize = 4096;
 
 #[derive(Debug, Default)]
@@ -27,11 +27,13 @@ impl Queue {
         while let Some(step) = self.steps.front_mut().filter(|step| step.span.start < time) {
             if step.span.end > time {
                 let share = (time - step.span.start) as f64 / (step.span.end - step.span.start) as f64;
-                (taken, self.samples) = (taken + step.sum * share, self.samples - step.weight * share);
+                taken += step.sum * share;
+                self.samples -= step.weight * share;
                 *step = Step::new(time..step.span.end, step.sum * (1.0 - share), step.weight * (1.0 - share));
                 break;
             }
-            (taken, self.samples) = (taken + step.sum, self.samples - step.weight);
+            taken += step.sum;
+            self.samples -= step.weight;
             self.steps.pop_front();
         }
         taken
@@ -74,92 +76,27 @@ pub(super) struct Ratio {
     needed: f64,
     /// Each input's sum in the latest window.
     sums: Vec<f64>,
-    /// Inputs that are read together arrive with one span, and need no lining up. These are the bits
-    /// of those that are in `sums` and not in their queues, and of all inputs.
-    read: u64,
-    all: u64,
-    read_span: Range<Nanos>,
-    /// Whether steps need no queue: they are read together, and nothing is waiting.
-    is_in_step: bool,
 }
 
 impl Ratio {
     pub fn new(inputs: usize, needed: f64) -> Self {
-        let all = 1u64.checked_shl(inputs as u32).map_or(0, |bit| bit - 1);
-        Ratio {
-            inputs: (0..inputs).map(|_| Queue::default()).collect(),
-            flaws: VecDeque::new(),
-            needed,
-            sums: vec![0.0; inputs],
-            read: 0,
-            all,
-            read_span: 0..0,
-            is_in_step: needed == 0.0 && all != 0,
-        }
-    }
-
-    /// Whether its inputs are read together, and it holds nothing of them.
-    pub fn is_idle(&self) -> bool {
-        self.is_in_step && self.read == 0
-    }
-
-    /// Whether an input's step may go to [`Ratio::add_to_reading`].
-    #[inline(always)]
-    pub fn joins_reading(&self, input: usize, span: &Range<Nanos>) -> bool {
-        self.is_in_step && (self.read == 0 || self.read_span == *span && self.read >> input & 1 == 0)
-    }
-
-    /// Gives all inputs' sums in the step's span, if it is the last of them.
-    #[inline(always)]
-    pub fn add_to_reading(&mut self, input: usize, step: Step) -> Option<&mut [f64]> {
-        (self.sums[input], self.read_span) = (step.sum, step.span);
-        self.read |= 1 << input;
-        (self.read == self.all).then(|| {
-            self.read = 0;
-            &mut self.sums[..]
-        })
+        let queues = (0..inputs).map(|_| Queue::default()).collect();
+        Ratio { inputs: queues, flaws: VecDeque::new(), needed, sums: vec![0.0; inputs] }
     }
 
     #[inline]
     pub fn add(&mut self, input: usize, step: Step) {
-        self.give_up_reading();
         let queue = &mut self.inputs[input];
         queue.samples += step.weight;
         queue.steps.push_back(step);
     }
 
-    #[inline]
-    fn give_up_reading(&mut self) {
-        self.is_in_step = false;
-        while self.read != 0 {
-            let input = self.read.trailing_zeros() as usize;
-            self.inputs[input].steps.push_back(Step::new(self.read_span.clone(), self.sums[input], 0.0));
-            self.read &= self.read - 1;
-        }
-    }
-
-    /// Whether it holds more steps than it may keep after a block.
-    #[inline]
-    pub fn is_crowded(&self) -> bool {
-        self.inputs.iter().any(|queue| queue.steps.len() > MAX_WAITING)
-    }
-
-    /// Bounds its memory while the other inputs may still be to come in this block.
-    pub fn trim_in_block(&mut self) {
-        self.inputs.iter_mut().for_each(|queue| queue.coarsen(MAX_WAITING_IN_BLOCK));
-    }
-
-    /// Bounds its memory once all inputs have had their turn. Each of thousands of threads may have a ratio.
-    pub fn trim(&mut self) {
-        for queue in &mut self.inputs {
-            queue.coarsen(MAX_WAITING);
-            // Shrinking in place would leave a hole for each thread, just too small for the next one's burst.
-            queue.steps = queue.steps.drain(..).collect();
-        }
+    /// Bounds the memory of an input's waiting steps.
+    pub fn trim(&mut self, input: usize) {
+        self.inputs[input].coarsen(if self.needed > 0.0 { MAX_WAITING_SAMPLED } else { MAX_WAITING_EXACT });
     }
 
     pub fn add_flaw(&mut self, span: Range<Nanos>) {
-        self.give_up_reading();
         let is_crowded = self.flaws.len() >= MAX_FLAWS;
         match self.flaws.back_mut() {
             Some(last) if is_crowded || span.start <= last.end => {
@@ -177,7 +114,8 @@ impl Ratio {
             let (mut earliest, mut latest) = (Nanos::MAX, 0);
             for queue in &self.inputs {
                 let start = queue.steps.front()?.span.start;
-                (earliest, latest) = (earliest.min(start), latest.max(start));
+                earliest = earliest.min(start);
+                latest = latest.max(start);
             }
             if earliest == latest {
                 break latest;
@@ -194,18 +132,15 @@ impl Ratio {
             _ => (end.filter(|&end| end <= covered)?, true),
         };
         self.sums.iter_mut().zip(&mut self.inputs).for_each(|(sum, queue)| *sum = queue.take_until(end));
-        let is_empty = || self.flaws.is_empty() && self.inputs.iter().all(|queue| queue.steps.is_empty());
-        self.is_in_step = self.needed == 0.0 && self.all != 0 && is_empty();
         Some((start..end, is_sound.then_some(&mut self.sums)))
     }
 
-    /// Drops what is left, which is too little for a value, and gives the time that all inputs cover.
-    pub fn take_rest(&mut self) -> Option<Range<Nanos>> {
+    /// The time that all inputs still cover, which holds too little for a value.
+    pub fn rest(&self) -> Option<Range<Nanos>> {
         let covered = |queue: &Queue| Some(queue.steps.front()?.span.start..queue.steps.back()?.span.end);
         let rest = self.inputs.iter().try_fold(0..Nanos::MAX, |rest, queue| {
             covered(queue).map(|own| rest.start.max(own.start)..rest.end.min(own.end))
         });
-        *self = Ratio::new(self.inputs.len(), self.needed);
         rest.filter(|rest| !rest.is_empty())
     }
 }
@@ -215,14 +150,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn trimming_frees_the_room_of_a_burst_and_keeps_the_sum_of_what_waits() {
+    fn trimming_keeps_the_sum_of_what_waits() {
         let mut ratio = Ratio::new(2, 20.0);
         for (input, steps) in [(0, 400), (1, 200)] {
             (0..steps).for_each(|time| ratio.add(input, Step::new(time..time + 1, 3.0, 1.0)));
         }
         assert_eq!(std::iter::from_fn(|| ratio.next_window().map(drop)).count(), 10);
-        ratio.trim();
-        assert!(ratio.inputs.iter().all(|queue| queue.steps.capacity() <= MAX_WAITING));
+        ratio.trim(0);
+        assert!(ratio.inputs[0].steps.len() <= MAX_WAITING_SAMPLED);
         assert_eq!(ratio.inputs[0].take_until(400), 600.0);
     }
 }

@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
 
 use super::Result;
 use super::{Count, EventId, Mode, Nanos, Origin, Record, Sample, Sink, Task, Timing};
@@ -28,24 +27,7 @@ pub struct Block {
 }
 
 /// The lists of events that are read together.
-#[derive(Debug, Default)]
-pub(crate) struct Groups {
-    lists: IndexSet<Vec<EventId>>,
-    /// The first event of the list that each event is in.
-    leaders: FxHashMap<EventId, EventId>,
-    /// Whether some event has two leaders, as in a damaged recording. Rows must then be taken in order.
-    pub overlap: bool,
-}
-
-impl Groups {
-    /// The position of a list, which is added if it is new.
-    pub fn position_of(&mut self, events: Vec<EventId>) -> u32 {
-        for &event in &events {
-            self.overlap |= *self.leaders.entry(event).or_insert(events[0]) != events[0];
-        }
-        self.lists.insert_full(events).0 as u32
-    }
-}
+pub(crate) type Groups = IndexSet<Vec<EventId>>;
 
 /// What a block's samples have. The others of a row's fields mean nothing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -94,7 +76,7 @@ pub(crate) struct BlockDetails {
 }
 
 impl Block {
-    /// So many rows fit a core's own cache, and give each of 256 CPUs a strip that is worth its making.
+    /// So many rows fit a core's own cache.
     pub(crate) const ROWS: usize = 4096;
 
     /// A row's counts.
@@ -102,7 +84,7 @@ impl Block {
     pub(crate) fn counts(&self, index: usize) -> impl Iterator<Item = Count> {
         let (row, read) = (&self.rows[index], self.reads.get(index).copied());
         let (events, amounts) = match read.filter(|_| row.event.is_some()) {
-            Some(read) => (&self.groups.lists[read.group as usize][..], &self.amounts[read.first as usize..]),
+            Some(read) => (&self.groups[read.group as usize][..], &self.amounts[read.first as usize..]),
             None => (row.event.as_slice(), std::slice::from_ref(&row.amount)),
         };
         events.iter().zip(amounts).map(move |(&event, &amount)| match read {

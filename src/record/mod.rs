@@ -167,6 +167,8 @@ pub enum Split {
     Thread,
     /// By process.
     Process,
+    /// By the name that a thread had at the time.
+    Command,
     /// By physical core.
     Core,
     /// By shared cache.
@@ -190,6 +192,7 @@ impl Split {
             Split::Cpu => "CPU",
             Split::Thread => "Thread",
             Split::Process => "Process",
+            Split::Command => "Command",
             Split::Core => "Core",
             Split::Cache => "Cache",
             Split::Cluster => "Cluster",

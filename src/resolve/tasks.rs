@@ -57,7 +57,6 @@ pub(crate) struct Life {
 
 impl Life {
     /// Its id as text. A task that reuses an id is told apart by a number: `500`, then `500#2`.
-    #[allow(dead_code, reason = "the tracker has yet to key its series by lifetime")]
     pub fn key(&self) -> String {
         if self.predecessors == 0 { self.id.to_string() } else { format!("{}#{}", self.id, self.predecessors + 1) }
     }
@@ -98,7 +97,6 @@ pub(crate) struct Tasks {
     /// The tasks that hold each id now.
     thread_ids: FxHashMap<Task, ThreadId>,
     process_ids: FxHashMap<i32, ProcessId>,
-    latest_with_id: FxHashMap<i32, ThreadId>,
     thread_id_uses: FxHashMap<i32, u32>,
     process_id_uses: FxHashMap<i32, u32>,
     names: IndexSet<Arc<str>, FxBuildHasher>,
@@ -150,12 +148,6 @@ impl Tasks {
         [thread.life.name.as_deref(), self.process(thread.process).name.as_deref()]
     }
 
-    /// The name of the latest thread with this id.
-    pub fn latest_name(&self, tid: i32) -> Option<&str> {
-        let latest = self.latest_with_id.get(&tid).and_then(|&id| self.thread(id).life.name.as_deref());
-        latest.or((tid == 0).then_some("swapper"))
-    }
-
     pub fn thread(&self, id: ThreadId) -> &Thread {
         &self.threads[id.0 as usize]
     }
@@ -189,7 +181,6 @@ impl Tasks {
         self.threads.push(Thread { life: life(task.tid), process });
         self.process_ids.insert(task.pid, process);
         self.thread_ids.insert(task, id);
-        self.latest_with_id.insert(task.tid, id);
         id
     }
 

@@ -164,11 +164,6 @@ impl Selector {
         !self.restricts_places && !self.has_window() && self.selection.events.is_empty()
     }
 
-    /// A thread's latest name. A process has the name of the thread whose id it shares.
-    pub(crate) fn name_of(&self, tid: i32) -> Option<&str> {
-        self.tasks.latest_name(tid)
-    }
-
     /// Whether a record of this event at this time and place is wanted.
     #[inline]
     pub(crate) fn keeps(&mut self, origin: &Origin, event: EventId) -> bool {

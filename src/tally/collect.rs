@@ -77,28 +77,8 @@ impl Collector {
 }
 
 impl Sink for Collector {
-    #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         match record {
-            Record::Counts(origin, counts, _) if self.code.is_none() => self.tracker.counts(origin, counts),
-            _ => self.any_record(&record),
-        }
-    }
-
-    fn block(&mut self, block: &Block) -> Result<()> {
-        self.code.as_mut().map_or(Ok(()), |(_, profiler)| profiler.block(block))?;
-        self.tracker.block(block)
-    }
-
-    fn wants(&self) -> Wants {
-        Wants::COUNTS
-    }
-}
-
-impl Collector {
-    #[inline(never)]
-    fn any_record(&mut self, record: &Record<'_>) -> Result<()> {
-        match *record {
             Record::SavedTally(json) => self.totals = Some(Tally::from_json(json)?),
             Record::Benchmark(benchmark) => {
                 self.totals.get_or_insert_default().cases.push(Tally::of_benchmark(&self.input, benchmark)?);
@@ -109,9 +89,18 @@ impl Collector {
             _ => {}
         }
         if let Some((_, profiler)) = &mut self.code {
-            profiler.record(*record)?;
+            profiler.record(record)?;
         }
-        self.tracker.record(*record)
+        self.tracker.record(record)
+    }
+
+    fn block(&mut self, block: &Block) -> Result<()> {
+        self.code.as_mut().map_or(Ok(()), |(_, profiler)| profiler.block(block))?;
+        self.tracker.block(block)
+    }
+
+    fn wants(&self) -> Wants {
+        Wants::COUNTS
     }
 }
 

@@ -131,6 +131,8 @@ pub struct EventTotal {
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
     per_process: Shares,
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    per_command: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
     per_core: Shares,
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
     per_cache: Shares,
@@ -189,6 +191,7 @@ impl EventTotal {
             per_cpu: Shares::new(),
             per_thread: Shares::new(),
             per_process: Shares::new(),
+            per_command: Shares::new(),
             per_core: Shares::new(),
             per_cache: Shares::new(),
             per_cluster: Shares::new(),
@@ -289,6 +292,7 @@ splits!(
     per_cpu: By::Place(Split::Cpu),
     per_thread: By::Place(Split::Thread),
     per_process: By::Place(Split::Process),
+    per_command: By::Place(Split::Command),
     per_core: By::Place(Split::Core),
     per_cache: By::Place(Split::Cache),
     per_cluster: By::Place(Split::Cluster),

@@ -16,8 +16,16 @@ pub(super) enum Verdict {
     First,
     /// The record becomes the candidate, in place of one whose time this was and lay beyond it.
     Overrules(Nanos),
+    /// The record's time is not believed.
+    Rejects(Oddity),
+}
+
+/// What can be wrong with a timestamp.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Oddity {
     Backwards,
     Empty,
+    Late,
 }
 
 #[derive(Debug)]
@@ -35,12 +43,7 @@ impl Judge {
         Judge { accepted: start.and_then(|start| start.try_into().ok()).unwrap_or(NONE), candidate: NONE }
     }
 
-    /// One that has seen these two times, in order.
-    pub fn after(accepted: Nanos, candidate: Nanos) -> Self {
-        Judge { accepted: accepted as i64, candidate: candidate as i64 }
-    }
-
-    #[inline(always)]
+    #[inline]
     pub fn next(&mut self, time: Nanos) -> Verdict {
         let time = time as i64;
         if time > self.candidate && self.candidate != NONE {
@@ -48,10 +51,10 @@ impl Judge {
             return Verdict::Confirms(self.accepted as Nanos);
         }
         if time < self.accepted.max(0) {
-            return Verdict::Backwards;
+            return Verdict::Rejects(Oddity::Backwards);
         }
         if time == self.accepted || time == self.candidate {
-            return Verdict::Empty;
+            return Verdict::Rejects(Oddity::Empty);
         }
         known(std::mem::replace(&mut self.candidate, time)).map_or(Verdict::First, Verdict::Overrules)
     }

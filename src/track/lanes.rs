@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Lane;
-use crate::record::{CpuPlace, EventId, GroupId, Method, Nanos, Origin, Split, Task};
+use crate::record::{CpuPlace, GroupId, Method, Nanos, Origin, Split, Task};
+use crate::resolve::{Life, ThreadId};
 use crate::select::Selector;
 use crate::{Error, Result};
 
@@ -24,102 +25,71 @@ impl LaneId {
     }
 }
 
-/// A place whose records follow each other in time. A lane is one of these, or a sum of them.
-#[derive(Debug, Clone, Copy)]
+/// A place whose records follow each other in time. A lane is one place, or a sum of places.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Place {
     Cpu(u32),
-    Thread(Task),
+    Thread(ThreadId),
+    /// A thread while it has the name that this lane stands for.
+    Command(ThreadId, LaneId),
     Group(GroupId),
     Nowhere,
 }
 
-/// A [`Place`] as plain numbers, which hash and compare without branching.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Source(u64, u32);
-
-impl From<Place> for Source {
-    #[inline(always)]
-    fn from(place: Place) -> Self {
-        match place {
-            Place::Cpu(cpu) => Source(cpu.into(), 0),
-            Place::Thread(task) => Source(task.bits(), 1),
-            Place::Group(group) => Source(group.0.into(), 2),
-            Place::Nowhere => Source(0, 3),
-        }
-    }
-}
-
-impl Source {
-    fn place(self) -> Place {
-        match self {
-            Source(cpu, 0) => Place::Cpu(cpu as u32),
-            Source(task, 1) => Place::Thread(Task { pid: (task >> 32) as i32, tid: task as i32 }),
-            Source(group, 2) => Place::Group(GroupId(group as u32)),
-            _ => Place::Nowhere,
-        }
-    }
-
+impl Place {
     pub fn is_thread(self) -> bool {
-        matches!(self.place(), Place::Thread(_))
+        matches!(self, Place::Thread(_) | Place::Command(..))
     }
 
     /// The most CPUs that can have added to one of its counts at once.
-    pub fn cpus(self, method: Method) -> f64 {
-        match self.place() {
-            Place::Cpu(_) => 1.0,
-            // `perf stat` adds a thread's children to it.
-            Place::Thread(task) if task.tid > 0 && method.is_sampled() => 1.0,
-            _ => MAX_CPUS,
-        }
-    }
-
-    #[inline(always)]
-    pub fn key_with(self, event: EventId) -> (u64, u32) {
-        (self.0, event.0 << 2 | self.1)
+    pub fn cpus(self, origin: &Origin, method: Method) -> f64 {
+        // `perf stat` adds a thread's children to the thread.
+        let is_one_thread = self.is_thread() && origin.task.is_some_and(|task| task.tid > 0) && method.is_sampled();
+        if is_one_thread || matches!(self, Place::Cpu(_)) { 1.0 } else { MAX_CPUS }
     }
 }
 
-/// A number whose low bits differ for the keys of neighbouring places and events.
-#[inline(always)]
-pub(super) fn spread(key: (u64, u32)) -> usize {
-    (key.0 as usize).wrapping_add(key.1 as usize * 65)
+struct LaneEntry {
+    lane: Lane,
+    is_sum: bool,
+    /// For a thread's or a process's lane, a thread that it holds.
+    thread: Option<ThreadId>,
 }
 
 /// The places that a recording's counts are split among, so far.
-#[derive(Debug)]
 pub struct Lanes {
-    by: Option<Split>,
+    pub(super) by: Option<Split>,
+    splits_by_task: bool,
     pub(super) selector: Selector,
     pub(super) topology: BTreeMap<u32, CpuPlace>,
     pub(super) groups: Vec<(Split, String)>,
-    lanes: Vec<(Lane, bool)>,
+    lanes: Vec<LaneEntry>,
     ids: FxHashMap<(Option<Split>, String), LaneId>,
-    by_source: FxHashMap<Source, LaneId>,
+    by_place: FxHashMap<Place, LaneId>,
 }
 
 impl Lanes {
     pub(super) fn new(by: Option<Split>, selector: Selector) -> Self {
-        Lanes {
-            by,
-            selector,
-            topology: BTreeMap::new(),
-            groups: Vec::new(),
-            lanes: Vec::new(),
-            ids: FxHashMap::default(),
-            by_source: FxHashMap::default(),
-        }
+        let splits_by_task = matches!(by, Some(Split::Thread | Split::Process | Split::Command));
+        let (topology, groups, lanes, ids, by_place) = Default::default();
+        Lanes { by, splits_by_task, selector, topology, groups, lanes, ids, by_place }
     }
 
-    /// The lane, with its thread's or process's current name.
+    /// The lane, with the names that its thread or process has had so far.
     pub fn get(&self, id: LaneId) -> Lane {
-        let lane = &self.lanes[id.index()].0;
-        let is_task = matches!(lane.split, Some(Split::Thread | Split::Process));
-        Lane { name: self.selector.name_of(lane.rank as i32).filter(|_| is_task).map(String::from), ..lane.clone() }
+        let LaneEntry { lane, thread, .. } = &self.lanes[id.index()];
+        Lane { name: thread.and_then(|thread| self.life_of(thread).label()), ..lane.clone() }
+    }
+
+    /// A thread, or its process where the split is by process.
+    fn life_of(&self, id: ThreadId) -> &Life {
+        let thread = self.selector.tasks.thread(id);
+        if self.by == Some(Split::Process) { self.selector.tasks.process(thread.process) } else { &thread.life }
     }
 
     /// Whether the lane adds up several CPUs or threads, so that its intervals overlap.
     pub fn is_sum(&self, id: LaneId) -> bool {
-        self.lanes[id.index()].1
+        self.lanes[id.index()].is_sum
     }
 
     /// How many CPUs the machine has, or infinity if the recording does not say.
@@ -129,7 +99,7 @@ impl Lanes {
 
     /// How many CPUs can work for the lane at once, or infinity if that is unknown.
     pub(crate) fn cpus(&self, id: LaneId) -> f64 {
-        let lane = &self.lanes[id.index()].0;
+        let lane = &self.lanes[id.index()].lane;
         let is_inside = |place: &&CpuPlace| {
             lane.split.and_then(|split| part_of_machine(place, split)).is_some_and(|(key, _)| key == lane.key)
         };
@@ -137,7 +107,6 @@ impl Lanes {
             Some(Split::Cpu) => 1.0,
             // The idle task has id 0 on every CPU, and all tasks that have gone share -1.
             Some(Split::Thread) if lane.rank > 0 => 1.0,
-            Some(Split::Thread | Split::Process) => self.machine_cpus(),
             _ => match self.topology.values().filter(is_inside).count() {
                 0 => self.machine_cpus(),
                 inside => inside as f64,
@@ -151,91 +120,106 @@ impl Lanes {
         self.selector.begin().unwrap_or(0)
     }
 
-    pub(crate) fn selector(&self) -> &Selector {
-        &self.selector
-    }
-
-    #[inline]
-    pub(crate) fn selector_mut(&mut self) -> &mut Selector {
-        &mut self.selector
-    }
-
-    pub(crate) fn lane_at(&mut self, origin: &Origin) -> Result<LaneId> {
-        self.lane_of(self.source_of(origin))
+    /// The lane of a record, or an error if the recording cannot be split as asked.
+    pub(super) fn lane_at(&mut self, origin: &Origin) -> Result<LaneId> {
+        let place = self.place_of(origin);
+        self.lane_of(place)
     }
 
     pub(super) fn all(&self) -> Vec<Lane> {
         (0..self.lanes.len() as u32).map(|id| self.get(LaneId(id))).collect()
     }
 
-    #[inline(always)]
-    pub(super) fn source_of(&self, origin: &Origin) -> Source {
-        let by_task = matches!(self.by, Some(Split::Thread | Split::Process));
+    /// A number that is equal for records of one place, as long as no task is forked or renamed.
+    #[inline]
+    pub(super) fn key_of(&self, origin: &Origin) -> u64 {
+        // Process ids are far below the numbers that mark the other kinds of place.
+        let marked = |kind: u64, number: u32| (1 << 30 | kind) << 32 | u64::from(number);
         match (origin.group, origin.cpu, origin.task) {
-            (Some(group), ..) => Place::Group(group).into(),
-            (_, Some(cpu), _) if !by_task => Place::Cpu(cpu).into(),
-            (.., Some(task)) => self.thread(task),
-            _ => Place::Nowhere.into(),
+            (Some(group), ..) => marked(0, group.0),
+            (_, Some(cpu), _) if !self.splits_by_task => marked(1, cpu),
+            (.., Some(task)) => task.bits(),
+            _ => marked(2, 0),
         }
     }
 
-    /// An id that is used again in another process is another thread only where processes are told apart.
-    #[inline]
-    pub(super) fn thread(&self, task: Task) -> Source {
-        Place::Thread(if self.by == Some(Split::Process) { task } else { Task { pid: Task::UNKNOWN, ..task } }).into()
+    pub(super) fn place_of(&mut self, origin: &Origin) -> Place {
+        match (origin.group, origin.cpu, origin.task) {
+            (Some(group), ..) => Place::Group(group),
+            (_, Some(cpu), _) if !self.splits_by_task => Place::Cpu(cpu),
+            (.., Some(task)) => self.thread(task),
+            _ => Place::Nowhere,
+        }
     }
 
-    /// The lane of `source`, or an error if the recording cannot be split as asked.
-    pub(super) fn lane_of(&mut self, source: Source) -> Result<LaneId> {
-        if let Some(&lane) = self.by_source.get(&source) {
+    pub(super) fn thread(&mut self, task: Task) -> Place {
+        // The idle task and the tasks that have gone each make one thread, whatever process the kernel names.
+        let is_shared = task.tid <= 0 && self.by != Some(Split::Process);
+        let id = self.selector.tasks.activate(if is_shared { Task { pid: task.tid, ..task } } else { task });
+        if self.by != Some(Split::Command) {
+            return Place::Thread(id);
+        }
+        // perf calls a thread without a name by its id, after a colon.
+        let key = self.life_of(id).name.as_deref().map_or_else(|| format!(":{}", task.tid), String::from);
+        let lane = Lane { split: self.by, key, name: None, rank: self.lanes.len() as i64 };
+        Place::Command(id, self.find_or_add(LaneEntry { lane, is_sum: true, thread: None }))
+    }
+
+    /// The lane of a place, or an error if the recording cannot be split as asked.
+    pub(super) fn lane_of(&mut self, place: Place) -> Result<LaneId> {
+        if let Some(&lane) = self.by_place.get(&place) {
             return Ok(lane);
         }
-        let numbered = |split, number: i64| Some((Some(split), number.to_string(), number));
-        let place = match (source.place(), self.by) {
-            (Place::Cpu(cpu), None | Some(Split::Cpu)) => numbered(Split::Cpu, cpu.into()),
-            (Place::Cpu(cpu), Some(by)) => self
-                .topology
-                .get(&cpu)
-                .and_then(|place| part_of_machine(place, by))
-                .map(|(key, rank)| (Some(by), key, rank)),
-            (Place::Thread(task), None | Some(Split::Thread)) => numbered(Split::Thread, task.tid.into()),
-            (Place::Thread(task), Some(Split::Process)) if task.pid != Task::UNKNOWN || task.tid == Task::UNKNOWN => {
-                numbered(Split::Process, task.pid.into())
+        let by = self.by;
+        // The place's own split, and the split, key and rank of its lane.
+        let (own, found) = match place {
+            Place::Command(_, lane) => return Ok(lane),
+            Place::Cpu(cpu) => {
+                let found = match by {
+                    None | Some(Split::Cpu) => Some((cpu.to_string(), cpu.into())),
+                    Some(by) => self.topology.get(&cpu).and_then(|place| part_of_machine(place, by)),
+                };
+                (Some(Split::Cpu), found.map(|(key, rank)| (by.or(Some(Split::Cpu)), key, rank)))
             }
-            (Place::Group(group), by) => match (&self.groups[group.0 as usize], by) {
-                ((split, label), by) if by.is_none_or(|by| by == *split) || *split == Split::Package => {
-                    Some((Some(*split), label.clone(), group.0.into()))
-                }
-                ((_, label), Some(Split::Socket)) if label.starts_with('S') => {
-                    label.split('-').next().map(|socket| (by, socket.into(), group.0.into()))
-                }
-                _ => None,
-            },
-            (Place::Nowhere, None) => Some((None, String::new(), 0)),
-            _ => None,
+            Place::Thread(id) => {
+                let (life, tid) = (self.life_of(id), self.selector.tasks.thread(id).life.id);
+                let fits = by.is_none() || self.splits_by_task && (life.id != Task::UNKNOWN || tid == Task::UNKNOWN);
+                (Some(Split::Thread), fits.then(|| (by.or(Some(Split::Thread)), life.key(), life.id.into())))
+            }
+            Place::Group(group) => {
+                let (split, label) = &self.groups[group.0 as usize];
+                let found = if by.is_none_or(|by| by == *split) || *split == Split::Package {
+                    Some((Some(*split), &label[..]))
+                } else {
+                    let has_socket = by == Some(Split::Socket) && label.starts_with('S');
+                    label.split('-').next().filter(|_| has_socket).map(|socket| (by, socket))
+                };
+                (Some(*split), found.map(|(split, key)| (split, key.into(), group.0.into())))
+            }
+            Place::Nowhere => (None, by.is_none().then(|| (None, String::new(), 0))),
         };
-        let (split, key, rank) = place.ok_or_else(|| self.refusal(source))?;
-        let is_sum = match source.place() {
-            Place::Cpu(_) => split != Some(Split::Cpu),
-            Place::Thread(_) => split != Some(Split::Thread),
-            Place::Group(group) => split != Some(self.groups[group.0 as usize].0),
-            Place::Nowhere => false,
-        };
-        let lane = *self.ids.entry((split, key.clone())).or_insert_with(|| {
-            self.lanes.push((Lane { split, key, name: None, rank }, is_sum));
-            LaneId(self.lanes.len() as u32 - 1)
-        });
-        self.by_source.insert(source, lane);
+        let (split, key, rank) = found.ok_or_else(|| self.refusal(place))?;
+        let thread = if let Place::Thread(id) = place { Some(id) } else { None };
+        let lane =
+            self.find_or_add(LaneEntry { lane: Lane { split, key, name: None, rank }, is_sum: split != own, thread });
+        self.by_place.insert(place, lane);
         Ok(lane)
     }
 
-    fn refusal(&self, source: Source) -> Error {
+    fn find_or_add(&mut self, entry: LaneEntry) -> LaneId {
+        *self.ids.entry((entry.lane.split, entry.lane.key.clone())).or_insert_with(|| {
+            self.lanes.push(entry);
+            LaneId(self.lanes.len() as u32 - 1)
+        })
+    }
+
+    fn refusal(&self, place: Place) -> Error {
         let by = self.by.map_or("", Split::title).to_lowercase();
-        let reason = match (source.place(), self.by) {
-            (Place::Cpu(_), _) => {
+        let reason = match place {
+            Place::Cpu(_) => {
                 "it does not say where its CPUs sit; `perf record` to a file does, and so does `perf stat --per-core`"
             }
-            (_, Some(Split::Thread | Split::Process)) => {
+            _ if self.splits_by_task => {
                 "its counts do not name one; `perf record` names both, and `perf stat --per-thread` threads"
             }
             _ => "its counts do not name a CPU; record with `perf record --sample-cpu` or `perf stat -a -A`",

@@ -1,348 +1,310 @@
-//! The one way out of a series: cuts to the window, adds up the totals, and tells the timeline.
+//! The one way out of a series: cuts its intervals to the window, adds up the totals, and tells the timeline.
 
 use std::ops::Range;
 
-use super::limit::Limit;
-use super::series::Series;
-use super::{Diagnostics, Flaw, FlawKind, Interval, Lanes, Readings, Strip, Timeline, Tracked, TrackedEvent, Undrawn};
+use super::account::Account;
+use super::judge::Oddity;
+use super::series::{Amount, Column, Outcome, Series};
+use super::{
+    Diagnostics, Flaw, FlawKind, Interval, LAST_TIME, LaneId, Lanes, Timeline, Tracked, TrackedEvent, Undrawn,
+};
+use crate::Result;
 use crate::display::{counted, exact_time};
-use crate::record::{Count, Event, EventId, EventKind, Method, Nanos, Note, Run, Status};
-use crate::{Error, Result};
+use crate::record::{EventId, Method, Nanos, Note, Run};
 
-/// A day of runs, one a second, with a hundred events.
-pub(super) const MAX_FIGURES: usize = 10_000_000;
-
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Oddity {
-    Backwards,
-    Empty,
-    Late,
-}
-
-impl Oddity {
-    fn name_and_meaning(self) -> (&'static str, &'static str) {
-        match self {
-            Oddity::Backwards => ("backwards", "is out of order; its count joins the next interval"),
-            Oddity::Empty => ("empty", "repeats the one before; its count joins the next interval"),
-            Oddity::Late => ("late", "is after --measured-to; its count is excluded"),
-        }
-    }
-
-    fn tally(self, diagnostics: &mut Diagnostics) -> &mut u64 {
-        match self {
-            Oddity::Backwards => &mut diagnostics.backwards,
-            Oddity::Empty => &mut diagnostics.empty,
-            Oddity::Late => &mut diagnostics.late,
-        }
-    }
-}
-
-pub(super) struct Account {
-    pub totals: TrackedEvent,
-    /// Everything that arrived, selected or not. While this does not overflow, no other sum does.
-    arrived: u64,
-    counted_in_run: bool,
-    /// The run's counts as they arrived, and how much of that the recorder added by scaling.
-    scaled_in_run: u64,
-    added_by_scaling: u64,
-    total_before_run: u64,
-    pub limit: Limit,
-    last_reading_at: Nanos,
-}
-
-pub(super) struct Ledger<T> {
-    pub timeline: T,
+pub(super) struct Ledger {
     pub lanes: Lanes,
+    /// By event id.
     pub accounts: Vec<Account>,
     pub diagnostics: Diagnostics,
-    pub notes: Vec<Note>,
+    notes: Vec<Note>,
     pub runs: Vec<Run>,
-    /// From the first to the last accepted time: of the current run, and of those before it.
+    /// From the first to the last accepted time: of the current run, and of the runs before it.
     run_span: Option<Range<Nanos>>,
-    pub span: Option<Range<Nanos>>,
+    span: Option<Range<Nanos>>,
 }
 
-impl<T: Timeline> Ledger<T> {
-    pub fn new(timeline: T, lanes: Lanes) -> Self {
-        let diagnostics = Diagnostics::default();
-        Ledger {
-            timeline,
-            lanes,
-            accounts: Vec::new(),
-            diagnostics,
-            notes: Vec::new(),
-            runs: Vec::new(),
-            run_span: None,
-            span: None,
-        }
+impl Ledger {
+    pub fn new(lanes: Lanes) -> Self {
+        let (accounts, diagnostics, notes, runs) = Default::default();
+        Ledger { lanes, accounts, diagnostics, notes, runs, run_span: None, span: None }
     }
 
-    pub fn open_account(&mut self, event: &Event) {
-        // Past the limit, the end of the run refuses the recording.
-        let earlier_runs = Tracked::check_size(self.accounts.len(), self.runs.len()).map_or(0, |()| self.runs.len());
-        let totals = TrackedEvent {
-            event: event.clone(),
-            status: event.status_if_silent,
-            samples: 0,
-            total: 0,
-            undrawn: 0,
-            idle: 0,
-            impossible: 0,
-            excluded: 0,
-            timing: None,
-            throttles: 0,
-            per_lane: Vec::new(),
-            idle_per_lane: Vec::new(),
-            per_run: vec![silent_run(event); earlier_runs],
-            unscaled_per_run: vec![silent_run(event); earlier_runs],
-            readings: None,
-        };
-        self.accounts.push(Account {
-            totals,
-            arrived: 0,
-            counted_in_run: false,
-            scaled_in_run: 0,
-            added_by_scaling: 0,
-            total_before_run: 0,
-            limit: Limit::of(event),
-            last_reading_at: 0,
-        });
+    /// Notes that counting went on for `span`.
+    pub fn spans(&mut self, span: Range<Nanos>) {
+        extend(&mut self.run_span, span);
     }
 
-    #[inline]
-    pub fn event(&self, id: EventId) -> &Event {
-        &self.accounts[id.index()].totals.event
-    }
-
-    pub fn is_value(&self, id: EventId) -> bool {
-        self.event(id).kind == EventKind::Value
-    }
-
-    #[inline]
-    pub fn is_counted(&self, id: EventId) -> bool {
-        self.event(id).method == Method::Counted
-    }
-
-    /// Enters a count's arrival in its event's account.
+    /// Gives out what a record has completed in its series.
     #[inline(always)]
-    pub fn enter(&mut self, series: &mut Series, count: &Count, is_selected: bool, in_window: bool) -> Result<()> {
-        let account = &mut self.accounts[count.event.index()];
-        let totals = &mut account.totals;
-        account.arrived = account.arrived.checked_add(count.amount).ok_or_else(|| overflow(&totals.event.name))?;
-        if is_selected && !series.is_in_run {
-            series.total.get_or_insert(0);
-            (totals.status, account.counted_in_run, series.is_in_run) = (Status::Counted, true, true);
+    pub fn settle(&mut self, series: &mut Series, outcome: Outcome, timeline: &mut impl Timeline) -> Result<()> {
+        match outcome {
+            Outcome::Nothing => Ok(()),
+            Outcome::Interval(active) => self.interval(series, active, timeline),
+            Outcome::NoStart => self.undrawn_columns(series, Some(series.span.end), false, timeline),
+            Outcome::Odd(oddity, time) => {
+                series.columns.iter().for_each(|column| self.odd(oddity, column.event, series.lane, time));
+                Ok(())
+            }
         }
-        if !in_window {
-            return Ok(());
+    }
+
+    /// Gives out all that a series holds. Its last interval may be stretched as far as `until`.
+    pub fn close(&mut self, series: &mut Series, until: Nanos, timeline: &mut impl Timeline) -> Result<()> {
+        let last = series.accept_last();
+        if last == Some(Outcome::NoStart) && series.method() == Method::Counted {
+            self.undrawn_columns(series, Some(series.span.end), true, timeline)?;
+        } else {
+            self.settle(series, last.unwrap_or(Outcome::Nothing), timeline)?;
         }
-        totals.samples += u64::from(count.is_sample);
-        if let Some(timing) = count.timing {
-            totals.timing.get_or_insert_default().add(timing);
-            account.scaled_in_run += count.amount;
-            if timing.running < timing.enabled && totals.event.method == Method::Counted {
-                let idle = u128::from(count.amount) * u128::from(timing.enabled - timing.running);
-                account.added_by_scaling += (idle / u128::from(timing.enabled)) as u64;
+        if let Some(span) = series.measured_span(self.lanes.begin(), last.is_some()) {
+            self.spans(span);
+        }
+        let time = series.last_accepted();
+        let remainder = series.complete_remainder(until);
+        self.settle(series, remainder, timeline)?;
+        series.restart();
+        if series.columns.iter().any(|column| column.pending.open.count > 0) {
+            self.undrawn_columns(series, time, false, timeline)?;
+        }
+        series.reopen();
+        Ok(())
+    }
+
+    fn interval(&mut self, series: &mut Series, active: Nanos, timeline: &mut impl Timeline) -> Result<()> {
+        let (window, span) = (self.lanes.selector.window(), &series.span);
+        if series.is_selected && window.start < span.end && span.start < window.end {
+            let whole = series.open_interval(active);
+            let is_cut = span.start < window.start || span.end > window.end;
+            if !series.columns.iter().all(|column| column.limit.allows(column.pending.open.count, whole.nanos())) {
+                self.impossible(series, timeline)?;
+            } else if is_cut || !series.pauses.is_empty() {
+                self.book_parts(series, &whole, active, is_cut, timeline)?;
+            } else {
+                self.book(&mut series.columns, |column| with_counts(&whole, column), timeline)?;
+            }
+        }
+        series.reopen();
+        Ok(())
+    }
+
+    /// Shares `whole` out among the stretches between the series' pauses, and books those parts that lie in the window.
+    #[inline(never)]
+    fn book_parts(
+        &mut self,
+        series: &mut Series,
+        whole: &Interval,
+        active: Nanos,
+        is_cut: bool,
+        timeline: &mut impl Timeline,
+    ) -> Result<()> {
+        let window = self.lanes.selector.window().clone();
+        // `whole` is timed as if all pauses had come first. This is where each stretch would then start.
+        let mut clock = whole.end - active;
+        for stretch in series.pauses.running_parts(series.span.clone()) {
+            let later_pauses = clock - stretch.start;
+            clock += stretch.end - stretch.start;
+            let start = stretch.start.max(window.start).max(whole.start.saturating_sub(later_pauses));
+            let end = stretch.end.min(window.end);
+            if start < end {
+                let part = |column: &Column| {
+                    let part = with_counts(whole, column).part(start + later_pauses..end + later_pauses);
+                    // A window's total is a whole number, and the picture must agree with it.
+                    Interval { start, end, amount: if is_cut { part.count as f64 } else { part.amount }, ..part }
+                };
+                self.book(&mut series.columns, part, timeline)?;
             }
         }
         Ok(())
     }
 
-    /// Notes that counting went on for `span`.
     #[inline]
-    pub fn spans(&mut self, span: Range<Nanos>) {
-        extend(&mut self.run_span, span);
-    }
-
-    #[inline(always)]
-    pub fn interval(&mut self, series: &mut Series, interval: Interval) -> Result<()> {
-        if self.lanes.selector.has_window() { self.windowed(series, interval) } else { self.book(series, &interval) }
-    }
-
-    #[inline(never)]
-    fn windowed(&mut self, series: &mut Series, interval: Interval) -> Result<()> {
-        let Some(mut part) = interval.within(self.lanes.selector.window()) else { return Ok(()) };
-        if part.end - part.start < interval.end - interval.start {
-            // The window's total is a whole number, and the picture must agree with it.
-            part.amount = part.count as f64;
+    fn book(
+        &mut self,
+        columns: &mut [Column],
+        interval_of: impl Fn(&Column) -> Interval,
+        timeline: &mut impl Timeline,
+    ) -> Result<()> {
+        for column in columns.iter_mut() {
+            let Interval { event, count, idle, .. } = interval_of(column);
+            column.total += Amount { count, idle };
+            self.accounts[event.index()].totals.total += count;
         }
-        self.book(series, &part)
+        timeline.intervals(columns.iter().map(&interval_of), &self.lanes)
     }
 
-    #[inline(always)]
-    fn book(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
-        let Some(total) = &mut series.total else { return Ok(()) };
-        if !series.limit.allows(interval.amount, interval.nanos()) {
-            return self.impossible(series, interval);
-        }
-        *total += interval.count;
-        series.idle += interval.idle;
-        self.accounts[interval.event.index()].totals.total += interval.count;
-        self.timeline.interval(interval, &self.lanes)
-    }
-
-    /// Marks an interval that holds more than a machine can count, and leaves its count undrawn.
+    /// Marks an interval that holds more than a machine can count, and leaves all its counts undrawn.
     #[cold]
-    fn impossible(&mut self, series: &mut Series, interval: &Interval) -> Result<()> {
-        let Interval { event, lane, start, end, count, idle, .. } = *interval;
-        self.accounts[event.index()].totals.impossible += count;
-        self.undrawn(series, Undrawn { event, lane, time: Some(end - 1), count, idle, is_total: false })?;
-        self.flaw(Flaw { kind: FlawKind::Impossible, event: Some(event), lane, span: start..end }).map(drop)
+    fn impossible(&mut self, series: &mut Series, timeline: &mut impl Timeline) -> Result<()> {
+        let (lane, span) = (series.lane, series.span.clone());
+        let time = Some(span.end - 1);
+        for Column { event, pending, .. } in &series.columns {
+            if self.lanes.selector.keeps_time(time) {
+                self.accounts[event.index()].totals.impossible += pending.open.count;
+            }
+            self.flaw(Flaw { kind: FlawKind::Impossible, event: Some(*event), lane, span: span.clone() }, timeline)?;
+        }
+        self.undrawn_columns(series, time, false, timeline)
     }
 
-    /// Books a series' intervals in a strip, which the timeline is yet to be told of.
-    pub fn book_column(&mut self, series: &mut Series, strip: &Strip, column: usize) {
-        self.accounts[series.event.index()].totals.total += strip.totals[column];
-        *series.total.get_or_insert(0) += strip.totals[column];
+    /// Gives out the counts of the open interval as undrawn.
+    #[cold]
+    fn undrawn_columns(
+        &mut self,
+        series: &mut Series,
+        time: Option<Nanos>,
+        is_total: bool,
+        timeline: &mut impl Timeline,
+    ) -> Result<()> {
+        for column in series.columns.iter_mut().filter(|_| series.is_selected) {
+            let Amount { count, idle } = column.pending.open;
+            let undrawn = Undrawn { event: column.event, lane: series.lane, time, count, idle, is_total };
+            self.undrawn(column, &undrawn, timeline)?;
+        }
+        series.reopen();
+        Ok(())
     }
 
-    pub fn overflow(&self, id: EventId) -> Error {
-        overflow(&self.event(id).name)
-    }
-
-    pub fn undrawn(&mut self, series: &mut Series, undrawn: Undrawn) -> Result<()> {
-        let Some(total) = series.total.as_mut().filter(|_| self.lanes.selector.keeps_time(undrawn.time)) else {
+    pub fn undrawn(&mut self, column: &mut Column, undrawn: &Undrawn, timeline: &mut impl Timeline) -> Result<()> {
+        if !self.lanes.selector.keeps_time(undrawn.time) {
             return Ok(());
-        };
-        *total += undrawn.count;
-        series.idle += undrawn.idle;
+        }
+        column.total += Amount { count: undrawn.count, idle: undrawn.idle };
         let totals = &mut self.accounts[undrawn.event.index()].totals;
         totals.total += undrawn.count;
         totals.undrawn += undrawn.count;
-        self.timeline.undrawn(&undrawn, &self.lanes)
+        timeline.undrawn(undrawn, &self.lanes)
     }
 
-    /// Adds a reading to its event's summary. One with an odd time counts too, though it is not drawn.
-    pub fn summarize_reading(&mut self, id: EventId, time: Nanos, value: u64) {
-        let account = &mut self.accounts[id.index()];
-        account.totals.status = Status::Counted;
-        account.totals.samples += 1;
-        let readings = account.totals.readings.get_or_insert(Readings { last: value, min: value, max: value });
-        (readings.min, readings.max) = (readings.min.min(value), readings.max.max(value));
-        if time >= account.last_reading_at {
-            (readings.last, account.last_reading_at) = (value, time);
-        }
-    }
-
-    pub fn reading(&mut self, series: &Series, time: Nanos, value: u64) -> Result<()> {
-        self.spans(time..time);
-        if !self.lanes.selector.keeps_time(Some(time)) {
-            return Ok(());
-        }
-        self.timeline.reading(series.event, series.lane, time, value, &self.lanes)
-    }
-
-    /// Reports the part of a flaw that lies in the window, and returns whether there is one.
-    pub fn flaw(&mut self, flaw: Flaw) -> Result<bool> {
+    /// Reports the part of a flaw that lies in the window, and returns whether there is such a part.
+    pub fn flaw(&mut self, flaw: Flaw, timeline: &mut impl Timeline) -> Result<bool> {
         let window = self.lanes.selector.window();
-        let span = flaw.span.start.max(window.start)..flaw.span.end.min(window.end).min(i64::MAX as Nanos);
+        let span = flaw.span.start.max(window.start)..flaw.span.end.min(window.end).min(LAST_TIME);
         let is_inside = span.start <= span.end;
         if is_inside {
-            self.timeline.flaw(&Flaw { span, ..flaw }, &self.lanes)?;
+            timeline.flaw(&Flaw { span, ..flaw }, &self.lanes)?;
         }
         Ok(is_inside)
     }
 
+    /// Counts an odd timestamp, and warns of the first of its kind.
     #[cold]
-    pub fn odd(&mut self, oddity: Oddity, series: &Series, time: Nanos) {
-        let tally = oddity.tally(&mut self.diagnostics);
-        *tally += 1;
-        if *tally == 1 {
-            let (name, meaning) = oddity.name_and_meaning();
-            let (place, event) = (self.lanes.get(series.lane).title(), self.event(series.event).label());
-            self.notes
-                .push(Note::warning(format!("{name} timestamp: {place} {event} at {} {meaning}", exact_time(time))));
+    pub fn odd(&mut self, oddity: Oddity, event: EventId, lane: LaneId, time: Nanos) {
+        let (number, name, meaning) = self.describe(oddity);
+        *number += 1;
+        if *number == 1 {
+            let (place, event) = (self.lanes.get(lane).title(), self.accounts[event.index()].totals.event.label());
+            let time = exact_time(time);
+            self.notes.push(Note::warning(format!("{name} timestamp: {place} {event} at {time} {meaning}")));
         }
     }
 
+    fn describe(&mut self, oddity: Oddity) -> (&mut u64, &'static str, String) {
+        let Diagnostics { backwards, empty, late, .. } = &mut self.diagnostics;
+        match oddity {
+            Oddity::Backwards => (backwards, "backwards", "is out of order; its count joins the next interval".into()),
+            Oddity::Empty => (empty, "empty", "repeats the one before; its count joins the next interval".into()),
+            Oddity::Late => {
+                (late, "late", format!("is after {}; its count is excluded", crate::setting("measured_to")))
+            }
+        }
+    }
+
+    /// Ends a run whose series have all been closed.
     pub fn end_run(&mut self, run: &Run) -> Result<()> {
         Tracked::check_size(self.accounts.len(), self.runs.len() + 1)?;
         let selector = &self.lanes.selector;
-        let windowed = self
-            .run_span
-            .as_ref()
-            .map(|span| span.end.min(selector.window().end).saturating_sub(span.start.max(selector.window().start)));
+        let window = selector.window();
+        let length = |span: &Range<Nanos>| span.end.min(window.end).saturating_sub(span.start.max(window.start));
         // One timestamp is no duration.
-        let measured = windowed.filter(|&length| length > 0);
+        let measured = self.run_span.as_ref().map(length).filter(|&length| length > 0);
         let elapsed = if selector.has_window() { measured } else { run.elapsed.or(measured) };
         self.runs.push(Run { elapsed, ..run.clone() });
         if let Some(span) = self.run_span.take() {
             extend(&mut self.span, span);
         }
-        for account in &mut self.accounts {
-            let totals = &mut account.totals;
-            let counted =
-                std::mem::take(&mut account.counted_in_run).then_some(totals.total - account.total_before_run);
-            let counted = counted.or(silent_run(&totals.event));
-            let [scaled, added] =
-                [&mut account.scaled_in_run, &mut account.added_by_scaling].map(std::mem::take).map(u128::from);
-            totals.per_run.push(counted);
-            totals.unscaled_per_run.push(counted.map(|sum| sum - (u128::from(sum) * added / scaled.max(1)) as u64));
-            account.total_before_run = totals.total;
-        }
-        self.timeline.run_end()
+        self.accounts.iter_mut().for_each(Account::end_run);
+        Ok(())
     }
 
-    /// Adds the closing warnings, which give each oddity's number.
-    pub fn sum_up_notes(&mut self) {
+    /// The totals of the selected events, once all runs have ended.
+    pub fn finish(mut self, mut series: Vec<Series>) -> Result<(Tracked, Lanes)> {
+        self.sum_up_notes();
+        let Ledger { lanes, mut accounts, diagnostics, notes, mut runs, span, .. } = self;
+        let (selector, all_lanes) = (&lanes.selector, lanes.all());
+        if !accounts.is_empty() {
+            selector.check(span.as_ref().map(|span| span.end))?;
+        }
+        series.retain(|series| series.is_selected);
+        series.sort_by_key(|Series { lane, .. }| (all_lanes[lane.index()].split, all_lanes[lane.index()].rank, lane.0));
+        for Series { lane, columns, .. } in &series {
+            for column in columns.iter().filter(|column| column.total.count > 0 || !selector.has_window()) {
+                accounts[column.event.index()].add_to_lane(*lane, column.total);
+            }
+        }
+        // Dropping events renumbers the rest.
+        let kept: Vec<usize> = (0..accounts.len()).filter(|&id| accounts[id].membership.is_some()).collect();
+        for run in &mut runs {
+            let position = |id: EventId| kept.binary_search(&id.index()).ok().map(|position| EventId(position as u32));
+            run.relative_stddev.retain_mut(|(id, _)| position(*id).map(|position| *id = position).is_some());
+        }
+        let events = accounts.into_iter().filter(|account| account.membership.is_some());
+        let tracked = Tracked {
+            events: events.map(|account| account.totals).collect(),
+            lanes: all_lanes,
+            runs,
+            begin: selector.begin(),
+            span: span.map(|span| span.start.max(selector.window().start)..span.end.min(selector.window().end)),
+            diagnostics,
+            notes,
+            ..Tracked::default()
+        };
+        Ok((tracked, lanes))
+    }
+
+    /// Adds the closing warnings, which say how much was odd or lost.
+    fn sum_up_notes(&mut self) {
+        let mut warnings = Vec::new();
         for oddity in [Oddity::Backwards, Oddity::Empty, Oddity::Late] {
-            let number = *oddity.tally(&mut self.diagnostics);
+            let (&mut number, name, _) = self.describe(oddity);
             if number > 0 {
-                let noun = format!("{} timestamp", oddity.name_and_meaning().0);
-                self.notes.push(Note::warning(format!("{} in all", counted(number, &noun))));
+                warnings.push(format!("{} in all", counted(number, &format!("{name} timestamp"))));
             }
         }
         for TrackedEvent { event, impossible, total, .. } in self.accounts.iter().map(|account| &account.totals) {
             // A recording by frequency starts with a few wild periods, which are not worth a warning.
             if *impossible > total / 100 {
                 let (event, share) = (event.label(), 100.0 * *impossible as f64 / *total as f64);
-                self.notes.push(Note::warning(format!(
+                warnings.push(format!(
                     "{share:.0}% of {event} is in intervals that hold more than a CPU can count; a timeline marks them"
-                )));
+                ));
             }
         }
         let Diagnostics { lost_records, throttled, .. } = self.diagnostics;
         if lost_records > 0 {
             let lost = counted(lost_records, "record");
-            self.notes.push(Note::warning(format!(
+            warnings.push(format!(
                 "the recorder lost {lost}, so sampled totals are too low; use a larger buffer (-m) or sample less often"
-            )));
+            ));
         }
         if throttled > 0 {
             let times = counted(throttled, "time");
-            self.notes.push(Note::warning(format!(
+            warnings.push(format!(
                 "the kernel throttled sampling {times}, so sampled totals are too low; sample less often"
-            )));
+            ));
         }
+        self.notes.extend(warnings.into_iter().map(Note::warning));
     }
 }
 
-impl Tracked {
-    /// Refuses more than memory should hold: each event has an entry for every run, even for those that lack it.
-    pub(crate) fn check_size(events: usize, runs: usize) -> Result<()> {
-        if events.saturating_mul(runs) > MAX_FIGURES {
-            return Err(Error::Unusable(format!(
-                "{events} events in {runs} runs are more than {MAX_FIGURES} figures, which is the limit"
-            )));
-        }
-        Ok(())
-    }
-}
-
-/// An event's total in a run that has no count of it.
-fn silent_run(event: &Event) -> Option<u64> {
-    (event.status_if_silent == Status::Counted).then_some(0)
-}
-
+/// `interval` with the counts that are open in `column`.
 #[inline]
-fn extend(whole: &mut Option<Range<Nanos>>, span: Range<Nanos>) {
-    match whole {
-        Some(whole) => *whole = whole.start.min(span.start)..whole.end.max(span.end),
-        None => *whole = Some(span),
-    }
+fn with_counts(interval: &Interval, column: &Column) -> Interval {
+    let Amount { count, idle } = column.pending.open;
+    Interval { event: column.event, count, idle, amount: count as f64, ..*interval }
 }
 
-#[cold]
-fn overflow(event: &str) -> Error {
-    Error::Unusable(format!("the counts of {event} add up to more than 64 bits hold, so the recording is corrupt"))
+fn extend(whole: &mut Option<Range<Nanos>>, span: Range<Nanos>) {
+    let whole = whole.get_or_insert(span.clone());
+    *whole = whole.start.min(span.start)..whole.end.max(span.end);
 }

@@ -40,7 +40,7 @@ impl Limit {
     }
 
     #[inline]
-    pub fn allows(self, amount: f64, nanos: f64) -> bool {
-        amount <= self.per_nanosecond * nanos + self.excess
+    pub fn allows(self, count: u64, nanos: f64) -> bool {
+        count as f64 <= self.per_nanosecond * nanos + self.excess
     }
 }

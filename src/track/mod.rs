@@ -1,34 +1,39 @@
 //! Judges timestamps, and turns counts into intervals.
 //!
-//! A *series* is one event on one CPU or thread. [`EventTracker`] keeps a few
-//! words for each, so its memory does not grow with the recording's length.
+//! A *series* is one event on one CPU or thread, or several events that are read together. The tracker keeps a few
+//! words for each series, so its memory does not grow with the recording's length.
 //! For every event, its intervals' counts plus `undrawn` equal `total`.
 
-mod chains;
+mod account;
 mod judge;
 mod lanes;
 mod ledger;
 mod limit;
 mod moments;
+mod pauses;
+mod places;
+mod readings;
 mod result;
 mod series;
 pub(crate) mod share;
-mod strip;
+#[cfg(test)]
+mod tests;
 mod tracker;
-mod weaver;
 
 pub use lanes::{LaneId, Lanes};
 pub(crate) use limit::is_clock;
 pub use moments::{Moment, MomentCount, Moments};
 pub use result::{Diagnostics, Lane, Readings, Tracked, TrackedEvent};
-pub(crate) use strip::{Strip, StripRow};
-pub use tracker::EventTracker;
+pub(crate) use tracker::Tracker;
 
 use std::ops::Range;
 
 use crate::Result;
-use crate::record::{Event, EventId, Nanos, Split, Timing};
+use crate::record::{Block, Event, EventId, Nanos, Record, Sink, Split, Timing, Wants};
 use crate::select::Selection;
+
+/// Viewers hold times as signed numbers.
+pub(crate) const LAST_TIME: Nanos = i64::MAX as Nanos;
 
 /// Fewer samples than this of each event give ratios that mislead: an IPC of 75 has been seen.
 pub const SAMPLES_PER_RATIO: f64 = 20.0;
@@ -125,10 +130,10 @@ pub trait Timeline {
         Ok(())
     }
 
-    /// Many counts got their intervals at once. Only this crate's timelines can do better than one by one.
-    #[doc(hidden)]
-    fn strip(&mut self, strip: &Strip, lanes: &Lanes) -> Result<()> {
-        strip.unroll(self, lanes)
+    /// Events that are read together got their intervals, which all have the same lane and times.
+    #[inline]
+    fn intervals(&mut self, mut intervals: impl Iterator<Item = Interval> + Clone, lanes: &Lanes) -> Result<()> {
+        intervals.try_for_each(|interval| self.interval(&interval, lanes))
     }
 
     /// A count got no interval.
@@ -152,8 +157,36 @@ pub trait Timeline {
     }
 }
 
-impl Timeline for () {
-    fn strip(&mut self, _: &Strip, _: &Lanes) -> Result<()> {
-        Ok(())
+impl Timeline for () {}
+
+/// Turns the records of one recording into intervals for a [`Timeline`], and into totals.
+pub struct EventTracker<T = ()> {
+    tracker: Tracker,
+    timeline: T,
+}
+
+impl<T: Timeline> EventTracker<T> {
+    /// A tracker that reports to `timeline`.
+    pub fn new(options: TrackOptions, timeline: T) -> Self {
+        EventTracker { tracker: Tracker::new(options), timeline }
+    }
+
+    /// Closes every series, and gives the totals and the timeline.
+    pub fn finish(mut self) -> Result<(Tracked, T)> {
+        Ok((self.tracker.finish(&mut self.timeline)?.0, self.timeline))
+    }
+}
+
+impl<T: Timeline> Sink for EventTracker<T> {
+    fn record(&mut self, record: Record<'_>) -> Result<()> {
+        self.tracker.record(&record, &mut self.timeline)
+    }
+
+    fn block(&mut self, block: &Block) -> Result<()> {
+        self.tracker.block(block, &mut self.timeline)
+    }
+
+    fn wants(&self) -> Wants {
+        Wants::COUNTS
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::ledger::MAX_FIGURES;
+use super::account::MAX_FIGURES;
 use super::share::Buckets;
 use super::{Flaw, Interval, Lanes, Timeline, Undrawn};
 use crate::record::{Event, EventId, Nanos};

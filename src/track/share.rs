@@ -12,13 +12,15 @@ const MAX_BUCKETS: u64 = 50_000_000;
 /// The whole occurrences that fall in `part` when `count` is spread evenly over `0..length`.
 /// Adjoining parts add up to what they would get as one.
 pub(super) fn whole_share(count: u64, part: &Range<Nanos>, length: Nanos) -> u64 {
-    let before = |time: Nanos| (u128::from(count) * u128::from(time) / u128::from(length)) as u64;
+    // A 128-bit division is slow, and most products fit 64 bits.
+    let wide = |time: Nanos| (u128::from(count) * u128::from(time) / u128::from(length)) as u64;
+    let before = |time: Nanos| count.checked_mul(time).map_or_else(|| wide(time), |product| product / length);
     before(part.end) - before(part.start)
 }
 
 impl Interval {
     /// Its length. Times fit a signed number, which converts in one instruction.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn nanos(&self) -> f64 {
         (self.end - self.start) as i64 as f64
     }
@@ -36,13 +38,15 @@ impl Interval {
             return Some(*self);
         }
         let (start, end) = (self.start.max(span.start), self.end.min(span.end));
-        if start >= end {
-            return None;
-        }
+        (start < end).then(|| self.part(start..end))
+    }
+
+    /// The share of the interval in `span`, which must lie within it.
+    pub(super) fn part(&self, Range { start, end }: Range<Nanos>) -> Interval {
         let (part, length) = (start - self.start..end - self.start, self.end - self.start);
         let fraction = (end - start) as f64 / length as f64;
         let share = |count: u64| whole_share(count, &part, length);
-        Some(Interval {
+        Interval {
             start,
             end,
             count: share(self.count),
@@ -51,7 +55,7 @@ impl Interval {
             samples: self.samples * fraction,
             timing: self.timing.map(|timing| Timing { enabled: share(timing.enabled), running: share(timing.running) }),
             ..*self
-        })
+        }
     }
 
     /// Adds the counts of `other`, leaving the times as they are.
@@ -89,11 +93,15 @@ impl Buckets {
         start..start.saturating_add(self.width)
     }
 
+    /// A bucket's span, where the first bucket also holds all that is before the beginning.
+    pub fn span_with_earlier(&self, number: u64) -> Range<Nanos> {
+        let span = self.span_of(number);
+        if number == 0 { 0..span.end } else { span }
+    }
+
     /// The parts of `interval`, each with its bucket's number.
     pub fn cut(self, interval: Interval) -> Result<impl Iterator<Item = (u64, Interval)>> {
-        Ok(self.touched_by(&(interval.start..interval.end))?.filter_map(move |number| {
-            let span = self.span_of(number);
-            Some((number, interval.within(&(if number == 0 { 0 } else { span.start }..span.end))?))
-        }))
+        let numbers = self.touched_by(&(interval.start..interval.end))?;
+        Ok(numbers.filter_map(move |number| Some((number, interval.within(&self.span_with_earlier(number))?))))
     }
 }

@@ -1,4 +1,4 @@
-//! Samples that reach a sink in blocks, and its timeline in strips, give what they would give one by one.
+//! Samples that reach a sink in blocks give what they would give one by one.
 
 use std::io::Cursor;
 
@@ -81,18 +81,8 @@ fn blocks_give_the_totals_curves_and_samples_of_single_records() {
             let [(got, blocks), (want, single)] = [true, false].map(|way| convert(&bytes, &track, way, totals));
             assert_eq!(got, want, "{case:?}");
             assert!(blocks.samples == single.samples, "{case:?}");
-            // Overviews are summed in another order, and estimates wait for their inputs at other moments.
-            let is_exact = |name: &str, unit: &str| {
-                !name.starts_with("All ") && !name.ends_with(" running") && !unit.contains("estimate")
-            };
-            let curves: Vec<_> = single.curves.iter().filter(|curve| is_exact(&curve.name, &curve.unit)).collect();
-            assert!(curves.len() >= 2 + usize::from(read_format != 0), "{case:?}");
-            for curve in curves {
-                let own = blocks.curves.iter().find(|own| own.name == curve.name).expect(&curve.name);
-                let is_same = |(a, b): (&(u64, f64), &(u64, f64))| a.0 == b.0 && (a.1 - b.1).abs() <= b.1 * 1e-12;
-                assert_eq!(own.points.len(), curve.points.len(), "{case:?}: {}", curve.name);
-                assert!(own.points.iter().zip(&curve.points).all(is_same), "{case:?}: {}", curve.name);
-            }
+            assert!(single.curves.len() >= 4 + usize::from(read_format != 0), "{case:?}");
+            assert!(blocks.curves == single.curves && blocks.slices == single.slices, "{case:?}");
         }
     }
 }

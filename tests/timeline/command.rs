@@ -59,7 +59,9 @@ fn the_format_follows_the_outputs_name() {
         ("-o b.json --format csv", "b.json", "csv"),
     ] {
         let ran = folder.run(&format!("in {flags}"), 0).says(name);
-        assert!(ran.stdout.is_empty() && ran.stderr.lines().count() == 1, "{}", ran.stderr);
+        // The first of the three samples has no known start.
+        let ran = ran.says("note: in: 33% of cycles is not drawn");
+        assert!(ran.stdout.is_empty() && ran.stderr.lines().count() == 2, "{}", ran.stderr);
         let mut bytes = folder.read(name);
         if name.ends_with(".gz") {
             flate2::read::GzDecoder::new(&std::mem::take(&mut bytes)[..]).read_to_end(&mut bytes).unwrap();
@@ -87,7 +89,7 @@ fn align_starts_each_input_at_zero() {
     let folder = Folder::new().and("a", small()).and("b", cycles_at([1001, 1005]).stream());
     folder.run("a b -o out.json", 0).says("--align");
     for view in folder.views("a b --align") {
-        assert_eq!(view.curve("CPU 0 cycles [a]").points, [(0, 10_000.0), (MS, 10_000.0), (2 * MS, 0.0)]);
+        assert_eq!(view.curve("CPU 0 cycles [a]").points, [(0, 10_000.0), (2 * MS, 0.0)]);
         assert_eq!(view.curve("CPU 0 cycles [b]").points, [(0, 2500.0), (4 * MS, 0.0)]);
         assert_eq!(view.samples.iter().map(|sample| sample.time / MS).collect::<Vec<_>>(), [0, 1, 2, 0, 4]);
     }

@@ -167,7 +167,8 @@ fn traces_hold_every_count_sample_and_branch() {
         {
             view.assert_areas(&tally, name);
             if let Some(samples) = truth["records"]["SAMPLE"].as_u64() {
-                assert_eq!(view.samples.len() as u64, samples, "{name}");
+                // A last sample of weight 0 may choose the process that Perfetto opens on.
+                assert!((samples..=samples + 1).contains(&(view.samples.len() as u64)), "{name}");
             }
             let records = view.slices_named("LBR").map(|slice| &slice.arguments["branches"]);
             let entries: Vec<&str> = records.flat_map(|branches| branches.lines()).collect();

@@ -24,7 +24,8 @@ fn fitting_buckets_the_counts_and_thins_the_samples_evenly() {
     let mut perf = PerfFile::new(&[PLAIN]);
     for sample in 0..8000 {
         perf.cpu = sample % 4;
-        perf.sample(1, (sample + 1) * MS, 10, &[]);
+        // A count that equals the previous one would add no point.
+        perf.sample(1, (sample + 1) * MS, [9, 11][sample as usize / 4 % 2], &[]);
     }
     let mut options = ConvertOptions::default();
     let mut contents = convert(&perf, &options).1;
@@ -36,7 +37,7 @@ fn fitting_buckets_the_counts_and_thins_the_samples_evenly() {
     // Four CPUs' 8 s in about two million points. Drawing those would only be slow.
     assert_eq!(options.track.bucket.take(), Some(20_000));
     let view = convert(&perf, &options).0;
-    view.assert_area("cycles", 79_960.0, "the fitted trace");
+    view.assert_area("cycles", 79_964.0, "the fitted trace");
     let mut kept = [[0usize; 4]; 2];
     for sample in view.samples.iter().map(|sample| (sample.time / MS - 1) as usize) {
         kept[sample / 4000][sample % 4] += 1;

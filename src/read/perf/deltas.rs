@@ -134,7 +134,7 @@ impl Group {
         let (places, events): (Vec<usize>, Vec<EventId>) = (0..size).filter_map(event_at).unzip();
         let latest = |index: usize| self.members.get(index).map_or(0, |&(_, value)| value);
         self.members = places.into_iter().enumerate().map(|(index, at)| (at, latest(index))).collect();
-        self.events = events.first().copied().map(|first| (first, groups.position_of(events)));
+        self.events = events.first().copied().map(|first| (first, groups.insert_full(events).0 as u32));
         self.size = size;
     }
 

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use crate::record::Nanos;
-use crate::track::{Flaw, Interval};
+use crate::track::{Flaw, Interval, LAST_TIME};
 
 const MAX_STEPS: i64 = 1000;
 /// Cells start this wide, unless there are buckets.
 const FINEST_CELL: Nanos = 1000;
 
 /// Two quantities spread evenly over a stretch of time: a count and its samples, or the two sides of a ratio.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Step {
     pub span: Range<Nanos>,
     pub sum: f64,
@@ -33,25 +33,32 @@ impl Step {
         let share = (1.0 - self.idle / self.sum).max(0.0);
         Step::new(self.span, self.sum * share, self.weight * share)
     }
+}
 
-    /// Adds a share of another step's quantities.
-    fn add(&mut self, other: &Step, share: f64) {
-        self.sum += other.sum * share;
-        self.weight += other.weight * share;
-        self.idle += other.idle * share;
+/// The quantities of a [`Step`], whose span follows from the cell's position.
+#[derive(Debug, Clone, Copy, Default)]
+struct Cell {
+    sum: f64,
+    weight: f64,
+    idle: f64,
+}
+
+impl Cell {
+    /// Adds a share of a step's quantities.
+    #[inline]
+    fn add(&mut self, step: &Step, share: f64) {
+        self.sum += step.sum * share;
+        self.weight += step.weight * share;
+        self.idle += step.idle * share;
+    }
+
+    fn over(self, span: Range<Nanos>) -> Step {
+        Step { span, sum: self.sum, weight: self.weight, idle: self.idle }
     }
 }
 
-/// A step's sum, weight and idle part.
-type Cell = [f64; 3];
-
-#[inline]
-fn add_to_cell(cell: &mut Cell, more: Cell, share: f64) {
-    *cell = std::array::from_fn(|index| cell[index] + more[index] * share);
-}
-
 impl From<&Interval> for Step {
-    #[inline(always)]
+    #[inline]
     fn from(interval: &Interval) -> Self {
         Step {
             span: interval.start..interval.end,
@@ -65,13 +72,13 @@ impl From<&Interval> for Step {
 impl From<&Flaw> for Step {
     /// An instant gets one nanosecond, which still ends at a time that fits a signed number.
     fn from(flaw: &Flaw) -> Self {
-        let start = flaw.span.start.min(i64::MAX as Nanos - 1);
+        let start = flaw.span.start.min(LAST_TIME - 1);
         Step::new(start..flaw.span.end.max(start + 1), 1.0, 1.0)
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Profile {
+pub(super) struct Overview {
     /// The steps as they came, while they are few enough to keep their own edges.
     exact: Option<Vec<Step>>,
     origin: Nanos,
@@ -85,14 +92,14 @@ pub(super) struct Profile {
     recent: (usize, Range<Nanos>),
 }
 
-impl Profile {
+impl Overview {
     /// Cells line up with the buckets that start at `origin`, and double in width as needed.
     #[cold]
-    pub fn overview(origin: Nanos, bucket: Option<Nanos>, keeps_edges: bool) -> Self {
+    pub fn new(origin: Nanos, bucket: Option<Nanos>, keeps_edges: bool) -> Self {
         let bucket = bucket.filter(|&width| width > 0);
-        Profile {
+        Overview {
             exact: (keeps_edges && bucket.is_none()).then(Vec::new),
-            origin: origin.min(i64::MAX as Nanos),
+            origin: origin.min(LAST_TIME),
             width: bucket.unwrap_or(FINEST_CELL).min(1 << 60) as i64,
             first: 0,
             cells: Vec::new(),
@@ -101,28 +108,13 @@ impl Profile {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add(&mut self, step: Step) {
-        self.add_all([step].into_iter());
-    }
-
-    #[inline(always)]
-    pub fn add_all(&mut self, mut steps: impl Iterator<Item = Step>) {
-        loop {
-            let ((index, part), mut sums, mut end) = (self.recent.clone(), [0.0; 3], self.span.end);
-            let outside = steps.find(|step| {
-                end = end.max(step.span.end);
-                let is_inside = part.start <= step.span.start && step.span.end <= part.end;
-                if is_inside {
-                    add_to_cell(&mut sums, [step.sum, step.weight, step.idle], 1.0);
-                }
-                !is_inside
-            });
-            self.span.end = end;
-            if let Some(cell) = self.cells.get_mut(index) {
-                add_to_cell(cell, sums, 1.0);
-            }
-            let Some(step) = outside else { return };
+        self.span.end = self.span.end.max(step.span.end);
+        let (index, part) = &self.recent;
+        if part.start <= step.span.start && step.span.end <= part.end {
+            self.cells[*index].add(&step, 1.0);
+        } else {
             self.add_elsewhere(step);
         }
     }
@@ -132,7 +124,11 @@ impl Profile {
         self.span.start = self.span.start.min(step.span.start);
         let Some(steps) = &mut self.exact else { return self.spread(&step) };
         match steps.last_mut() {
-            Some(last) if last.span == step.span => last.add(&step, 1.0),
+            Some(last) if last.span == step.span => {
+                last.sum += step.sum;
+                last.weight += step.weight;
+                last.idle += step.idle;
+            }
             _ => steps.push(step),
         }
         if steps.len() > MAX_STEPS as usize {
@@ -145,7 +141,7 @@ impl Profile {
         self.exact.is_none().then_some(self.width as Nanos)
     }
 
-    /// Makes its cells at least `width` wide, so that they match another profile's.
+    /// Makes its cells at least `width` wide, so that they match another overview's.
     pub fn coarsen_to(&mut self, width: Nanos) {
         self.give_up_edges();
         while (self.width as Nanos) < width {
@@ -162,10 +158,7 @@ impl Profile {
                 (i128::from(self.origin) + i128::from(cell) * i128::from(self.width))
                     .clamp(whole.start.into(), whole.end.into()) as Nanos
             };
-            (self.first..)
-                .zip(&self.cells)
-                .map(|(cell, &[sum, weight, idle])| Step { span: edge(cell)..edge(cell + 1), sum, weight, idle })
-                .collect()
+            (self.first..).zip(&self.cells).map(|(number, cell)| cell.over(edge(number)..edge(number + 1))).collect()
         });
         steps.retain(|step| !step.span.is_empty() && (step.sum > 0.0 || step.weight > 0.0));
         steps
@@ -179,15 +172,17 @@ impl Profile {
         if edges.len() > MAX_STEPS as usize + 1 {
             return None;
         }
-        let mut steps: Vec<Step> = edges.windows(2).map(|edges| Step::new(edges[0]..edges[1], 0.0, 0.0)).collect();
+        let mut cells = vec![Cell::default(); edges.len().saturating_sub(1)];
         for step in added {
             let first = edges.partition_point(|&edge| edge < step.span.start);
-            for part in steps[first..].iter_mut().take_while(|part| part.span.end <= step.span.end) {
-                let share = (part.span.end - part.span.start) as f64 / (step.span.end - step.span.start) as f64;
-                part.add(step, share);
+            for (cell, edges) in cells.iter_mut().zip(edges.windows(2)).skip(first) {
+                if edges[1] > step.span.end {
+                    break;
+                }
+                cell.add(step, (edges[1] - edges[0]) as f64 / (step.span.end - step.span.start) as f64);
             }
         }
-        Some(steps)
+        Some(cells.iter().zip(edges.windows(2)).map(|(cell, edges)| cell.over(edges[0]..edges[1])).collect())
     }
 
     fn give_up_edges(&mut self) {
@@ -206,7 +201,7 @@ impl Profile {
         let edge = |cell: i64| self.origin.saturating_add_signed(cell.saturating_mul(self.width));
         self.recent = ((last - self.first) as usize, edge(last).max(self.span.start)..edge(last + 1));
         let cells = &mut self.cells[(first - self.first) as usize..=(last - self.first) as usize];
-        let add = |cell: &mut Cell, share: f64| add_to_cell(cell, [step.sum, step.weight, step.idle], share);
+        let add = |cell: &mut Cell, share: f64| cell.add(step, share);
         let [head, middle @ .., tail] = cells else { return add(&mut cells[0], 1.0) };
         let per_nanosecond = 1.0 / (end - start) as f64;
         add(head, (self.width - start.wrapping_sub(first.wrapping_mul(self.width))) as f64 * per_nanosecond);
@@ -224,9 +219,9 @@ impl Profile {
             }
             let (lowest, highest) = (first.min(self.first), last.max(self.first + self.cells.len() as i64 - 1));
             if highest - lowest < MAX_STEPS {
-                self.cells.splice(..0, (lowest..self.first).map(|_| [0.0; 3]));
+                self.cells.splice(..0, (lowest..self.first).map(|_| Cell::default()));
                 self.first = lowest;
-                self.cells.resize((highest - lowest + 1) as usize, [0.0; 3]);
+                self.cells.resize((highest - lowest + 1) as usize, Cell::default());
                 return (first, last);
             }
             self.double();
@@ -236,13 +231,15 @@ impl Profile {
     fn double(&mut self) {
         self.recent = (0, 0..0);
         if self.first % 2 != 0 {
-            self.cells.insert(0, [0.0; 3]);
+            self.cells.insert(0, Cell::default());
         }
-        self.cells = self
-            .cells
-            .chunks(2)
-            .map(|pair| std::array::from_fn(|index| pair.iter().map(|cell| cell[index]).sum()))
-            .collect();
-        (self.first, self.width) = (self.first.div_euclid(2), self.width * 2);
+        let merged = |pair: &[Cell]| {
+            let mut cell = pair[0];
+            pair[1..].iter().for_each(|second| cell.add(&second.over(0..0), 1.0));
+            cell
+        };
+        self.cells = self.cells.chunks(2).map(merged).collect();
+        self.first = self.first.div_euclid(2);
+        self.width *= 2;
     }
 }
