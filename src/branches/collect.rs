@@ -3,23 +3,20 @@
 //! Entries come newest first. The code that ran after an entry ends at the
 //! next newer entry's branch, and that newer entry holds its time.
 
-use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
+use super::Focus;
 use super::loops::LoopTimer;
-use super::{Focus, LeftOut, Totals};
-use crate::record::{Branch, BranchKind, BranchStack, Mode, Note, Origin, Record, Sink, Wants};
-use crate::report::counted;
+use super::profile::{BranchProfile, InFocus, NextRange, Taken, Trace, TraceCounts};
+use crate::record::{Branch, BranchKind, BranchStack, Mode, Origin, Record, Sink, Wants};
 use crate::resolve::{AddressSpaces, Layout, Location, Request, Resolver, View};
 use crate::select::Selection;
 use crate::symbols::SymbolOptions;
-use crate::{Error, Result};
+use crate::{Error, Result, setting};
 
 /// No real code runs this far without a branch: a record is missing between the two ends.
 const MAX_BLOCK_BYTES: u64 = 1 << 20;
-/// Cycle counts below this, which are nearly all, are counted without a second hash lookup.
-const SHORT_CYCLES: usize = 12;
-/// New processes bring new addresses without end, so their cache starts afresh at this size, which is 11 MB.
+/// Every new process brings new addresses, so the cache of traces is emptied when it reaches this size, which is 11 MB.
 const CACHED_TRACES: usize = 229_000;
 
 /// The CPUs before Skylake keep this many entries at most, and do not repeat the newest.
@@ -38,131 +35,13 @@ pub struct BranchOptions {
     pub symbols: SymbolOptions,
 }
 
-/// What followed a branch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Sequel {
-    /// A block, which ends here.
-    Block(Location),
-    Unknown,
-    Backward,
-    Crossing,
-    Overlong,
-}
-
-/// A taken branch and what followed it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Trace {
-    pub(super) from: Location,
-    pub(super) to: Location,
-    pub(super) sequel: Sequel,
-    /// Whether the focus holds `from`, `to` and the end of the block.
-    pub(super) in_focus: [bool; 3],
-    /// Whether `from` and `to` are in one function, if loops are timed and either has a name.
-    pub(super) in_one_function: Option<bool>,
-}
-
-impl Trace {
-    pub(super) fn edge_in_focus(&self) -> bool {
-        self.in_focus[0] || self.in_focus[1]
-    }
-
-    /// The end of its block, if it has one in focus.
-    pub(super) fn block_end(&self) -> Option<Location> {
-        match self.sequel {
-            Sequel::Block(end) if self.in_focus[1] || self.in_focus[2] => Some(end),
-            _ => None,
-        }
-    }
-}
-
-/// How often a branch was taken.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Taken {
-    pub(super) count: u64,
-    pub(super) mispredicted: u64,
-    pub(super) with_prediction: u64,
-}
-
-impl Taken {
-    pub(super) fn add(&mut self, other: Taken) {
-        self.count += other.count;
-        self.mispredicted += other.mispredicted;
-        self.with_prediction += other.with_prediction;
-    }
-
-    pub(super) fn known_mispredicted(&self) -> Option<u64> {
-        (self.with_prediction > 0).then_some(self.mispredicted)
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-struct TraceCounts {
-    taken: Taken,
-    /// How often its block took each small number of cycles, where 0 is unmeasured.
-    short: [u64; SHORT_CYCLES],
-}
-
-/// The traces of one recording, from which reports and exports are made.
-pub struct BranchProfile {
-    pub(super) resolver: Resolver,
-    pub(super) totals: Totals,
-    pub(super) taken: Totals,
-    pub(super) left_out: LeftOut,
-    /// Only code in focus has its loops timed.
-    pub(super) loops: Option<LoopTimer>,
-    traces: IndexSet<Trace, FxBuildHasher>,
-    counts: Vec<TraceCounts>,
-    /// How often each trace's block took each larger number of cycles.
-    long: FxHashMap<(usize, u16), u64>,
-}
-
-impl BranchProfile {
-    pub(super) fn traces(&self) -> impl Iterator<Item = (Trace, Taken)> {
-        self.traces.iter().zip(&self.counts).map(|(trace, counts)| (*trace, counts.taken))
-    }
-
-    /// Each trace with a number of cycles that its block took, and how often it did.
-    pub(super) fn timings(&self) -> impl Iterator<Item = (Trace, u64, u64)> {
-        let short = self.traces.iter().zip(&self.counts).flat_map(|(trace, counts)| {
-            (0..)
-                .zip(counts.short)
-                .skip(1)
-                .filter(|(_, count)| *count > 0)
-                .map(|(cycles, count)| (*trace, cycles, count))
-        });
-        short.chain(self.long.iter().map(|(&(trace, cycles), &count)| (self.traces[trace], cycles.into(), count)))
-    }
-
-    /// What was left out, and what could not be named in the reports made so far.
-    pub fn notes(&self) -> Vec<Note> {
-        let left_out = self.left_out;
-        let parts = [
-            (left_out.call_stacks, "record", " of call stacks"),
-            (left_out.empty_slots, "empty slot", ""),
-            (left_out.half_records, "half record", ""),
-            (left_out.not_taken, "record", " of branches that were not taken"),
-            (left_out.wrong_path, "record", " of branches on a wrong path"),
-            (left_out.repeated_ranges, "range", " before a repeated newest entry"),
-            (left_out.backward_ranges, "backward range", ""),
-            (left_out.crossing_ranges, "range", " across modules"),
-            (left_out.overlong_ranges, "range", " over 1 MiB"),
-            (left_out.filtered_ranges, "range", " between filtered branches (blocks need `perf record -j any`)"),
-        ];
-        let parts =
-            parts.iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| counted(*count, noun) + rest);
-        let parts: Vec<String> = parts.collect();
-        let mut notes = self.resolver.notes();
-        notes.extend((!parts.is_empty()).then(|| Note::info(format!("left out {}", parts.join(", ")))));
-        notes
-    }
-}
-
-/// A sink that makes a [`BranchProfile`].
+/// A sink that counts a recording's branches.
 pub struct BranchCollector {
     profile: BranchProfile,
     raw: bool,
     focus: Focus,
-    /// By recorded addresses: the branch, its target, and the next branch or 0.
+    loop_timer: Option<LoopTimer>,
+    /// Finds a trace by its recorded addresses: the branch, its target, and the next branch or 0.
     trace_at: FxHashMap<(Layout, [u64; 3]), usize>,
     has_history: bool,
     has_call_stacks: bool,
@@ -173,12 +52,12 @@ impl BranchCollector {
     pub fn new(options: BranchOptions) -> Self {
         let BranchOptions { raw, focus, selection, symbols } = options;
         let (totals, taken, left_out, traces, counts, long) = Default::default();
-        let (resolver, loops) =
-            (Resolver::new(selection, symbols, Request::MODULES), (!focus.is_everything()).then(LoopTimer::default));
-        let profile = BranchProfile { resolver, totals, taken, left_out, loops, traces, counts, long };
+        let resolver = Resolver::new(selection, symbols, Request::MODULES);
+        let profile = BranchProfile { resolver, totals, taken, left_out, loops: None, traces, counts, long };
         BranchCollector {
             profile,
             raw,
+            loop_timer: (!focus.is_everything()).then(LoopTimer::default),
             focus,
             trace_at: FxHashMap::default(),
             has_history: false,
@@ -232,7 +111,7 @@ impl BranchCollector {
     /// `next` is the following branch, which is empty if that is not known.
     #[inline]
     fn add_trace(&mut self, view: View, entry: &Branch, next: &Branch) {
-        let BranchProfile { resolver, loops, traces, counts, long, .. } = &mut self.profile;
+        let BranchProfile { resolver, traces, counts, long, .. } = &mut self.profile;
         let addresses = [entry.from, entry.to, next.from];
         let index = self.trace_at.get(&(view.layout, addresses)).copied().unwrap_or_else(|| {
             let (index, _) = traces.insert_full(trace_of(&mut resolver.spaces, &self.focus, self.raw, view, addresses));
@@ -253,11 +132,11 @@ impl BranchCollector {
             Some(count) => *count += 1,
             None => *long.entry((index, next.cycles)).or_default() += 1,
         }
-        if let Some(loops) = loops {
+        if let Some(loops) = &mut self.loop_timer {
             let trace = &traces[index];
             loops.branch(trace);
-            match trace.sequel {
-                Sequel::Block(end) if next.cycles > 0 => loops.run(trace.to, end, next.cycles),
+            match trace.next_range {
+                NextRange::Block(end) if next.cycles > 0 => loops.run(trace.to, end, next.cycles),
                 _ => loops.interrupt(),
             }
         }
@@ -265,9 +144,10 @@ impl BranchCollector {
 
     /// The profile. Fails if the recording, the selection or the focus holds no branch.
     pub fn finish(self) -> Result<BranchProfile> {
-        let mut profile = self.profile;
+        let mut profile = BranchProfile { loops: self.loop_timer.map(|timer| timer.loops), ..self.profile };
         if !self.has_history {
-            let found = if self.has_call_stacks { "only call stacks (--call-graph lbr) in its" } else { "no" };
+            let found =
+                if self.has_call_stacks { "only call stacks (`perf record --call-graph lbr`) in its" } else { "no" };
             return Err(Error::Unusable(format!(
                 "it has {found} branch records; `perf record -b -- COMMAND` records branches, \
                  on a CPU with Intel LBR, AMD BRS or LBR, or Arm BRBE"
@@ -280,14 +160,18 @@ impl BranchCollector {
         if !self.focus.is_everything() && !profile.traces.iter().any(Trace::edge_in_focus) {
             let causes = profile.notes().into_iter().filter(|_| !self.focus.symbols.is_empty());
             let causes: String = causes.map(|note| format!("; {}", note.message)).collect();
-            return Err(Error::Usage(format!("no branch starts or ends in the code of --range or --symbol{causes}")));
+            return Err(Error::Usage(format!(
+                "no branch starts or ends in the code of {} or {}{causes}",
+                setting("ranges"),
+                setting("symbols")
+            )));
         }
         for (trace, counts) in profile.traces.iter().zip(&profile.counts) {
-            *match trace.sequel {
-                Sequel::Backward => &mut profile.left_out.backward_ranges,
-                Sequel::Crossing => &mut profile.left_out.crossing_ranges,
-                Sequel::Overlong => &mut profile.left_out.overlong_ranges,
-                Sequel::Block(_) | Sequel::Unknown => continue,
+            *match trace.next_range {
+                NextRange::EndsBeforeItStarts => &mut profile.left_out.backward_ranges,
+                NextRange::CrossesModules => &mut profile.left_out.crossing_ranges,
+                NextRange::TooLong => &mut profile.left_out.overlong_ranges,
+                NextRange::Block(_) | NextRange::Unknown => continue,
             } += counts.taken.count;
         }
         Ok(profile)
@@ -320,25 +204,27 @@ fn is_same_edge(one: &Branch, other: &Branch) -> bool {
 #[cold]
 fn trace_of(spaces: &mut AddressSpaces, focus: &Focus, raw: bool, view: View, addresses: [u64; 3]) -> Trace {
     let locations = addresses.map(|address| spaces.locate(&view, Mode::Unknown, address));
-    let in_focus = std::array::from_fn(|index| focus.holds(spaces, addresses[index], locations[index]));
+    let [from, to, block_end] = std::array::from_fn(|index| focus.holds(spaces, addresses[index], locations[index]));
+    let in_focus = InFocus { from, to, block_end };
     let [from, to, end] = if raw { addresses.map(Location::raw) } else { locations };
-    let ([_, start_address, end_address], [_, start_place, end_place]) = (addresses, locations);
-    let sequel = match end_address.checked_sub(start_address) {
-        _ if end_address == 0 => Sequel::Unknown,
-        None => Sequel::Backward,
+    let [_, start_address, end_address] = addresses;
+    let [_, start_place, end_place] = locations;
+    let next_range = match end_address.checked_sub(start_address) {
+        _ if end_address == 0 => NextRange::Unknown,
+        None => NextRange::EndsBeforeItStarts,
         // A file may be mapped twice, so the distance must agree too.
         Some(length) if end_place != (Location { offset: start_place.offset.wrapping_add(length), ..start_place }) => {
-            Sequel::Crossing
+            NextRange::CrossesModules
         }
-        Some(length) if length > MAX_BLOCK_BYTES => Sequel::Overlong,
-        Some(_) => Sequel::Block(end),
+        Some(length) if length > MAX_BLOCK_BYTES => NextRange::TooLong,
+        Some(_) => NextRange::Block(end),
     };
-    // Looking a function up loads its module's symbols, so code out of focus is spared.
-    let is_timed = !focus.is_everything() && (in_focus[0] || in_focus[1]);
+    // Looking a function up loads its module's symbols, so functions are looked up only for code in focus.
+    let is_timed = !focus.is_everything() && (in_focus.from || in_focus.to);
     let mut function = |at: Location| Some((at.module, is_timed.then(|| spaces.function(at))??.extent.start));
     let functions = [function(locations[0]), function(locations[1])];
     let in_one_function = (functions != [None; 2]).then(|| functions[0] == functions[1]);
-    Trace { from, to, sequel, in_focus, in_one_function }
+    Trace { from, to, next_range, in_focus, in_one_function }
 }
 
 impl Sink for BranchCollector {

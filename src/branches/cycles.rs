@@ -4,38 +4,32 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::values::SizeRange;
+use crate::report::SizeRange;
 
 /// How often each number of cycles was measured.
 pub(super) type Timings = BTreeMap<u64, u64>;
 
 /// The distribution of the time that some code took.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Cycles {
-    /// The shortest time.
+pub(super) struct Cycles {
     pub min: u64,
     /// The middle time, or the mean of the two middle ones.
     #[serde(serialize_with = "whole_if_possible")]
     pub median: f64,
-    /// `total` over `timed`.
     pub mean: f64,
-    /// The longest time.
     pub max: u64,
-    /// The sum of the times.
     pub total: u64,
     /// How many times were measured.
     pub timed: u64,
-    /// The ranges that hold any of them, in rising order.
+    /// The ranges that hold any measured time, in rising order.
     pub histogram: Vec<CycleBin>,
 }
 
 /// One bar of a histogram.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub struct CycleBin {
-    /// The cycle counts that it covers.
+pub(super) struct CycleBin {
     #[serde(flatten)]
     pub range: SizeRange,
-    /// The times that fell in it.
     pub count: u64,
 }
 

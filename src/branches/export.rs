@@ -1,6 +1,6 @@
 //! Writes the branches of one binary as a profile for BOLT or llvm-profgen.
 //!
-//! Each tool counts addresses from another base, and answers a wrong one with
+//! Each tool counts addresses from its own base. Given a wrong base, it writes
 //! an empty profile and no error.
 
 use std::collections::BTreeMap;
@@ -8,8 +8,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::BranchProfile;
-use super::collect::Taken;
+use super::profile::{BranchProfile, Taken};
 use crate::resolve::{Binary, Location};
 use crate::{Error, Result};
 
@@ -20,7 +19,7 @@ const PROFGEN_EXTERNAL: u64 = 1;
 
 /// A profile format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Export {
+pub(crate) enum Export {
     /// BOLT's pre-aggregated profile, in `B`, `F` and `f` records.
     Bolt,
     /// The same with `T` records, which BOLT reads from version 21 on.
@@ -56,7 +55,7 @@ impl fmt::Display for BoltAddress {
 impl BranchProfile {
     /// Writes the profile of the program or library at `binary`, and returns how many taken branches it holds.
     /// Fails if that is not a file that was recorded, or if no branch is in it.
-    pub fn export(&self, format: Export, binary: &Path, out: &mut dyn Write) -> Result<u64> {
+    pub(crate) fn export(&self, format: Export, binary: &Path, out: &mut dyn Write) -> Result<u64> {
         let (file, modules) = self.resolver.spaces.symbols.identify(binary)?;
         let linked =
             |location: Location| file.address_of(location.offset).filter(|_| modules.contains(&location.module));
@@ -88,7 +87,7 @@ fn write_bolt(traces: &[Linked], binary: &Binary, as_traces: bool, out: &mut dyn
         let (from, to, mut edge) = (at(trace.from), at(trace.to), trace.edge);
         match (trace.block, &mut edge) {
             (Some((_, end)), Some(taken)) if as_traces => {
-                // Only `B` has a field for mispredictions in every version, so they stay behind for one.
+                // Only `B` has a field for mispredictions in every version, so the mispredictions get a `B` record of their own.
                 *whole.entry((from, to, at(Some(end)))).or_insert(0) += std::mem::take(&mut taken.count);
             }
             (Some((start, end)), _) => {

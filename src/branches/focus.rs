@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::resolve::{AddressSpaces, Location};
 use crate::select::Pattern;
 
-/// Some code, which is all of it if both lists are empty.
+/// The code that an analysis is narrowed to. With both lists empty, all code is kept.
 #[derive(Debug, Clone, Default)]
 pub struct Focus {
     /// Addresses, either as recorded or as reports show them.
@@ -19,7 +19,7 @@ impl Focus {
         self.ranges.is_empty() && self.symbols.is_empty()
     }
 
-    /// Whether it holds the code at `location`, which was recorded at `address`.
+    /// Whether the focus holds the code at `location`, which was recorded at `address`.
     pub(super) fn holds(&self, spaces: &mut AddressSpaces, address: u64, location: Location) -> bool {
         let is_named = |name: &str| {
             let without_parameters = name.match_indices('(').map(|(end, _)| &name[..end]);

@@ -1,14 +1,14 @@
 //! Times loops: an iteration lasts from one taking of a backward branch to the next in the same stack.
 //!
-//! A loop that is left by a `break` looks like one that makes a call, so it is known to have ended only when it is entered anew.
+//! A loop that is left by a `break` looks like a loop that makes a call. We know that it has ended only when it is entered again.
 
 use rustc_hash::FxHashMap;
 
-use super::collect::Trace;
 use super::cycles::Timings;
+use super::profile::Trace;
 use crate::resolve::Location;
 
-/// Real stacks have at most 64 entries. The bound keeps a long made-up one from taking quadratic time.
+/// Real stacks have at most 64 entries. The bound keeps a longer, damaged stack from taking quadratic time.
 const MAX_OPEN: usize = 64;
 
 #[derive(Debug, Default)]
@@ -33,11 +33,11 @@ impl LoopTimer {
             return;
         }
         if to <= from {
-            if in_focus[0] && in_focus[1] {
+            if in_focus.from && in_focus.to {
                 self.repeat(to, from);
             }
         } else {
-            // A jump into a loop's middle is known from a return only by the symbols.
+            // Only the symbols tell a jump into the middle of a loop from a return into it.
             let enters = |start, end| {
                 from < start && (to == start || in_one_function == Some(true) && (start..=end).contains(&to))
             };

@@ -1,8 +1,8 @@
 //! Last-branch analysis: hot and mispredicted edges, cycles per block, and profiles for compilers.
 //!
-//! A [`BranchCollector`] reads a recording into a [`BranchProfile`], which
+//! A [`BranchCollector`] reads a recording into a profile, which
 //! counts each distinct *trace*: a taken branch, with the straight-line code
-//! that ran after it. Reports and exports are different sums over those, so
+//! that ran after it. Reports and exports are different sums over the traces, so
 //! memory grows only with the number of distinct branches.
 //!
 //! ```no_run
@@ -23,12 +23,12 @@ mod export;
 mod focus;
 mod loops;
 mod model;
+mod profile;
 mod report;
 mod text;
 
-pub use collect::{BranchCollector, BranchOptions, BranchProfile};
-pub use cycles::{CycleBin, Cycles};
-pub use export::Export;
+pub use collect::{BranchCollector, BranchOptions};
+pub(crate) use export::Export;
 pub use focus::Focus;
-pub use model::{Block, BranchReport, Distinct, Edge, LeftOut, Loop, SCHEMA, Site, Target, Totals};
+pub use model::BranchReport;
 pub use report::Order;

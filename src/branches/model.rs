@@ -2,46 +2,46 @@
 
 use serde::Serialize;
 
-use super::Cycles;
+use super::cycles::Cycles;
 use crate::record::Branch;
 use crate::resolve::{Address, Code};
 
 /// The name and version of the JSON format.
-pub const SCHEMA: &str = "cpuperf-branches/1";
+pub(super) const SCHEMA: &str = "cpuperf-branches/1";
 
-/// What a recording's branch records show. Only taken branches are recorded, so every rate is of those.
+/// What a recording's branch records show. Only taken branches are recorded, so every rate is a share of the taken branches.
+///
+/// It serialises as `schemas/branches-1.schema.json` describes.
 #[derive(Debug, Clone, Serialize)]
 pub struct BranchReport {
-    /// [`SCHEMA`].
-    pub schema: &'static str,
+    pub(super) schema: &'static str,
     /// Whether the recording was read to its end.
     pub complete: bool,
     /// Sums over the selected records, whatever code they are in.
     #[serde(flatten)]
-    pub totals: Totals,
+    pub(super) totals: Totals,
     /// The same sums over the taken branches alone. Rates come from these.
-    pub taken: Totals,
-    /// What entered no list.
-    pub left_out: LeftOut,
+    pub(super) taken: Totals,
+    /// The entries and ranges that are in none of the lists.
+    pub(super) left_out: LeftOut,
     /// How long each list is before it is cut.
-    pub distinct: Distinct,
+    pub(super) distinct: Distinct,
     /// The taken branches.
-    pub edges: Vec<Edge>,
-    /// The straight-line code between them.
-    pub blocks: Vec<Block>,
+    pub(super) edges: Vec<Edge>,
+    /// The straight-line code between taken branches.
+    pub(super) blocks: Vec<Block>,
     /// The branch instructions, each with its targets.
     pub sites: Vec<Site>,
     /// The loops of the code in focus; `None` without a focus.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub loops: Option<Vec<Loop>>,
+    pub(super) loops: Option<Vec<Loop>>,
 }
 
 /// Sums over the entries of branch stacks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Totals {
+pub(super) struct Totals {
     /// The stacks that have an entry.
     pub samples: u64,
-    /// Their entries.
     pub entries: u64,
     /// The entries that are marked as mispredicted.
     pub mispredicted: u64,
@@ -72,8 +72,8 @@ impl Totals {
 
 /// Counts of what cannot be a real edge or block.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct LeftOut {
-    /// Stacks of `--call-graph lbr`, which are no history. They are no part of the totals either.
+pub(super) struct LeftOut {
+    /// Stacks of `--call-graph lbr`, which hold open calls and not the latest branches. The totals leave them out too.
     pub call_stacks: u64,
     /// Unused entries.
     pub empty_slots: u64,
@@ -97,38 +97,30 @@ pub struct LeftOut {
 
 /// The number of different edges, blocks and sites.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub struct Distinct {
-    /// The edges.
+pub(super) struct Distinct {
     pub edges: usize,
-    /// The blocks.
     pub blocks: usize,
-    /// The sites.
     pub sites: usize,
 }
 
 /// A branch to one target.
 #[derive(Debug, Clone, Serialize)]
-pub struct Edge {
-    /// The branch instruction.
+pub(super) struct Edge {
     pub from: Address,
     /// The target, and how often the branch went there.
     #[serde(flatten)]
     pub target: Target,
-    /// The code at `from`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from_code: Option<Code>,
 }
 
 /// One destination of a branch.
 #[derive(Debug, Clone, Serialize)]
-pub struct Target {
-    /// The destination.
+pub(super) struct Target {
     pub to: Address,
-    /// How often it was taken.
     pub count: u64,
-    /// How often that was mispredicted, if the hardware says.
+    /// How often the branch was mispredicted, if the hardware says.
     pub mispredicted: Option<u64>,
-    /// The code at `to`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to_code: Option<Code>,
 }
@@ -140,44 +132,39 @@ pub struct Site {
     pub from: Address,
     /// How often it was taken.
     pub count: u64,
-    /// How often that was mispredicted, if the hardware says.
+    /// How often the branch was mispredicted, if the hardware says.
     pub mispredicted: Option<u64>,
-    /// The code at `from`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub from_code: Option<Code>,
+    pub(super) from_code: Option<Code>,
     /// All of its targets, by falling count.
-    pub targets: Vec<Target>,
+    pub(super) targets: Vec<Target>,
 }
 
 /// Code that ran straight through, from a branch's target to the next taken branch.
 #[derive(Debug, Clone, Serialize)]
-pub struct Block {
+pub(super) struct Block {
     /// Its first instruction.
     pub start: Address,
     /// The branch that ends it.
     pub end: Address,
-    /// How often it ran.
     pub count: u64,
     /// How long it took, if the hardware says.
     pub cycles: Option<Cycles>,
-    /// The code at `start`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_code: Option<Code>,
-    /// The code at `end`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end_code: Option<Code>,
 }
 
 /// A backward branch that was taken twice in one stack.
 #[derive(Debug, Clone, Serialize)]
-pub struct Loop {
+pub(super) struct Loop {
     /// The branch's target.
     pub start: Address,
     /// The branch.
     pub end: Address,
     /// The time from one taking of the branch to the next, calls included.
     pub cycles_per_iteration: Cycles,
-    /// The code at `start`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_code: Option<Code>,
 }

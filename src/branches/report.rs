@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::collect::Taken;
-use super::cycles::{self, Timings};
-use super::{Block, BranchProfile, BranchReport, Cycles, Distinct, Edge, Loop, SCHEMA, Site, Target};
+use super::cycles::{self, Cycles, Timings};
+use super::model::{Block, BranchReport, Distinct, Edge, Loop, SCHEMA, Site, Target};
+use super::profile::{BranchProfile, Taken};
 use crate::resolve::{AddressSpaces, Location};
 use crate::{Error, Result};
 
-/// What puts a row first.
+/// How the lists of a report are sorted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Order {
@@ -34,7 +34,7 @@ fn ranked<Row>(
     top: usize,
 ) -> Vec<(Pair, Row)> {
     let mut rows: Vec<_> = rows.into_iter().collect();
-    // Finding an address opens its module, so rows that cannot make the list go first.
+    // Finding an address opens its module, so rows that are too light for the list are dropped first.
     if let Some(last) = top.checked_sub(1).filter(|&last| last < rows.len()) {
         let least = weight(&rows.select_nth_unstable_by_key(last, |(_, row)| Reverse(weight(row))).1.1);
         rows.retain(|(_, row)| weight(row) >= least);
@@ -78,15 +78,14 @@ impl BranchProfile {
             target: target(spaces, to, taken),
             from_code: spaces.describe(from),
         });
-        let (edges, complete, totals, left_out) = (edges.collect(), self.resolver.complete, self.totals, self.left_out);
         Ok(BranchReport {
             schema: SCHEMA,
-            complete,
-            totals,
+            edges: edges.collect(),
+            complete: self.resolver.complete,
+            totals: self.totals,
             taken: self.taken,
-            left_out,
+            left_out: self.left_out,
             distinct,
-            edges,
             blocks,
             sites,
             loops,
@@ -122,7 +121,7 @@ impl BranchProfile {
 
     fn timed_loops(&mut self, top: usize) -> Option<Vec<Loop>> {
         let spaces = &mut self.resolver.spaces;
-        let loops = self.loops.as_ref()?.loops.iter().filter_map(|(pair, timings)| Some((*pair, Cycles::of(timings)?)));
+        let loops = self.loops.as_ref()?.iter().filter_map(|(pair, timings)| Some((*pair, Cycles::of(timings)?)));
         let loops = ranked(spaces, loops, |cycles| (0, cycles.timed), top).into_iter();
         let described = loops.map(|((start, end), cycles_per_iteration)| Loop {
             start: spaces.address(start),

@@ -1,6 +1,7 @@
 //! The analysis as a terminal shows it.
 
-use super::{BranchReport, Cycles, Site};
+use super::cycles::Cycles;
+use super::model::{BranchReport, Site};
 use crate::report::{Document, Sheet, cell, counted, grouped};
 use crate::resolve::{Address, Code, code_cell, percent};
 
@@ -50,6 +51,10 @@ impl BranchReport {
         self.show_sites(&mut document);
         self.show_blocks(&mut document);
         document.terminal()
+    }
+
+    pub(crate) fn has_cycle_counts(&self) -> bool {
+        self.totals.entries_with_cycles > 0
     }
 
     fn summary(&self) -> Vec<String> {
@@ -106,7 +111,7 @@ impl BranchReport {
         let mut sheet = Sheet::default().figures(TAKEN_COLUMNS).text(["site and targets"]);
         for Site { from, count, mispredicted, from_code, targets } in &self.sites {
             sheet.row(taken_cells(*count, *mispredicted).into_iter().chain([place(*from, from_code)]));
-            // A lone target is in the list of edges.
+            // A site with one target says no more than its edge does.
             for target in targets.iter().take(TARGETS).filter(|_| targets.len() > 1) {
                 let to = format!("  {:>6} to {}", percent(target.count, *count), place(target.to, &target.to_code));
                 sheet.row(taken_cells(target.count, target.mispredicted).into_iter().chain([to]));

@@ -89,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let report = profile.report(args.sort, top).map_err(|error| error.in_file(&name))?;
         let untimed = "its branch records have no cycle counts, so there are no timings";
         let text = if format == Format::Table { report.to_text() } else { json(&report)? };
-        (text, (report.totals.entries_with_cycles == 0).then(|| untimed.into()))
+        (text, (!report.has_cycle_counts()).then(|| untimed.into()))
     };
     analysis.finish(&text)?;
     messages::notes(&name, &profile.notes().into_iter().chain(remark.map(Note::info)).collect::<Vec<_>>());

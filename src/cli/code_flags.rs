@@ -49,7 +49,7 @@ pub struct Analysis<'a> {
 }
 
 impl CodeFlags {
-    /// Opens the recording and the output, which may replace neither it nor `other_input`.
+    /// Opens the recording and the output, which may replace neither the recording nor `other_input`.
     pub fn open(&self, other_input: Option<&PathBuf>) -> anyhow::Result<Analysis<'_>> {
         let selection = self.select.selection()?;
         let Ok([input]) = <[Input; 1]>::try_from(Input::open_all(&self.inputs)?) else {

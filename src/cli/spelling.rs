@@ -1,13 +1,15 @@
 //! The flags that stand for the library's options in its messages.
 
 /// The options whose flags are not simply their names with hyphens.
-const IRREGULAR: [(&str, &str); 6] = [
+const IRREGULAR: &[(&str, &str)] = &[
     ("cpus", "--cpu"),
     ("processes", "--process"),
     ("threads", "--thread"),
     ("events", "--event"),
     ("periods", "--period"),
     ("output", "-o"),
+    ("ranges", "--range"),
+    ("symbols", "--symbol"),
 ];
 
 pub fn flag_of(option: &str) -> String {

@@ -4,31 +4,15 @@ use std::cmp::Reverse;
 use std::num::{NonZeroU64, NonZeroUsize};
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::frequent::Frequent;
-use super::{SCHEMA, SizeRange, Value, ValueCount, ValueReport, ValueSite};
+use super::report::{Field, SCHEMA, Value, ValueCount, ValueReport, ValueSite};
 use crate::record::{EventId, Note, Record, Sample, Sink, Wants};
-use crate::report::counted;
+use crate::report::{SizeRange, counted};
 use crate::resolve::{Address, Location, Request, Resolver};
 use crate::select::Selection;
 use crate::symbols::SymbolOptions;
 use crate::{Error, Result};
-
-/// What is profiled.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "lowercase")]
-pub enum Field {
-    /// The data address
-    Address,
-    /// The cache line of the data address
-    Line,
-    /// The page of the data address
-    Page,
-    /// The sample's weight, which for loads is a latency in cycles
-    Latency,
-}
 
 /// What to profile, and in how much detail.
 #[derive(Debug, Clone)]
@@ -53,7 +37,7 @@ pub struct ValueOptions {
 pub struct ValueCollector {
     options: ValueOptions,
     resolver: Resolver,
-    /// Different events mean different things by an address or a weight, so they never share a table.
+    /// An address or a weight means something else for each event, so each event has its own table at a site.
     sites: FxHashMap<(EventId, Location), Frequent>,
     without_value: u64,
     has_values: bool,
@@ -78,7 +62,7 @@ impl ValueCollector {
         }
     }
 
-    /// The report on the `top` sites with the most samples, or on all, and what the user should know of it.
+    /// The report on the `top` sites with the most samples, or on all, with notes about the recording.
     pub fn finish(mut self, top: Option<usize>) -> Result<(ValueReport, Vec<Note>)> {
         let (noun, flag) = if self.options.field == Field::Latency { ("weight", "-W") } else { ("data address", "-d") };
         if !self.has_values {

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 pub(super) struct Estimate {
     /// Its occurrences since it last entered the table.
     pub(super) count: u64,
-    /// The rounds before that, each of which can have cancelled one more.
+    /// The rounds before it entered. Each of them may have cancelled one of its occurrences.
     pub(super) error: u64,
 }
 

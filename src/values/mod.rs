@@ -6,8 +6,6 @@
 mod collect;
 mod frequent;
 mod report;
-mod size_range;
 
-pub use collect::{Field, ValueCollector, ValueOptions};
-pub use report::{SCHEMA, Value, ValueCount, ValueReport, ValueSite};
-pub use size_range::SizeRange;
+pub use collect::{ValueCollector, ValueOptions};
+pub use report::{Field, ValueReport};

@@ -4,43 +4,52 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::{Field, SizeRange};
-use crate::report::{Document, Sheet, counted, grouped};
+use crate::report::{Document, Sheet, SizeRange, counted, grouped};
 use crate::resolve::{Address, Code, code_cell, percent};
 
 /// The name and version of the JSON format.
-pub const SCHEMA: &str = "cpuperf-values/1";
+pub(super) const SCHEMA: &str = "cpuperf-values/1";
 
-/// The most frequent values at each code site.
+/// What is profiled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Field {
+    /// The data address
+    Address,
+    /// The cache line of the data address
+    Line,
+    /// The page of the data address
+    Page,
+    /// The sample's weight, which for loads is a latency in cycles
+    Latency,
+}
+
+/// The most frequent values at each code site. It serialises as `schemas/values-1.schema.json` describes.
 #[derive(Debug, Clone, Serialize)]
 pub struct ValueReport {
-    /// [`SCHEMA`].
-    pub schema: &'static str,
+    pub(super) schema: &'static str,
     /// Whether the recording was read to its end.
     pub complete: bool,
-    /// What was profiled.
-    pub of: Field,
+    pub(super) of: Field,
     /// The size of each site's table.
-    pub max_values: usize,
+    pub(super) max_values: usize,
     /// The selected samples that have a value.
-    pub samples: u64,
-    /// The selected samples that have none.
-    pub without_value: u64,
+    pub(super) samples: u64,
+    /// The selected samples that have no value.
+    pub(super) without_value: u64,
     /// How many sites there are, listed or not.
-    pub distinct_sites: usize,
+    pub(super) distinct_sites: usize,
     /// The sites, by falling number of samples, then by address.
-    pub sites: Vec<ValueSite>,
+    pub(super) sites: Vec<ValueSite>,
 }
 
 /// The values that one event's samples saw at one instruction.
 #[derive(Debug, Clone, Serialize)]
-pub struct ValueSite {
-    /// The instruction's address.
+pub(super) struct ValueSite {
     pub address: Address,
-    /// Its module, function and line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<Code>,
-    /// The sampled event.
     pub event: String,
     /// Its samples, counted exactly.
     pub samples: u64,
@@ -52,21 +61,19 @@ pub struct ValueSite {
 
 /// A value that occurred at least `count` times, and at most `count + error` times.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub struct ValueCount {
-    /// The value.
+pub(super) struct ValueCount {
     pub value: Value,
-    /// The samples that are known to have had it.
+    /// The samples that are known to have had the value.
     pub count: u64,
-    /// How many more may have had it.
+    /// How many more samples may have had the value.
     pub error: u64,
 }
 
 /// A profiled value. JSON has it as text: `0x7f00`, `17-31`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Value {
+pub(super) enum Value {
     /// An address, or the first one of a cache line or page.
     Address(Address),
-    /// A range of latencies.
     Latency(SizeRange),
 }
 

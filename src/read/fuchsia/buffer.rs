@@ -58,7 +58,7 @@ pub fn recognises(head: &[u8]) -> bool {
             && (buffer.length == HEADER
                 || head.get(24..26).is_none_or(|record| matches!(record, [TIME..=LAST_BRANCH, 0])))
     };
-    // With a known architecture, a damaged length or first record is better told as such.
+    // With a known architecture, a bad length or first record is damage to report, and not another format.
     matches!(head, [0, 0, 1 | 2, 0, 0 | 1, 0, 0, 0, ..]) || Buffer::parse(head, 0).is_some_and(is_header)
 }
 
@@ -127,7 +127,7 @@ impl Buffer {
         HEADER..self.length
     }
 
-    /// Where the group that the kernel writes at the stop begins: a TIME, then only COUNTs and VALUEs.
+    /// Finds the stop group: the readings that the kernel takes when counting stops. It is a TIME, then only COUNTs and VALUEs.
     /// All three have one size, so it can be found from the end.
     pub fn stop_group(&self, input: &mut Seekable) -> Result<Option<u64>> {
         if self.is_full || self.start + self.length > input.length {

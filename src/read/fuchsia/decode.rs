@@ -1,13 +1,13 @@
 //! Turns one buffer's records into ours.
 
 use super::buffer::{Buffer, Payload, RawRecord};
-use super::meaning::{Meaning, Meanings};
+use super::declare::{Declarations, Declared};
 use crate::read::bytes::Seekable;
 use crate::read::feed::Feed;
 use crate::record::{
     Block, BlockRow, Branch, BranchKind, BranchStack, Count, EventKind, Mode, Nanos, Origin, Record, Sample, Task,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, setting};
 
 /// Fuchsia documents bit 16 as the mispredict flag, but its kernel leaves the hardware's bit 63.
 const MISPREDICTED: u64 = 1 << 63 | 1 << 16;
@@ -16,17 +16,26 @@ pub fn decode(
     cpu: u32,
     buffer: &Buffer,
     input: &mut Seekable,
-    meanings: &mut Meanings<'_>,
+    declarations: &mut Declarations<'_>,
     feed: &mut Feed<'_>,
 ) -> Result<()> {
     let stop = buffer.stop_group(input)?.unwrap_or(u64::MAX);
-    let (wants_branches, (time, ticks, branches, block)) = (feed.wants().branches, Default::default());
-    let mut decoder = Decoder { cpu, buffer, stop, wants_branches, time, ticks, branches, block };
+    let wants_branches = feed.wants().branches;
+    let mut decoder = Decoder {
+        cpu,
+        buffer,
+        stop,
+        wants_branches,
+        time: None,
+        ticks: 0,
+        branches: Vec::new(),
+        block: Block::default(),
+    };
     let outcome = buffer.walk(
         input,
         buffer.records(),
         #[inline(always)]
-        |record| decoder.take(record, meanings, feed),
+        |record| decoder.take(record, declarations, feed),
     );
     // The samples before a damaged record still stand.
     decoder.send_block(feed).and(outcome)
@@ -35,7 +44,7 @@ pub fn decode(
 struct Decoder<'a> {
     cpu: u32,
     buffer: &'a Buffer,
-    /// The offset of the stop group.
+    /// The offset of the readings that the kernel took when counting stopped.
     stop: u64,
     wants_branches: bool,
     time: Option<Nanos>,
@@ -51,9 +60,9 @@ fn mode(pc: u64) -> Mode {
 
 impl Decoder<'_> {
     /// Collects the plain samples that most buffers consist of, and sends any other record at once.
-    /// Those are passed as copies, so that only their branches need the record in memory.
+    /// Other records are passed on as copies, so that a plain sample can stay in registers.
     #[inline(always)]
-    fn take(&mut self, record: RawRecord<'_>, meanings: &mut Meanings<'_>, feed: &mut Feed<'_>) -> Result<()> {
+    fn take(&mut self, record: RawRecord<'_>, declarations: &mut Declarations<'_>, feed: &mut Feed<'_>) -> Result<()> {
         let (has_pc, aspace, pc) = match record.payload {
             Payload::Time(ticks) => {
                 (self.time, self.ticks) = (self.buffer.nanos(ticks), ticks);
@@ -65,17 +74,17 @@ impl Decoder<'_> {
             Payload::Tick => (false, 0, 0),
             Payload::Pc { aspace, pc } => (true, aspace, pc),
             Payload::LastBranch { .. } if !self.wants_branches => return Ok(()),
-            _ => return self.send(RawRecord { ..record }, meanings, feed),
+            _ => return self.send(RawRecord { ..record }, declarations, feed),
         };
-        let plain = meanings.declared(record.event).filter(|meaning| meaning.is_plain);
-        let (Some(time), Some(meaning)) = (self.time, plain) else {
-            return self.send(RawRecord { ..record }, meanings, feed);
+        let plain = declarations.declared(record.event).filter(|declared| declared.fits_block);
+        let (Some(time), Some(declared)) = (self.time, plain) else {
+            return self.send(RawRecord { ..record }, declarations, feed);
         };
         if self.block.fields.pc != has_pc || self.block.rows.len() == Block::ROWS {
             self.send_block(feed)?;
             self.block.fields.pc = has_pc;
         }
-        let (event, amount, task) = (Some(meaning.event), meaning.period.unwrap_or(1), Task { pid: 0, tid: 0 });
+        let (event, amount, task) = (Some(declared.event), declared.period.unwrap_or(1), Task { pid: 0, tid: 0 });
         self.block.rows.push(BlockRow { time, pc, aspace, event, amount, task, cpu: self.cpu, mode: mode(pc) });
         Ok(())
     }
@@ -92,21 +101,22 @@ impl Decoder<'_> {
     }
 
     #[inline(never)]
-    fn send(&mut self, record: RawRecord<'_>, meanings: &mut Meanings<'_>, feed: &mut Feed<'_>) -> Result<()> {
+    fn send(&mut self, record: RawRecord<'_>, declarations: &mut Declarations<'_>, feed: &mut Feed<'_>) -> Result<()> {
         self.send_block(feed)?;
         let RawRecord { offset, event: id, payload } = record;
         let Decoder { cpu, buffer, stop, time, ticks, ref mut branches, .. } = *self;
         let on_cpu = Origin { time, cpu: Some(cpu), ..Origin::default() };
-        let origin = |meaning: &Meaning| Origin {
-            group: meaning.group,
-            cpu: on_cpu.cpu.filter(|_| meaning.group.is_none()),
+        let origin = |declared: &Declared| Origin {
+            group: declared.group,
+            cpu: on_cpu.cpu.filter(|_| declared.group.is_none()),
             ..on_cpu
         };
         let mismatch = || {
             Error::at_byte(
                 buffer.start + offset,
                 format!(
-                    "the record does not suit event {id:#06x}; the buffer is corrupt, or needs another --id-revision"
+                    "the record does not suit event {id:#06x}; the buffer is corrupt, or needs another {}",
+                    setting("id_revision")
                 ),
             )
         };
@@ -121,28 +131,29 @@ impl Decoder<'_> {
                 if id == 0 {
                     return feed.send(Record::Counts(&on_cpu, &[], sample.as_ref()));
                 }
-                let meaning = meanings.of(id, |seen| seen.is_sampled = true, feed)?;
-                if meaning.kind == EventKind::Value || !meaning.takes_samples && meaning.period.is_none() {
+                let declared = declarations.of(id, |seen| seen.is_sampled = true, feed)?;
+                if declared.kind == EventKind::Value || !declared.takes_samples && declared.period.is_none() {
                     return Err(mismatch());
                 }
                 let count = Count {
-                    is_sample: meaning.takes_samples,
-                    ..Count::sample(meaning.event, meaning.period.unwrap_or(1))
+                    is_sample: declared.takes_samples,
+                    ..Count::sample(declared.event, declared.period.unwrap_or(1))
                 };
-                feed.send(Record::Counts(&origin(&meaning), &[count], sample.as_ref()))
+                feed.send(Record::Counts(&origin(&declared), &[count], sample.as_ref()))
             }
             Payload::Count(amount) | Payload::Value(amount) => {
-                let meaning = meanings.of(id, |seen| seen.is_value = matches!(payload, Payload::Value(_)), feed)?;
-                if meaning.kind == EventKind::Value {
-                    return feed.send(Record::Value(&origin(&meaning), meaning.event, amount));
+                let declared =
+                    declarations.of(id, |seen| seen.is_value = matches!(payload, Payload::Value(_)), feed)?;
+                if declared.kind == EventKind::Value {
+                    return feed.send(Record::Value(&origin(&declared), declared.event, amount));
                 }
                 if matches!(payload, Payload::Value(_)) {
                     return Err(mismatch());
                 }
-                // Without a period the track is in samples, and the remainder at the stop only closes it.
-                let amount = if meaning.takes_samples && meaning.period.is_none() { 0 } else { amount };
-                let count = Count { is_sample: amount > 0 && offset < stop, ..Count::sample(meaning.event, amount) };
-                feed.send(Record::Counts(&origin(&meaning), &[count], None))
+                // Without a period the track counts samples, so the last reading only ends the track and adds nothing.
+                let amount = if declared.takes_samples && declared.period.is_none() { 0 } else { amount };
+                let count = Count { is_sample: amount > 0 && offset < stop, ..Count::sample(declared.event, amount) };
+                feed.send(Record::Counts(&origin(&declared), &[count], None))
             }
             Payload::LastBranch { aspace, entries } => {
                 branches.clear();
@@ -157,7 +168,7 @@ impl Decoder<'_> {
                         ..Branch::default()
                     }
                 }));
-                let event = meanings.of(id, |seen| seen.is_sampled = true, feed)?.event;
+                let event = declarations.of(id, |seen| seen.is_sampled = true, feed)?.event;
                 feed.send(Record::Branches(
                     &on_cpu,
                     &BranchStack {

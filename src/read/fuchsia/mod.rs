@@ -1,8 +1,8 @@
 //! Fuchsia cpuperf: a buffer per CPU and iteration, in one file or many.
 
 mod buffer;
+mod declare;
 mod decode;
-mod meaning;
 mod names;
 mod side_files;
 mod survey;
@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use buffer::{Buffer, Payload, RawRecord};
-use meaning::Meanings;
+use declare::Declarations;
 use side_files::Spec;
 use survey::Survey;
 
@@ -23,21 +23,21 @@ use super::bytes::{Bytes, Seekable};
 use super::feed::Feed;
 use super::{IdRevision, Progress, ReadOptions};
 use crate::record::{About, Format, Note, Record, Run};
-use crate::{Error, Result};
+use crate::{Error, Result, setting};
 
 /// The buffers of one recording, and where its spec may lie.
 pub(super) struct Recording {
     files: Vec<BufferFile>,
-    /// The only file, where it is open already because it may be a stream.
+    /// The recording's only file, if it is already open. A stream cannot be opened again.
     opened: Option<Seekable>,
     folder: Option<PathBuf>,
-    /// The names that its spec may share.
+    /// The names that its spec may have, without the extension.
     stems: Vec<String>,
     session: Option<Session>,
 }
 
-/// A buffer, and whose it is.
-struct Visit<'a> {
+/// A buffer, with its CPU and iteration.
+struct FoundBuffer<'a> {
     iteration: u32,
     cpu: u32,
     buffer: &'a Buffer,
@@ -56,7 +56,7 @@ impl Recording {
 
     pub fn of_files(paths: &[PathBuf]) -> Self {
         let mut files: Vec<BufferFile> = paths.iter().map(|path| BufferFile::named(path).0).collect();
-        // Of a buffer and its compressed copy, the buffer comes first.
+        // A buffer sorts before its compressed copy, which is then left out.
         files.sort_by_key(|file| (file.iteration, file.cpu, file.cpu.map(|_| file.path.as_os_str().len())));
         let stems = BufferFile::named(&paths[0]).1.into_iter().chain(stems_of(&paths[0])).collect();
         Recording { files, opened: None, folder: paths[0].parent().map(Path::to_path_buf), stems, session: None }
@@ -85,8 +85,8 @@ impl Recording {
     }
 
     pub fn read(mut self, options: &ReadOptions, feed: &mut Feed<'_>) -> Result<()> {
-        let mut survey = self.survey(survey::GLANCE)?;
-        if survey.needs_full_look() {
+        let mut survey = self.survey(survey::FIRST_PASS_BYTES)?;
+        if survey.needs_whole_buffers() {
             survey = self.survey(u64::MAX)?;
         }
         let is_arm = survey.arch == names::ARM64;
@@ -102,11 +102,12 @@ impl Recording {
         }))?;
         let spec = self.spec(options, &survey, feed)?;
         let revision = self.revision(options, &survey, spec.as_ref(), feed)?;
-        let mut meanings = Meanings::new(&survey, revision, spec.as_ref(), &options.periods, feed)?;
+        let mut declarations = Declarations::new(&survey, revision, spec.as_ref(), &options.periods, feed)?;
 
-        let (mut current, mut remarks) = (None, Vec::from_iter(self.gap()));
+        let mut current = None;
+        let mut remarks = Vec::from_iter(self.missing_buffer());
         let mut warned_of_clock = false;
-        let faults = self.visit(&options.progress, |Visit { iteration, cpu, buffer, input }| {
+        let faults = self.for_each_buffer(&options.progress, |FoundBuffer { iteration, cpu, buffer, input }| {
             if current.replace(iteration).is_some_and(|previous| previous != iteration) {
                 feed.send(Record::RunEnd(&Run::default()))?;
             }
@@ -118,7 +119,7 @@ impl Recording {
             if buffer.ticks_per_second == 0 && !std::mem::replace(&mut warned_of_clock, true) {
                 remarks.push(Note::warning(format!("the buffer of CPU {cpu} gives 0 ticks per second, so it has totals but no times")));
             }
-            decode::decode(cpu, buffer, input, &mut meanings, feed)
+            decode::decode(cpu, buffer, input, &mut declarations, feed)
         })?;
         first_few(faults).into_iter().chain(first_few(remarks)).try_for_each(|note| feed.note(note))
     }
@@ -126,7 +127,7 @@ impl Recording {
     /// Prints the records as Fuchsia's raw printer does.
     pub fn dump(mut self, progress: &Progress, out: &mut dyn Write) -> Result<Vec<Note>> {
         let (mut current, mut records) = (None, 0u64);
-        let faults = self.visit(progress, |Visit { iteration, cpu, buffer, input }| {
+        let faults = self.for_each_buffer(progress, |FoundBuffer { iteration, cpu, buffer, input }| {
             if current.replace(iteration) != Some(iteration) {
                 writeln!(out, "\nIteration {iteration}\n==============").map_err(Error::output)?;
             }
@@ -152,8 +153,8 @@ impl Recording {
         Ok(first_few(faults))
     }
 
-    /// Tells of the first buffer that the names of the others show to be missing, as after a failed save.
-    fn gap(&self) -> Option<Note> {
+    /// Warns of the first buffer that is missing from the sequence of file names, as after a failed save.
+    fn missing_buffer(&self) -> Option<Note> {
         let named: BTreeSet<_> = self.files.iter().filter_map(|file| Some((file.iteration, file.cpu?))).collect();
         let last_cpu = named.iter().map(|&(_, cpu)| cpu).max().filter(|_| named.len() > 1)?;
         let iterations: BTreeSet<u32> = named.iter().map(|&(iteration, _)| iteration).collect();
@@ -164,7 +165,9 @@ impl Recording {
 
     fn survey(&mut self, depth: u64) -> Result<Survey> {
         let mut survey = Survey::default();
-        self.visit(&Progress::default(), |Visit { cpu, buffer, input, .. }| survey.add(cpu, buffer, input, depth))?;
+        self.for_each_buffer(&Progress::default(), |FoundBuffer { cpu, buffer, input, .. }| {
+            survey.add(cpu, buffer, input, depth)
+        })?;
         Ok(survey)
     }
 
@@ -205,13 +208,17 @@ impl Recording {
         }
         let (revision, matters) = survey.likeliest_revision();
         if matters {
-            feed.note(Note::warning("its event ids exist in both revisions, and were read as fixed counters; --id-revision 6+10 or 5+11 settles it"))?;
+            feed.note(Note::warning(format!("its event ids exist in both layouts, 6+10 and 5+11, and were read as fixed counters; {} chooses the layout", setting("id_revision"))))?;
         }
         Ok(revision)
     }
 
-    /// Visits every buffer that can be found. Damage to one spares the others, and comes back as notes.
-    fn visit(&mut self, progress: &Progress, mut visit: impl FnMut(Visit<'_>) -> Result<()>) -> Result<Vec<Note>> {
+    /// Visits every buffer that can be found. Damage to one buffer becomes a note, and the others are still read.
+    fn for_each_buffer(
+        &mut self,
+        progress: &Progress,
+        mut visit: impl FnMut(FoundBuffer<'_>) -> Result<()>,
+    ) -> Result<Vec<Note>> {
         let (mut faults, mut next_cpu) = (Vec::new(), 0);
         for copies in self.files.chunk_by(BufferFile::is_same_buffer) {
             let file = &copies[0];
@@ -219,7 +226,7 @@ impl Recording {
                 Note::warning(format!("{} is left out as a copy of {}", copy.path.display(), file.path.display()))
             }));
             let prefix = if self.opened.is_some() { String::new() } else { format!("{}: ", file.path.display()) };
-            let mut spare = |outcome: Result<()>, cpu: Option<u32>| match outcome {
+            let mut note_damage = |outcome: Result<()>, cpu: Option<u32>| match outcome {
                 Err(error)
                     if error.spares_earlier_records()
                         || matches!(error, Error::Unusable(_) if cpu.is_none() && !prefix.is_empty()) =>
@@ -239,18 +246,21 @@ impl Recording {
                         &mut reopened
                     }
                     Err(error) => {
-                        spare(Err(error), None)?;
+                        note_damage(Err(error), None)?;
                         continue;
                     }
                 },
             };
             let (buffers, remark) = match Buffer::find_all(input) {
                 Ok(found) => found,
-                Err(error) => (spare(Err(error), None).map(|()| Vec::new())?, None),
+                Err(error) => (note_damage(Err(error), None).map(|()| Vec::new())?, None),
             };
             next_cpu = file.cpu.unwrap_or(next_cpu);
             for buffer in &buffers {
-                spare(visit(Visit { iteration: file.iteration, cpu: next_cpu, buffer, input }), Some(next_cpu))?;
+                note_damage(
+                    visit(FoundBuffer { iteration: file.iteration, cpu: next_cpu, buffer, input }),
+                    Some(next_cpu),
+                )?;
                 next_cpu = next_cpu.saturating_add(1);
             }
             let cut = input.cut_by.as_ref().map(|error| Note::incomplete(error.to_string()));
@@ -268,7 +278,7 @@ fn stems_of(path: &Path) -> Vec<String> {
     std::iter::successors(Some(&*name), |name| Some(name.rsplit_once('.')?.0)).map(String::from).collect()
 }
 
-/// Keeps a fault that strikes every CPU from filling the screen.
+/// Keeps the first few notes, so that a fault in every CPU's buffer does not fill the screen.
 fn first_few(mut notes: Vec<Note>) -> Vec<Note> {
     const SHOWN: usize = 4;
     if let Some(severity) = notes.iter().skip(SHOWN).map(|note| note.severity).max() {

@@ -10,7 +10,7 @@ const GROUPS: [&str; 4] = ["arch", "fixed", "model", "misc"];
 const FIRST_GOLDMONT_EVENT: u16 = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Known {
+pub struct ListedEvent {
     pub group: &'static str,
     pub name: &'static str,
     pub kind: EventKind,
@@ -27,7 +27,7 @@ impl IdRevision {
     }
 }
 
-pub fn look_up(arch: u16, revision: IdRevision, id: u16) -> Option<Known> {
+pub fn look_up(arch: u16, revision: IdRevision, id: u16) -> Option<ListedEvent> {
     let (group, number) = (revision.group_of(id)?, id & ((1 << revision.event_bits()) - 1));
     if revision == IdRevision::SixTen && number >= FIRST_GOLDMONT_EVENT {
         return None;
@@ -35,5 +35,5 @@ pub fn look_up(arch: u16, revision: IdRevision, id: u16) -> Option<Known> {
     let key = format!("{} {group} {number} ", if arch == ARM64 { "arm64" } else { "x64" });
     let mut words = TABLE.lines().find_map(|line| line.strip_prefix(&key))?.split(' ');
     let (name, kind) = (words.next()?, if words.next() == Some("value") { EventKind::Value } else { EventKind::Count });
-    Some(Known { group, name, kind, unit: words.next() })
+    Some(ListedEvent { group, name, kind, unit: words.next() })
 }

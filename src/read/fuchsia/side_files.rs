@@ -109,7 +109,7 @@ impl Session {
 impl Spec {
     pub fn open(path: &Path) -> Result<Self> {
         File::open(path).map_err(Error::Read).and_then(|file| parse(file, ".cpspec")).map_err(|error| match error {
-            // A bad spec is not damage that spares the rest: every total depends on it.
+            // Every total depends on the spec, so nothing can be kept if it cannot be read.
             Error::Read(cause) => Error::Unusable(cause.to_string()),
             error => error,
         })

@@ -1,4 +1,4 @@
-//! A first look at all the buffers, since none says what its ids mean or when the recording began.
+//! A first pass over all the buffers, since no buffer says what its ids mean or when the recording began.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,11 @@ use crate::record::Nanos;
 use crate::{Error, Result};
 
 /// Frequent events show within this much of a buffer's start, and all events in its stop group.
-pub const GLANCE: u64 = 256 * 1024;
+pub const FIRST_PASS_BYTES: u64 = 256 * 1024;
 
-/// How an id was seen.
+/// The kinds of record that an id was seen in.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Sighting {
+pub struct IdUse {
     pub is_sampled: bool,
     pub is_value: bool,
     /// Read before the stop, as the followers of a timebase are.
@@ -28,7 +28,7 @@ pub struct Sighting {
 pub struct Survey {
     pub arch: u16,
     pub begin: Option<Nanos>,
-    pub ids: BTreeMap<u16, Sighting>,
+    pub ids: BTreeMap<u16, IdUse>,
     /// Whether some buffer was too long to be seen whole.
     pub is_partial: bool,
     /// Whether a CPU other than 0 has a stop group, and so lists every event that is not the package's.
@@ -36,7 +36,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Looks at a buffer's first `depth` bytes and its stop group. Damage is left for the real reading to tell.
+    /// Looks at a buffer's first `depth` bytes and its stop group. Damage is reported later, when the buffer is decoded.
     pub fn add(&mut self, cpu: u32, buffer: &Buffer, input: &mut Seekable, depth: u64) -> Result<()> {
         self.arch = self.arch.max(buffer.arch);
         let stop = buffer.stop_group(input)?;
@@ -52,13 +52,13 @@ impl Survey {
                 self.begin = self.begin.into_iter().chain(buffer.nanos(ticks)).min();
             }
             if record.event != 0 {
-                let sighting = self.ids.entry(record.event).or_default();
-                sighting.beyond_cpu_0 |= cpu > 0;
+                let id_use = self.ids.entry(record.event).or_default();
+                id_use.beyond_cpu_0 |= cpu > 0;
                 match record.payload {
-                    Payload::Time(_) | Payload::Tick | Payload::Pc { .. } => sighting.is_sampled = true,
-                    Payload::Count(_) => sighting.is_follower |= stop.is_none_or(|stop| record.offset < stop),
-                    Payload::Value(_) => sighting.is_value = true,
-                    Payload::LastBranch { .. } => sighting.has_branches = true,
+                    Payload::Time(_) | Payload::Tick | Payload::Pc { .. } => id_use.is_sampled = true,
+                    Payload::Count(_) => id_use.is_follower |= stop.is_none_or(|stop| record.offset < stop),
+                    Payload::Value(_) => id_use.is_value = true,
+                    Payload::LastBranch { .. } => id_use.has_branches = true,
                 }
             }
             Ok(())
@@ -77,8 +77,8 @@ impl Survey {
         Ok(())
     }
 
-    /// Whether a glance left open if some event takes samples.
-    pub fn needs_full_look(&self) -> bool {
+    /// Whether the beginnings of the buffers did not show if some event takes samples.
+    pub fn needs_whole_buffers(&self) -> bool {
         self.is_partial && self.ids.values().any(|seen| !(seen.is_sampled || seen.is_value || seen.is_follower))
     }
 
@@ -95,8 +95,8 @@ impl Survey {
             let mut disputed =
                 self.ids.range(0x1001..=0x1003).map(|(_, seen)| seen).filter(|_| self.arch != ARM64).peekable();
             disputed.peek()?;
-            let is_a_cpus = disputed.any(|seen| seen.beyond_cpu_0 || seen.is_sampled || seen.has_branches);
-            if is_a_cpus { Some(FiveEleven) } else { self.other_cpu_is_complete.then_some(SixTen) }
+            let belongs_to_a_cpu = disputed.any(|seen| seen.beyond_cpu_0 || seen.is_sampled || seen.has_branches);
+            if belongs_to_a_cpu { Some(FiveEleven) } else { self.other_cpu_is_complete.then_some(SixTen) }
         };
         better(&|revision| known(revision).count())
             .or_else(by_place)
@@ -116,7 +116,7 @@ impl Survey {
     }
 }
 
-impl names::Known {
+impl names::ListedEvent {
     pub fn position_in(&self, spec: &Spec) -> Option<usize> {
         spec.events.iter().position(|event| {
             event.group_name.eq_ignore_ascii_case(self.group) && event.event_name.eq_ignore_ascii_case(self.name)

@@ -9,10 +9,8 @@ const LARGEST_ALONE: u64 = 8;
 
 /// A small value alone, a power of two alone, or all that lies between two powers of two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct SizeRange {
-    /// Its lowest value.
+pub(crate) struct SizeRange {
     pub min: u64,
-    /// Its highest value.
     pub max: u64,
 }
 

@@ -1,30 +1,30 @@
-//! Decides what each id stands for: its name, its kind, and the worth of one of its samples.
+//! Declares the event behind each id: its name, its kind, and the period of its samples.
 
-use super::names::{self, ARM64, Known};
+use super::names::{self, ARM64, ListedEvent};
 use super::side_files::Spec;
-use super::survey::{Sighting, Survey};
+use super::survey::{IdUse, Survey};
 use crate::read::feed::Feed;
 use crate::read::{IdRevision, Period};
 use crate::record::{Event, EventId, EventKind, GroupId, Method, Note, Split};
-use crate::{Error, Result};
+use crate::{Error, Result, setting};
 
 /// In tally mode a tick means that the counter wrapped. Intel's have 48 bits; the buffers do not say.
 const COUNTER_WRAP: u64 = 1 << 48;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Meaning {
+pub struct Declared {
     pub event: EventId,
     pub kind: EventKind,
-    /// What a TICK or PC stands for, or `None` if nobody said.
+    /// How many occurrences a TICK or PC record stands for, if that is known.
     pub period: Option<u64>,
     pub takes_samples: bool,
     /// Set for events of the whole package.
     pub group: Option<GroupId>,
     /// Whether each TICK or PC is just one sample on its CPU.
-    pub is_plain: bool,
+    pub fits_block: bool,
 }
 
-pub struct Meanings<'a> {
+pub struct Declarations<'a> {
     survey: &'a Survey,
     revision: IdRevision,
     spec: Option<&'a Spec>,
@@ -32,10 +32,10 @@ pub struct Meanings<'a> {
     package: Option<GroupId>,
     /// A recording has at most a few dozen events, so a search beats hashing.
     ids: Vec<u16>,
-    declared: Vec<Meaning>,
+    declared: Vec<Declared>,
 }
 
-impl<'a> Meanings<'a> {
+impl<'a> Declarations<'a> {
     /// Declares the events that the survey saw.
     pub fn new(
         survey: &'a Survey,
@@ -44,39 +44,43 @@ impl<'a> Meanings<'a> {
         periods: &'a [Period],
         feed: &mut Feed<'_>,
     ) -> Result<Self> {
-        let mut meanings =
-            Meanings { survey, revision, spec, periods, package: None, ids: Vec::new(), declared: Vec::new() };
-        let names: Vec<String> = survey.ids.keys().map(|&id| meanings.name(id)).collect();
+        let mut declarations =
+            Declarations { survey, revision, spec, periods, package: None, ids: Vec::new(), declared: Vec::new() };
+        let names: Vec<String> = survey.ids.keys().map(|&id| declarations.name(id)).collect();
         if let Some(name) = periods
             .iter()
             .filter_map(|period| period.event.as_ref())
             .find(|name| !names.iter().any(|own| own.eq_ignore_ascii_case(name)))
         {
-            return Err(Error::Usage(format!("--period names {name}, but its events are {}", names.join(", "))));
+            return Err(Error::Usage(format!(
+                "{} names {name}, but its events are {}",
+                setting("periods"),
+                names.join(", ")
+            )));
         }
         for (&id, &seen) in &survey.ids {
-            meanings.declare(id, seen, feed)?;
+            declarations.declare(id, seen, feed)?;
         }
-        Ok(meanings)
+        Ok(declarations)
     }
 
-    /// What `id` stands for. One that the survey missed is declared as `seen` describes it.
+    /// The event of `id`. An id that the survey missed is declared as `seen` describes it.
     #[inline]
-    pub fn of(&mut self, id: u16, seen: impl FnOnce(&mut Sighting), feed: &mut Feed<'_>) -> Result<Meaning> {
-        if let Some(&meaning) = self.declared(id) {
-            return Ok(meaning);
+    pub fn of(&mut self, id: u16, seen: impl FnOnce(&mut IdUse), feed: &mut Feed<'_>) -> Result<Declared> {
+        if let Some(&declared) = self.declared(id) {
+            return Ok(declared);
         }
-        let mut sighting = Sighting::default();
-        seen(&mut sighting);
-        self.declare(id, sighting, feed)
+        let mut id_use = IdUse::default();
+        seen(&mut id_use);
+        self.declare(id, id_use, feed)
     }
 
     #[inline(always)]
-    pub fn declared(&self, id: u16) -> Option<&Meaning> {
+    pub fn declared(&self, id: u16) -> Option<&Declared> {
         self.declared.get(self.ids.iter().position(|&own| own == id)?)
     }
 
-    fn known(&self, id: u16) -> Option<Known> {
+    fn known(&self, id: u16) -> Option<ListedEvent> {
         names::look_up(self.survey.arch, self.revision, id)
     }
 
@@ -93,7 +97,7 @@ impl<'a> Meanings<'a> {
     }
 
     #[cold]
-    fn declare(&mut self, id: u16, seen: Sighting, feed: &mut Feed<'_>) -> Result<Meaning> {
+    fn declare(&mut self, id: u16, seen: IdUse, feed: &mut Feed<'_>) -> Result<Declared> {
         // Fuchsia records at most 32.
         if self.ids.len() == 256 {
             return Err(Error::Unusable("it has more than 256 events, so it is corrupt".into()));
@@ -121,7 +125,7 @@ impl<'a> Meanings<'a> {
             }
             None if seen.is_sampled => {
                 feed.note(Note::info(format!(
-                    "the buffers do not say what a sample of {name} is worth, so it shows in samples and has no total; give --period N or --spec FILE"
+                    "the buffers do not say the period of {name}, so it shows in samples and has no total; give {} or {}", setting("periods"), setting("spec")
                 )))?;
                 Method::PeriodUnknown
             }
@@ -131,7 +135,7 @@ impl<'a> Meanings<'a> {
             feed.note(Note::warning(format!("event id {id:#06x} is not in Fuchsia's table, and is called {name}")))?;
         }
         let mut event = Event::new(name, method);
-        // Fuchsia programs each of these with the other's code.
+        // Fuchsia's table swaps the codes of these two events.
         event.alias = match &event.name[..] {
             "l1d_cache" if self.survey.arch == ARM64 => Some("l1d_cache_refill".into()),
             "l1d_cache_refill" if self.survey.arch == ARM64 => Some("l1d_cache".into()),
@@ -155,17 +159,17 @@ impl<'a> Meanings<'a> {
             self.package = Some(feed.declare_group(Split::Package, "")?);
         }
         let group = self.package.filter(|_| is_package_wide);
-        let meaning = Meaning {
+        let declared = Declared {
             event: feed.declare_event(&event)?,
             kind: event.kind,
             period,
             takes_samples: method.is_sampled(),
             group,
             // A sample with id 0 counts no event, even where a branch record has had that id declared.
-            is_plain: method.is_sampled() && event.kind == EventKind::Count && group.is_none() && id != 0,
+            fits_block: method.is_sampled() && event.kind == EventKind::Count && group.is_none() && id != 0,
         };
         self.ids.push(id);
-        self.declared.push(meaning);
-        Ok(meaning)
+        self.declared.push(declared);
+        Ok(declared)
     }
 }
