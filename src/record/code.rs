@@ -11,12 +11,35 @@ pub struct Sample<'a> {
     pub stack: &'a [u64],
     /// How many leading frames of `stack` are the kernel's.
     pub kernel_frames: usize,
+    /// The user registers and stack, from which callers can be found, if they were recorded and wanted.
+    pub user: Option<&'a UserState<'a>>,
     /// The data address that the instruction touched.
     pub data_address: Option<u64>,
     /// The access's cost, usually a load latency in cycles.
     pub weight: Option<u64>,
     /// Fuchsia's address space, which it records instead of a process.
     pub aspace: Option<u64>,
+}
+
+/// A thread's registers and the top of its stack, as they were in user code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct UserState<'a> {
+    /// Whether the program is a 64-bit one.
+    pub is_64_bit: bool,
+    /// Has a bit for each register that was recorded, by perf's number for it.
+    pub mask: u64,
+    /// The values of those registers, in order.
+    pub registers: &'a [u64],
+    /// A copy of the memory from the stack pointer upwards, if the recorder asked for one.
+    pub stack: Option<&'a [u8]>,
+}
+
+impl UserState<'_> {
+    /// The register that perf knows by this number, if it was recorded.
+    pub(crate) fn register(&self, number: u32) -> Option<u64> {
+        let position = (self.mask & ((1 << number) - 1)).count_ones() as usize;
+        self.registers.get(position).copied().filter(|_| self.mask >> number & 1 == 1)
+    }
 }
 
 /// A privilege level.

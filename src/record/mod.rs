@@ -19,7 +19,7 @@ mod note;
 pub use about::{About, CpuPlace, Format, Run};
 pub use benchmark::{Benchmark, BenchmarkCounter};
 pub(crate) use block::{Block, BlockDetails, BlockFields, BlockRead, BlockRow, Groups};
-pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample};
+pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample, UserState};
 pub use cost::{Callee, CodeCost};
 pub use error::{Error, Place, Result};
 pub(crate) use error::{OPTION_SPELLING, setting};

@@ -5,6 +5,7 @@
 
 mod describe;
 mod frames;
+mod gaps;
 mod spaces;
 mod spans;
 mod stacks;
@@ -12,6 +13,7 @@ mod table;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod unwind;
 
 pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
@@ -166,6 +168,10 @@ impl Resolver {
             Record::Branches(origin, _) => self.latest = self.latest.max(origin.time),
             Record::Switch { .. } => {}
             Record::Event(_, event) => self.events.push(event.clone()),
+            Record::About(about) => {
+                self.stacks.unwinder.architecture.clone_from(&about.arch);
+                self.spaces.observe(record);
+            }
             Record::Note(note) => self.complete &= note.severity != Severity::Incomplete,
             _ => {
                 self.version += 1;
@@ -244,8 +250,8 @@ impl Resolver {
         self.selector.check(self.latest)
     }
 
-    /// What could not be named so far, and why.
+    /// What could not be named or unwound so far, and why.
     pub fn notes(&self) -> Vec<Note> {
-        self.spaces.symbols.notes()
+        [self.spaces.symbols.notes(), self.stacks.gaps.notes()].concat()
     }
 }

@@ -70,6 +70,8 @@ struct Space {
 /// The address spaces of one recording, and the symbols of what is mapped into them.
 pub(crate) struct AddressSpaces {
     pub symbols: Symbols,
+    /// The end of the highest code that any process has mapped.
+    pub(super) highest_user_address: u64,
     kernel: Space,
     processes: FxHashMap<i32, Space>,
     ended: VecDeque<i32>,
@@ -84,7 +86,17 @@ impl AddressSpaces {
     pub(super) fn new(symbols: Symbols) -> Self {
         let (kernel, processes, ended, demangled, names) = Default::default();
         let recent = Box::new([RecentRegion::default(); RECENT_REGIONS]);
-        AddressSpaces { symbols, kernel, processes, ended, versions: 0, recent, demangled, names }
+        AddressSpaces {
+            symbols,
+            highest_user_address: 0,
+            kernel,
+            processes,
+            ended,
+            versions: 0,
+            recent,
+            demangled,
+            names,
+        }
     }
 
     pub(super) fn observe(&mut self, record: &Record<'_>) {
@@ -162,7 +174,9 @@ impl AddressSpaces {
             let module = self.symbols.add_file(&Mapping { file_offset, ..*mapping });
             Region::Module { module, bias: mapping.start.wrapping_sub(file_offset) }
         };
-        self.map(Some(pid), mapping.start..mapping.start.saturating_add(mapping.length), region);
+        let end = mapping.start.saturating_add(mapping.length);
+        self.highest_user_address = self.highest_user_address.max(end);
+        self.map(Some(pid), mapping.start..end, region);
     }
 
     /// Adds a region to a process, or with `None` to the kernel.

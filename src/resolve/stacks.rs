@@ -6,11 +6,13 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use super::frames::Frames;
+use super::gaps::{Chain, StackGaps};
 use super::spaces::{AddressSpaces, View};
 use super::table::{FrameId, StackId, StackTable, TableSize};
+use super::unwind::{Callers, Unwinder};
 use super::{Addresses, Request};
 use crate::buffers;
-use crate::record::{Mode, Sample};
+use crate::record::{Mode, Sample, UserState};
 use crate::symbols::{Detail, Location, ModuleId};
 
 /// A table is full just under a size at which the index of its stacks would double, or at 6 MB of their frames.
@@ -30,17 +32,28 @@ pub(super) struct Stacks {
     /// Each stack with the upper half of its hash.
     index: HashTable<(StackId, u32)>,
     /// The fingerprints of recent samples, which spare a hot loop the lookup of each address.
-    recent: Vec<(u64, Option<StackId>)>,
+    recent: Vec<Option<Recent>>,
     /// By frame: the stack of a sample without callers.
     by_leaf: Vec<Option<StackId>>,
     /// The frames of the sample at hand, outermost first.
     list: Vec<FrameId>,
+    pub unwinder: Unwinder,
+    /// The addresses of the sample at hand, if it had to be unwound.
+    unwound: Callers,
+    pub gaps: StackGaps,
+}
+
+#[derive(Clone, Copy)]
+struct Recent {
+    fingerprint: u64,
+    stack: StackId,
+    chain: Chain,
 }
 
 impl Stacks {
     pub fn new(request: Request) -> Self {
-        let (frames, index, by_leaf, list) = Default::default();
-        Stacks { request, frames, index, recent: vec![(0, None); RECENT_STACKS], by_leaf, list }
+        let (frames, index, by_leaf, list, unwinder, unwound, gaps) = Default::default();
+        Stacks { request, frames, index, recent: vec![None; RECENT_STACKS], by_leaf, list, unwinder, unwound, gaps }
     }
 
     pub fn table(&self) -> &StackTable {
@@ -50,6 +63,9 @@ impl Stacks {
     /// The stack of a sample in a process that is mapped as `view` says.
     #[inline(always)]
     pub fn of_sample(&mut self, spaces: &mut AddressSpaces, view: &View, sample: &Sample<'_>) -> StackId {
+        if let Some(state) = sample.user {
+            return self.of_user_state(spaces, view, sample, state);
+        }
         // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
         let mut fingerprint =
             view.salt.wrapping_add((sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO)) ^ sample.pc;
@@ -59,14 +75,46 @@ impl Stacks {
             slots = RECENT_STACKS;
         }
         let slot = buffers::cache_slot(fingerprint, slots);
-        if let (true, Some(stack)) = (self.recent[slot].0 == fingerprint, self.recent[slot].1) {
-            return stack;
+        let recent = self.recent[slot].filter(|recent| recent.fingerprint == fingerprint).unwrap_or_else(|| {
+            self.list.clear();
+            let (stack, chain) = match sample.stack {
+                [] => (self.of_address(spaces, view, sample.mode, sample.pc), Chain::Absent),
+                addresses => self.of_chain(spaces, view, sample.mode, addresses, sample.kernel_frames),
+            };
+            *self.recent[slot].insert(Recent { fingerprint, stack, chain })
+        });
+        if !sample.stack.is_empty() {
+            self.gaps.add_chain(recent.chain);
         }
-        let stack = match sample.stack {
-            [] => self.of_address(spaces, view, sample.mode, sample.pc),
-            addresses => self.of_chain(spaces, view, sample.mode, addresses, sample.kernel_frames),
-        };
-        self.recent[slot] = (fingerprint, Some(stack));
+        recent.stack
+    }
+
+    /// The stack of a sample whose user callers are not all in its call chain.
+    #[inline(never)]
+    fn of_user_state(
+        &mut self,
+        spaces: &mut AddressSpaces,
+        view: &View,
+        sample: &Sample<'_>,
+        state: &UserState<'_>,
+    ) -> StackId {
+        let mut callers = std::mem::take(&mut self.unwound);
+        sample.stack.clone_into(&mut callers.addresses);
+        callers.kernel_frames = sample.kernel_frames;
+        if sample.stack.is_empty() {
+            callers.addresses.push(sample.pc);
+            callers.kernel_frames = (sample.mode == Mode::Kernel).into();
+        }
+        let cut = self.unwinder.complete(spaces, view, state, &mut callers);
+        self.list.clear();
+        self.list.extend(cut.map(|cut| self.frames.made_up(&spaces.symbols, ModuleId::UNKNOWN, cut.frame_name())));
+        let (stack, chain) = self.of_chain(spaces, view, sample.mode, &callers.addresses, callers.kernel_frames);
+        match state.stack {
+            Some(_) => self.gaps.add_dump(cut),
+            None if sample.stack.is_empty() => {}
+            None => self.gaps.add_chain(chain),
+        }
+        self.unwound = callers;
         stack
     }
 
@@ -94,13 +142,12 @@ impl Stacks {
         }
         self.index.clear();
         self.by_leaf.clear();
-        self.recent.fill((0, None));
+        self.recent.fill(None);
         Some(self.table().size())
     }
 
     #[inline(never)]
     fn of_address(&mut self, spaces: &mut AddressSpaces, view: &View, mode: Mode, address: u64) -> StackId {
-        self.list.clear();
         let location = spaces.locate(view, mode, address);
         let leaf = self.push(spaces, location, true).0 as usize;
         if let Some(&Some(stack)) = self.by_leaf.get(leaf) {
@@ -111,6 +158,7 @@ impl Stacks {
         *self.by_leaf[leaf].insert(stack)
     }
 
+    /// Adds a call chain's frames to the list, and gives the stack.
     #[inline(never)]
     fn of_chain(
         &mut self,
@@ -119,8 +167,9 @@ impl Stacks {
         mode: Mode,
         addresses: &[u64],
         kernel_frames: usize,
-    ) -> StackId {
-        self.list.clear();
+    ) -> (StackId, Chain) {
+        let mut chain =
+            if addresses.len() > kernel_frames && view.has_mappings() { Chain::Broken } else { Chain::Absent };
         let (kernel, user) = match mode {
             Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => (mode, mode),
             Mode::User | Mode::Kernel => (Mode::Kernel, Mode::User),
@@ -135,11 +184,14 @@ impl Stacks {
             // Code without frame pointers makes the kernel take data for return addresses, each time other data.
             if is_return && mode == Mode::User && location.is_unmapped() && view.has_mappings() {
                 self.push_module(spaces, ModuleId::UNKNOWN);
-            } else {
-                self.push(spaces, location, depth == 0);
+                continue;
+            }
+            self.push(spaces, location, depth == 0);
+            if depth == kernel_frames + 1 && chain == Chain::Broken {
+                chain = Chain::WithCaller;
             }
         }
-        self.intern_list()
+        (self.intern_list(), chain)
     }
 
     /// Adds the frames of one address to the list, and returns the innermost.

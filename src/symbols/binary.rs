@@ -10,8 +10,9 @@ use super::elf::{ElfFile, Segment, for_class};
 use super::inlined::Inlined;
 use super::plt::{Stubs, Target, target};
 use super::symtab::{SymbolTable, symbols};
+use super::unwind_tables::{Section, UnwindModule, UnwindTable};
 
-/// DWARF and PLT stubs are read when they are first needed.
+/// DWARF, PLT stubs and unwind tables are read when they are first needed.
 pub(crate) struct Binary {
     file: ElfFile,
     /// The separate debug file.
@@ -21,6 +22,8 @@ pub(crate) struct Binary {
     symbols: SymbolTable,
     dwarf: OnceCell<Option<Dwarf>>,
     stubs: OnceCell<Stubs>,
+    /// By [`Section`].
+    unwind_tables: [OnceCell<Option<UnwindTable>>; 2],
 }
 
 impl Binary {
@@ -28,7 +31,15 @@ impl Binary {
         let symbols_of = |file: &ElfFile| for_class!(file, symbols, &file.snapshot).unwrap_or_default();
         let full = debug.as_ref().map(symbols_of).filter(|symbols: &SymbolTable| symbols.is_full);
         let symbols = full.unwrap_or_else(|| symbols_of(&file));
-        Binary { file, debug, supplement, symbols, dwarf: OnceCell::new(), stubs: OnceCell::new() }
+        Binary {
+            file,
+            debug,
+            supplement,
+            symbols,
+            dwarf: OnceCell::new(),
+            stubs: OnceCell::new(),
+            unwind_tables: Default::default(),
+        }
     }
 
     pub fn segments(&self) -> &[Segment] {
@@ -57,7 +68,7 @@ impl Binary {
     }
 
     /// The extent of the PLT stub at an address, and the mangled name of the function that it leads to.
-    pub(super) fn stub_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
+    pub fn stub_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
         let stubs = self.stubs.get_or_init(|| self.file.parse().map(|elf| Stubs::of(&elf)).unwrap_or_default());
         let (extent, slot) = stubs.at(address)?;
         let name = match for_class!(self.file, target, slot)? {
@@ -71,6 +82,26 @@ impl Binary {
     pub fn line_at(&self, offset: u64) -> Option<String> {
         let (file, line) = self.inlined()?.line_at(self.address_of(offset)?)?;
         Some(format!("{}:{line}", self.inlined()?.path(file)?))
+    }
+
+    /// The table that says how to find the caller at an address, if there is one.
+    pub fn unwind_table(&self, address: u64, is_first_frame: bool) -> Option<&UnwindModule> {
+        let sources =
+            [(Section::EhFrame, &self.file), (Section::DebugFrame, self.debug.as_ref().unwrap_or(&self.file))];
+        sources.into_iter().find_map(|(section, file)| {
+            let table =
+                self.unwind_tables[section as usize].get_or_init(|| UnwindTable::read(file, section)).as_ref()?;
+            table.has_rule(address, is_first_frame).then_some(&table.module)
+        })
+    }
+
+    /// The machine code at a file offset.
+    pub fn code(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        self.file.snapshot.copy(offset, length)
+    }
+
+    pub fn entry_point(&self) -> u64 {
+        self.file.parse().map_or(0, |elf| elf.entry())
     }
 
     pub fn inlined(&self) -> Option<&Inlined> {

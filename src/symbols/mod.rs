@@ -23,6 +23,7 @@ mod snapshot;
 mod sources;
 mod symtab;
 mod text;
+mod unwind_tables;
 
 pub(crate) use binary::Binary;
 pub(crate) use demangle::demangle;
@@ -31,6 +32,7 @@ pub(crate) use modules::{Location, Module, ModuleId, ModuleKind, VDSO, file_name
 pub(crate) use ranges::SharedRanges;
 pub(crate) use short::{short_name, short_names};
 pub(crate) use sources::Symbols;
+pub(crate) use unwind_tables::UnwindModule;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

@@ -15,3 +15,5 @@ mod exports;
 mod files;
 #[cfg(target_os = "linux")]
 mod program;
+#[cfg(target_os = "linux")]
+mod unwinding;

@@ -18,9 +18,11 @@ fn tool(name: &str, trace: &Path, arguments: &[&str]) -> String {
 }
 
 /// Perfetto draws a counter of its own from the samples, which is not on one of our tracks.
+/// One nanosecond after the last sample may come a repeated one, which chooses the flame graph's process.
 const CONTENTS: &str = "select
     (select count(*) from counter c join counter_track t on c.track_id = t.id where t.type not like 'perf_%') as points,
-    (select count(*) from perf_sample) + (select count(*) from slice where category = 'sample') as samples,
+    (select count(*) from perf_sample) - (select count(distinct ts) = 2 from perf_sample where ts + 1 >= (select max(ts) from perf_sample))
+        + (select count(*) from slice where category = 'sample') as samples,
     (select count(*) from slice where name = 'LBR') as branch_records";
 const AREAS: &str = "select name, sum(value * length) / 1e9 as area from (
     select t.name, value, lead(ts) over (partition by track_id order by ts) - ts as length

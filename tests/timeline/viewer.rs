@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 
-use perfetto_protos::trace::Trace;
 use perfetto_protos::trace_packet::TracePacket;
 use perfetto_protos::track_event::{TrackEvent, track_event::Type};
-use protobuf::Message;
 use serde_json::Value;
 
 #[derive(Debug, Default)]
@@ -70,7 +68,7 @@ impl Curve {
 impl View {
     pub fn of_protobuf(bytes: &[u8]) -> Self {
         let mut reader = ProtobufReader::default();
-        Trace::parse_from_bytes(bytes).expect("a Perfetto trace").packet.iter().for_each(|packet| reader.read(packet));
+        crate::common::packets_of(bytes).iter().for_each(|packet| reader.read(packet));
         assert!(reader.open_slices.is_empty(), "a slice never ends");
         reader.view
     }
@@ -195,6 +193,11 @@ impl ProtobufReader {
             self.stacks.insert((sequence, stack.iid()), frames.collect());
         }
         if packet.has_perf_sample() {
+            // A repeated sample without weight chooses the process that the flame graph opens on.
+            let is_last = self.view.samples.last().is_some_and(|last| last.time + 1 == time);
+            if is_last && packet.perf_sample().timebase_count.unwrap_or(0) == 0 {
+                return;
+            }
             let stack = self.stacks[&(sequence, packet.perf_sample().callstack_iid())].clone();
             self.view.samples.push(Sample { time, stack });
         } else if packet.has_track_event() {

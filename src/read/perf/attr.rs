@@ -61,7 +61,10 @@ pub struct Attr {
     pub clock_id: Option<i32>,
     has_trailer: bool,
     pub branch_sample_type: u64,
+    /// Has a bit for each user register that a sample holds.
     pub user_registers: u64,
+    /// Whether user call chains may follow their samples in records of their own.
+    pub defers_chains: bool,
     pub head: HeadLayout,
     pub read: ReadLayout,
 }
@@ -132,7 +135,8 @@ impl Attr {
             clock_id: fields.at(92).and_then(|mut fields| fields.i32()).filter(|_| flag(25)),
             has_trailer: flag(18),
             branch_sample_type: word(72),
-            user_registers: word(80).count_ones().into(),
+            user_registers: word(80),
+            defers_chains: flag(38),
             head,
             read: ReadLayout::of(sample_type, word(32), head.words),
         })

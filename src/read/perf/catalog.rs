@@ -67,8 +67,6 @@ pub struct Catalog {
     pub is_stream: bool,
     pub is_stat: bool,
     pub is_simpleperf: bool,
-    /// Whether simpleperf ran with `--no-unwind`. Otherwise it has turned its stack dumps into call chains.
-    pub kept_stack_dumps: bool,
     /// One for each attr that has been declared.
     pub declared: Vec<Declared>,
     announced: bool,
@@ -173,10 +171,6 @@ impl Catalog {
             feed.note(Note::info(
                 "its samples have no times, so it has totals but no timeline; record with `perf record -T`",
             ))?;
-        }
-        let is_unwound = self.is_simpleperf && !self.kept_stack_dumps;
-        if feed.wants().stacks && !is_unwound && sampling().any(|attr| attr.has(field::STACK_USER)) {
-            feed.note(Note::info("DWARF stack dumps are not unwound, so user code shows without its callers; record with `--call-graph fp` or `lbr`"))?;
         }
         if sampling().any(|attr| {
             !attr.has(field::PERIOD | field::READ) && attr.fixed_period().is_none() && !attr.is_bpf_output()

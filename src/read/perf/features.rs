@@ -53,7 +53,6 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
             catalog.flags = words.iter().take_while(|word| *word != "--").cloned().collect();
             catalog.command = measured_command(&words);
             catalog.is_simpleperf |= words.first().is_some_and(|recorder| recorder.ends_with("simpleperf"));
-            catalog.kept_stack_dumps = words.iter().any(|word| word == "--no-unwind");
         }
         GROUPS => groups(section, catalog)?,
         // Its layout has changed over the years, and the events usually have names without it.

@@ -1,13 +1,14 @@
 //! Cuts a stream into records, finds their times, and hands them to the sorter.
 //!
 //! This runs on its own thread. It keeps only the part of a sample that the
-//! sink wants, so that stack dumps are never copied, sorted or spilled.
+//! sink wants, so that unwanted stack dumps are never copied, sorted or spilled.
 
 use std::io::Read;
 
 use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 use super::attr::{Attr, Attrs, field};
+use super::deferred::{Deferred, Waiting};
 use super::kind;
 use super::sample::{self, Needs};
 use crate::buffers::Window;
@@ -77,11 +78,21 @@ pub struct Intake<A> {
     pieces: Vec<u8>,
     /// How many samples named no attr, and where the first is.
     strays: Option<(u64, u64)>,
+    deferred: Deferred,
 }
 
 impl<A: Arrivals> Intake<A> {
     pub fn new(arrivals: A, attrs: Attrs, order: Order, wants: Wants, trusts_rounds: bool) -> Self {
-        Intake { arrivals, attrs, order, wants, trusts_rounds, pieces: Vec::new(), strays: None }
+        Intake {
+            arrivals,
+            attrs,
+            order,
+            wants,
+            trusts_rounds,
+            pieces: Vec::new(),
+            strays: None,
+            deferred: Deferred::default(),
+        }
     }
 
     /// Reads records to the end of `stream`, which starts at byte `base` of its file. Returns where it ended.
@@ -135,13 +146,24 @@ impl<A: Arrivals> Intake<A> {
     }
 
     /// Gives back what took the records. Samples of unknown events are an error, since their counts are missing.
-    pub fn finish(self) -> (A, Result<()>) {
+    pub fn finish(mut self) -> (A, Result<()>) {
+        let waiting = self.deferred.give_up();
+        let pushed = self.push_samples(waiting);
         let unknown = |(number, offset): (u64, u64)| {
             let cause =
                 format!("this sample and {} more name no event of the recording, and were left out", number - 1);
             Err(Error::at_byte(offset, cause))
         };
-        (self.arrivals, self.strays.map_or(Ok(()), unknown))
+        (self.arrivals, pushed.and(self.strays.map_or(Ok(()), unknown)))
+    }
+
+    /// Passes on samples that have waited for their user frames.
+    fn push_samples(&mut self, samples: Vec<Waiting>) -> Result<()> {
+        samples.into_iter().try_for_each(|Waiting { misc, attr, body, .. }| {
+            let time = self.order.words(&body).get(self.attrs.all[attr].head.time).unwrap_or(UNTIMED);
+            let header = Entry { kind: kind::SAMPLE, misc, attr, body: &body, offset: 0 }.header();
+            self.arrivals.push_start(time.max(UNTIMED), header, &body, body.len())
+        })
     }
 
     /// Takes the whole samples at the start of `bytes`, which are nearly all records, and gives their length.
@@ -167,6 +189,15 @@ impl<A: Arrivals> Intake<A> {
                 let Some(body) = wanted_part(attr, order.fields(body), self.wants) else {
                     return Err(too_short(kind::SAMPLE, offset()));
                 };
+                if attr.defers_chains
+                    && self.wants.stacks
+                    && let Some(sample) = Waiting::of(attr, index, misc, order.fields(body))
+                {
+                    let ready = self.deferred.add_sample(sample, order);
+                    self.push_samples(ready)?;
+                    rest = &rest[size.into()..];
+                    continue;
+                }
                 let time = order.words(body).get(attr.head.time).unwrap_or(UNTIMED);
                 let header = Entry { kind: kind::SAMPLE, misc, attr: index, body, offset: 0 }.header();
                 self.arrivals.push_start(time.max(UNTIMED), header, &rest[HEADER..], body.len())?;
@@ -208,7 +239,14 @@ impl<A: Arrivals> Intake<A> {
         let body = if header.kind == kind::KSYMBOL { self.attrs.without_excess(body) } else { body };
         let mut entry = Entry { kind: header.kind, misc: header.misc, attr: 0, body: body.rest(), offset };
         let time = match header.kind {
-            kind::FINISHED_ROUND if self.trusts_rounds => return self.arrivals.end_round(),
+            // A sample that waits is older than the round, so the round goes on.
+            kind::FINISHED_ROUND if self.trusts_rounds && !self.deferred.is_waiting() => {
+                return self.arrivals.end_round();
+            }
+            kind::CALLCHAIN_DEFERRED if self.wants.stacks => {
+                let completed = self.deferred.add_chain(body).ok_or_else(|| too_short(header.kind, offset))?;
+                return self.push_samples(completed);
+            }
             kind::SIMPLEPERF_SPLIT if self.pieces.len() < MAX_RECORD => {
                 self.pieces.extend_from_slice(body.rest());
                 return Ok(());
@@ -227,7 +265,7 @@ impl<A: Arrivals> Intake<A> {
                 self.attrs.learn(description, body).ok_or_else(|| too_short(description, offset))?;
                 DESCRIPTION
             }
-            kind::BPF_EVENT | kind::ATTR.. => return Ok(()),
+            kind::BPF_EVENT | kind::CALLCHAIN_DEFERRED | kind::ATTR.. => return Ok(()),
             _ => {
                 // A stream may describe threads and mappings before any attr; those have no time anyway.
                 let attr = self.attrs.of_trailer(body);
@@ -291,7 +329,9 @@ fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u
     let mut fields = attr.read.rest(body)?;
     let so_far = |fields: &Fields<'_>| &body.rest()[..body.rest().len() - fields.rest().len()];
     let counts = so_far(&fields);
-    if !attr.has(field::CALLCHAIN | field::RAW | field::BRANCH_STACK | field::WEIGHT | field::WEIGHT_STRUCT) {
+    if !attr.has(
+        field::CALLCHAIN | field::RAW | field::BRANCH_STACK | field::REGS_USER | field::WEIGHT | field::WEIGHT_STRUCT,
+    ) {
         return Some(counts);
     }
     if attr.is_bpf_output() {
@@ -300,11 +340,14 @@ fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u
     }
     sample::call_chain(attr, &mut fields)?;
     let chain = so_far(&fields);
-    sample::branch_words(attr, &mut fields)?;
+    let branch_entries = sample::branch_words(attr, &mut fields)?.len() / 3;
     Some(match Needs::of(attr, wants) {
         Needs::Counts => counts,
         Needs::Chain => chain,
         Needs::Branches => so_far(&fields),
+        Needs::UserState => {
+            &body.rest()[..body.rest().len() - sample::user_fields(attr, branch_entries, &mut fields)?.bytes_after]
+        }
         Needs::Weight => body.rest(),
     })
 }

@@ -14,6 +14,7 @@ pub const SWITCH: u32 = 14;
 pub const SWITCH_CPU_WIDE: u32 = 15;
 pub const KSYMBOL: u32 = 17;
 pub const BPF_EVENT: u32 = 18;
+pub const CALLCHAIN_DEFERRED: u32 = 22;
 
 pub const ATTR: u32 = 64;
 pub const TRACING_DATA: u32 = 66;

@@ -6,6 +6,7 @@ mod attr;
 mod catalog;
 mod coverage;
 mod decode;
+mod deferred;
 mod deltas;
 mod features;
 mod gaps;

@@ -7,13 +7,13 @@ use super::catalog::{Catalog, Declared};
 use super::deltas::{Deltas, Taken};
 use super::intake::Entry;
 use super::kind;
-use super::sample::{self, Needs, Tails};
+use super::sample::{self, Needs, Tails, UserFields};
 use crate::Result;
 use crate::order::Batch;
 use crate::read::feed::Feed;
 use crate::read::fields::Order;
 use crate::record::{
-    Block, BlockDetails, BlockFields, BlockRead, BlockRow, Branch, BranchStack, EventId, Record, Task, Wants,
+    Block, BlockDetails, BlockFields, BlockRead, BlockRow, Branch, BranchStack, EventId, Record, Sample, Task, Wants,
 };
 
 /// All that is needed to make a row of one attr's sample.
@@ -27,6 +27,8 @@ struct Plan {
     layout: usize,
     /// Whether each sample is followed by its branches, and so must end its block.
     has_branches: bool,
+    /// Whether each sample has user registers, and so is sent alone, which spares its stack dump a copy.
+    has_user_state: bool,
     counts_nothing: bool,
 }
 
@@ -45,7 +47,8 @@ impl Plan {
         let details = attr.has(field::ADDR) || Needs::of(attr, wants) > Needs::Counts;
         let has_branches = wants.branches && attr.has(field::BRANCH_STACK) && declared.event.is_some();
         let counts_nothing = declared.event.is_none() && !read || declared.is_off_cpu;
-        let traits = [time, task, pc, read, details, has_branches, counts_nothing];
+        let has_user_state = wants.stacks && attr.has(field::REGS_USER);
+        let traits = [time, task, pc, read, details, has_branches, has_user_state, counts_nothing];
         Plan {
             head: attr.head,
             event: declared.event,
@@ -53,6 +56,7 @@ impl Plan {
             fields: BlockFields { time, task, pc, read, details, aspace: false },
             layout: traits.into_iter().fold(0, |bits, bit| bits << 1 | usize::from(bit)),
             has_branches,
+            has_user_state,
             counts_nothing,
         }
     }
@@ -79,7 +83,8 @@ impl Rows {
         let entries = |number: usize| batch.records(first..first + number).map_while(Entry::parse);
         let plan = entries(1).next().and_then(|entry| self.plans.get(entry.attr));
         let Some(plan) = plan.filter(|plan| !plan.counts_nothing) else { return Ok(1) };
-        let (entries, block) = (entries(if plan.has_branches { 1 } else { Block::ROWS }), &mut self.block);
+        let (entries, block) =
+            (entries(if plan.has_branches || plan.has_user_state { 1 } else { Block::ROWS }), &mut self.block);
         block.clear();
         block.fields = plan.fields;
         // A constant byte order spares a swap of every field.
@@ -93,10 +98,16 @@ impl Rows {
             Order::Little => add_reads::<false>(entries.clone(), catalog, &mut self.deltas, block),
             Order::Big => add_reads::<true>(entries.clone(), catalog, &mut self.deltas, block),
         }
-        if plan.fields.details {
-            add_details(order, entries.clone(), catalog, self.wants, block, &mut self.branches);
+        let has_details = plan.fields.details;
+        let details = || add_details(order, entries.clone(), catalog, self.wants, block, &mut self.branches);
+        match has_details.then(details).flatten() {
+            Some((attr, user)) => {
+                let (counts, mut registers) = (Vec::from_iter(block.counts(0)), Vec::new());
+                let sample = Sample { user: Some(&user.state(attr, order, &mut registers)), ..block.sample(0) };
+                feed.send(Record::Counts(&block.origin(0), &counts, plan.fields.pc.then_some(&sample)))?;
+            }
+            None => feed.send_block(block)?,
         }
-        feed.send_block(block)?;
         if let Some((event, entry)) = plan.event.zip(entries.take(plan.has_branches.into()).next()) {
             let kind = sample::branch_kind(&catalog.attrs.all[entry.attr]);
             let stack = BranchStack { event, entries: &self.branches, kind, aspace: None, ticks: None };
@@ -155,21 +166,24 @@ fn add_reads<'a, const BIG: bool>(
 }
 
 #[inline(never)]
+/// Also gives the user fields of the last sample, if it has any that are wanted.
 fn add_details<'a>(
     order: Order,
     entries: impl Iterator<Item = Entry<'a>>,
-    catalog: &Catalog,
+    catalog: &'a Catalog,
     wants: Wants,
     block: &mut Block,
     branches: &mut Vec<Branch>,
-) {
+) -> Option<(&'a Attr, UserFields<'a>)> {
     let Block { rows, details, frames, .. } = block;
     details.resize(rows.len(), BlockDetails::default());
-    let mut tails = Tails { wants, frames, branches };
+    let (mut tails, mut latest_attr) = (Tails { wants, frames, branches, user: None }, None);
     for ((row, details), entry) in rows.iter().zip(details).zip(entries) {
         let attr = &catalog.attrs.all[entry.attr];
         details.data_address = order.words(entry.body).get(attr.head.address);
         let fields = attr.read.rest(order.fields(entry.body));
         fields.and_then(|fields| tails.decode(attr, fields, row, details));
+        latest_attr = Some(attr);
     }
+    latest_attr.zip(tails.user)
 }

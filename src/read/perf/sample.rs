@@ -2,7 +2,7 @@
 
 use super::attr::{ABSENT, Attr, field};
 use crate::read::fields::{Fields, Order, Words};
-use crate::record::{BlockDetails, BlockRow, Branch, BranchKind, Mode, Wants};
+use crate::record::{BlockDetails, BlockRow, Branch, BranchKind, Mode, UserState, Wants};
 
 /// The bits of `read_format`.
 pub mod read_format {
@@ -22,14 +22,16 @@ const BRANCH_HW_INDEX: u64 = 1 << 17;
 pub const BRANCH_COUNTERS: u64 = 1 << 19;
 /// The value of a branch entry's `spec` field for a branch that was undone.
 const WRONG_PATH: u64 = 1;
-/// The bit of a register dump's ABI word which says that vector registers follow the general ones.
+/// The bits of a register dump's ABI word for a 64-bit program, and for vector registers after the general ones.
+const ABI_64: u64 = 1 << 1;
 const ABI_SIMD: u64 = 1 << 2;
 
 /// Call chains hold markers, from here up, that say whose frames follow.
 pub const FIRST_MARKER: u64 = -4095i64 as u64;
 const KERNEL_MARKER: u64 = -128i64 as u64;
+pub const USER_MARKER: u64 = -512i64 as u64;
 /// What follows this marker is a cookie, not a frame.
-const DEFERRED_MARKER: u64 = -640i64 as u64;
+pub const DEFERRED_MARKER: u64 = -640i64 as u64;
 
 /// Where a sample has its counters' cumulative values, counted in words. Absent fields are out of any range.
 #[derive(Debug, Clone, Copy)]
@@ -100,24 +102,49 @@ pub fn branch_words<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8
     fields.words(entries.checked_mul(3)?)
 }
 
-/// The weight, which follows `entries` branch entries.
-fn weight(attr: &Attr, entries: usize, fields: &mut Fields<'_>) -> Option<u64> {
+/// A sample's user registers and stack dump, as they are stored.
+#[derive(Clone, Copy)]
+pub struct UserFields<'a> {
+    /// 0 if the thread has no user code.
+    abi: u64,
+    registers: &'a [[u8; 8]],
+    /// The part of the dump that the kernel filled.
+    stack: Option<&'a [u8]>,
+    /// How many bytes of the sample follow that part.
+    pub bytes_after: usize,
+}
+
+impl<'a> UserFields<'a> {
+    pub fn state(&self, attr: &Attr, order: Order, registers: &'a mut Vec<u64>) -> UserState<'a> {
+        registers.extend(self.registers.iter().map(|word| order.word(*word)));
+        UserState { is_64_bit: self.abi & ABI_64 != 0, mask: attr.user_registers, registers, stack: self.stack }
+    }
+}
+
+/// The user registers and stack dump, which follow `entries` branch entries.
+/// A sample may end within its dump, since the intake cuts off what the kernel did not fill.
+pub fn user_fields<'a>(attr: &Attr, entries: usize, fields: &mut Fields<'a>) -> Option<UserFields<'a>> {
     if attr.branch_sample_type & BRANCH_COUNTERS != 0 {
         fields.words(entries as u64)?;
     }
     let abi = if attr.has(field::REGS_USER) { fields.u64()? } else { 0 };
-    if abi != 0 {
-        fields.words(attr.user_registers)?;
-    }
+    let registers = fields.words(if abi == 0 { 0 } else { attr.user_registers.count_ones().into() })?;
     if abi & ABI_SIMD != 0 {
         let vector_words = fields.u64()?.checked_mul(fields.u64()?)?;
         let predicate_words = fields.u64()?.checked_mul(fields.u64()?)?;
         fields.words(vector_words.checked_add(predicate_words)?)?;
     }
-    if attr.has(field::STACK_USER) {
-        let length = fields.u64()?;
-        fields.bytes(if length == 0 { 0 } else { length.checked_add(8)? })?;
-    }
+    let room = if attr.has(field::STACK_USER) { Some(fields.u64()?) } else { None };
+    let rest = fields.rest();
+    let stack = room.map(|room| match room {
+        0 => &[][..],
+        _ => fields.bytes(room).and_then(|dump| dump.get(..fields.u64()? as usize)).unwrap_or(rest),
+    });
+    Some(UserFields { abi, registers, stack, bytes_after: rest.len() - stack.map_or(0, <[u8]>::len) })
+}
+
+/// The weight, which follows the user fields.
+fn weight(attr: &Attr, fields: &mut Fields<'_>) -> Option<u64> {
     // The struct's first member, the latency, is the word's low half in either byte order.
     fields.u64().map(|word| if attr.has(field::WEIGHT_STRUCT) { word & u64::from(u32::MAX) } else { word })
 }
@@ -187,6 +214,7 @@ pub enum Needs {
     Counts,
     Chain,
     Branches,
+    UserState,
     Weight,
 }
 
@@ -195,6 +223,8 @@ impl Needs {
     pub fn of(attr: &Attr, wants: Wants) -> Self {
         if wants.weights && attr.has(field::WEIGHT | field::WEIGHT_STRUCT) {
             Needs::Weight
+        } else if wants.stacks && attr.has(field::REGS_USER) {
+            Needs::UserState
         } else if attr.has(field::BRANCH_STACK)
             && (wants.branches || wants.stacks && branch_kind(attr) == BranchKind::CallStack)
         {
@@ -208,25 +238,26 @@ impl Needs {
 }
 
 /// Decodes the fields that follow samples' counts.
-pub struct Tails<'a> {
+pub struct Tails<'a, 'b> {
     pub wants: Wants,
     /// The stacks of all samples so far.
     pub frames: &'a mut Vec<u64>,
     /// Those of the latest sample that needed them.
     pub branches: &'a mut Vec<Branch>,
+    pub user: Option<UserFields<'b>>,
 }
 
-impl Tails<'_> {
+impl<'b> Tails<'_, 'b> {
     /// Fills in a sample's stack and weight. Gives `None` if the fields end too soon.
     #[inline(always)]
     pub fn decode(
         &mut self,
         attr: &Attr,
-        mut fields: Fields<'_>,
+        mut fields: Fields<'b>,
         row: &BlockRow,
         details: &mut BlockDetails,
     ) -> Option<()> {
-        let Tails { wants, ref mut frames, ref mut branches } = *self;
+        let Tails { wants, ref mut frames, ref mut branches, .. } = *self;
         let (needs, first) = (Needs::of(attr, wants), frames.len());
         if needs == Needs::Counts {
             return Some(());
@@ -242,8 +273,10 @@ impl Tails<'_> {
             }
         }
         details.stack = first..frames.len();
-        if needs == Needs::Weight {
-            details.weight = weight(attr, branches.len(), &mut fields);
+        if needs >= Needs::UserState {
+            let user = user_fields(attr, branches.len(), &mut fields)?;
+            details.weight = (needs == Needs::Weight).then(|| weight(attr, &mut fields)).flatten();
+            self.user = Some(user).filter(|user| wants.stacks && user.abi != 0);
         }
         Some(())
     }
