@@ -2,8 +2,8 @@
 
 use std::ops::Sub;
 
-use super::bank::Bank;
 use super::counter::Site;
+use super::counter_set::CounterSet;
 use super::host::failed;
 use super::plan::Plan;
 use super::readings::{Counting, Reading};
@@ -29,7 +29,7 @@ const MAX_COUNTERS: usize = 32;
 #[derive(Debug)]
 pub struct Counters {
     plan: Plan,
-    bank: Bank,
+    set: CounterSet,
     /// Each requested name as it is reported: with `:u` if the kernel had to be left out.
     names: Vec<String>,
 }
@@ -63,12 +63,12 @@ impl Counters {
         let machine = Machine::this();
         let mut plan = Plan::new(&machine, names, true)?;
         let kernel = Counting { machine: &machine, inherit, start_at_exec: false };
-        let bank = Bank::open(&machine, &mut plan, &kernel, &[Site { tid: Some(0), cpu: None }])?;
-        let count = bank.slots();
+        let set = CounterSet::open(&machine, &mut plan, &kernel, &[Site { tid: Some(0), cpu: None }])?;
+        let count = set.slots();
         if count > MAX_COUNTERS {
             return Err(Error::Usage(format!("these events take {count} counters, and the limit is {MAX_COUNTERS}")));
         }
-        bank.groups
+        set.groups
             .iter()
             .try_for_each(|group| group.members[0].1.set_enabled(true))
             .map_err(failed("start counting"))?;
@@ -77,7 +77,7 @@ impl Counters {
             if events.any(|event| event.lost_kernel) { with_modifiers(name, "u") } else { name.clone() }
         };
         let names = plan.requests.iter().enumerate().map(name).collect();
-        Ok(Counters { plan, bank, names })
+        Ok(Counters { plan, set, names })
     }
 
     /// Why events are not supported, or were opened in a lesser way.
@@ -88,7 +88,7 @@ impl Counters {
     /// Reads the counters, with one system call for each group and no allocation.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
         let mut snapshot = Snapshot { counters: self, readings: [Reading::default(); MAX_COUNTERS] };
-        self.bank.read(&mut snapshot.readings)?;
+        self.set.read(&mut snapshot.readings)?;
         Ok(snapshot)
     }
 
@@ -142,8 +142,8 @@ impl<'a> Measurement<'a> {
     }
 
     fn estimates(&self, request: usize) -> impl Iterator<Item = (usize, Option<u64>, Timing)> {
-        let Counters { bank, plan, .. } = self.0.counters;
-        let all = bank.cells.iter().flat_map(|cell| cell.estimates(|slot| self.0.readings[slot]));
+        let Counters { set, plan, .. } = self.0.counters;
+        let all = set.cells.iter().flat_map(|cell| cell.estimates(|slot| self.0.readings[slot]));
         all.filter(move |(event, ..)| plan.events[*event].requests.contains(&request))
     }
 }

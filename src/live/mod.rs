@@ -4,8 +4,8 @@
 //! - [`Stat`] counts a command, a process or the machine, and sends the counts to a [`Sink`](crate::record::Sink).
 //! - [`Recorder`] samples them into a perf.data file.
 
-mod bank;
 mod counter;
+mod counter_set;
 mod counters;
 mod existing;
 mod host;

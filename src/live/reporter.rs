@@ -12,9 +12,6 @@ use crate::record::{Count, Event, EventId, Method, Nanos, Origin, Record, Sink, 
 /// The decimals of an event whose unit is larger than one count: a nanosecond of a `msec`, a microjoule.
 const FRACTION_DECIMALS: u8 = 6;
 
-/// perf's name for the wall time, which no counter counts.
-pub(super) const DURATION: &str = "duration_time";
-
 /// Sends a sink what has changed between readings.
 pub(super) struct Reporter<'a> {
     pub sink: &'a mut dyn Sink,
@@ -25,14 +22,10 @@ pub(super) struct Reporter<'a> {
     /// Each slot's reading as of its cell's last report.
     reported: Vec<Reading>,
     counts: Vec<Count>,
-    /// The id of [`DURATION`], if it is wanted.
-    duration: Option<EventId>,
-    /// When this run was last reported.
-    latest: Option<Nanos>,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn declare(plan: &Plan, with_duration: bool, sink: &'a mut dyn Sink) -> Result<Self> {
+    pub fn declare(plan: &Plan, sink: &'a mut dyn Sink) -> Result<Self> {
         let mut names = IndexSet::new();
         let mut events = Vec::new();
         for wanted in &plan.events {
@@ -43,19 +36,13 @@ impl<'a> Reporter<'a> {
                 sink.record(Record::Event(EventId(index as u32), &event))?;
             }
         }
-        let duration = with_duration.then_some(EventId(names.len() as u32));
-        if let Some(id) = duration {
-            sink.record(Record::Event(id, &duration_event()))?;
-        }
-        let (cells, reported, counts, latest) = Default::default();
-        Ok(Reporter { sink, events, cells, reported, counts, duration, latest })
+        Ok(Reporter { sink, events, cells: Vec::new(), reported: Vec::new(), counts: Vec::new() })
     }
 
     pub fn begin_run(&mut self, cells: Vec<Cell>) -> Result<()> {
         self.reported = vec![Reading::default(); cells.iter().map(|cell| cell.parts.len()).sum()];
         let mut origins: IndexMap<Site, Origin> = IndexMap::new();
         self.cells.clear();
-        self.latest = None;
         for cell in cells {
             if !origins.contains_key(&cell.site) {
                 origins.insert(cell.site, self.introduce(cell.site)?);
@@ -108,15 +95,8 @@ impl<'a> Reporter<'a> {
             cell.parts.iter().for_each(|&(_, slot)| self.reported[slot] = readings[slot]);
             *since = Some(run.end);
         }
-        let Some(event) = self.duration else { return Ok(()) };
-        let since = self.latest.replace(run.end).unwrap_or(run.start);
-        let count = Count { since: Some(since), ..Count::sample(event, run.end - since) };
-        self.sink.record(Record::Counts(&Origin { time: Some(run.end), ..Origin::default() }, &[count], None))
+        Ok(())
     }
-}
-
-pub(super) fn duration_event() -> Event {
-    Event { unit: Some("ns".into()), ..Event::new(DURATION, Method::Counted) }
 }
 
 /// The event in the unit that `perf stat` shows, and how many units of its amount a count is worth if not one.
@@ -154,7 +134,7 @@ mod tests {
             }
             Ok(())
         };
-        let mut reporter = Reporter::declare(&plan, false, &mut sink).unwrap();
+        let mut reporter = Reporter::declare(&plan, &mut sink).unwrap();
         reporter.begin_run(Cell::all(&plan, &groups)).unwrap();
         // It counts one event a nanosecond, and has the PMU from 0 to 5 and from 20 to 30.
         for (time, running) in [(10, 5), (20, 5), (30, 15), (40, 15)] {

@@ -1,6 +1,6 @@
 //! Counts a target, and sends the counts to a sink.
 
-use super::bank::Bank;
+use super::counter_set::CounterSet;
 use super::host::{self, now};
 use super::interrupt::Interrupt;
 use super::plan::{Plan, Wanted};
@@ -40,7 +40,7 @@ pub struct Stat<'a> {
     target: &'a Target,
     options: StatOptions,
     plan: Plan,
-    bank: Bank,
+    set: CounterSet,
     usages: Vec<Usage>,
     about: About,
     notes: Vec<Note>,
@@ -59,7 +59,8 @@ impl<'a> Stat<'a> {
         };
         let usages = Usage::ALL.into_iter().filter(is_wanted).collect();
         let (plan, about) = (Plan::new(machine, &counted, true)?, host::about(machine));
-        let mut stat = Stat { machine, target, options, plan, bank: Bank::default(), usages, about, notes: Vec::new() };
+        let mut stat =
+            Stat { machine, target, options, plan, set: CounterSet::default(), usages, about, notes: Vec::new() };
         match stat.open_groups() {
             // Many containers forbid all counters, and a command can still be timed there.
             Err(Error::Unusable(cause)) if stat.options.events.is_empty() && stat.usages.len() == Usage::ALL.len() => {
@@ -144,7 +145,7 @@ impl<'a> Stat<'a> {
     }
 
     fn declare<'s>(&self, sink: &'s mut dyn Sink) -> Result<Reporter<'s>> {
-        let reporter = Reporter::declare(&self.plan, false, sink)?;
+        let reporter = Reporter::declare(&self.plan, sink)?;
         self.usage_ids().try_for_each(|(id, usage)| reporter.sink.record(Record::Event(id, &usage.event())))?;
         Ok(reporter)
     }
@@ -161,7 +162,7 @@ impl<'a> Stat<'a> {
         // The old counters close last, because the kernel patches its code when an event's last counter closes.
         let sites = self.target.sites(false)?;
         if !self.plan.events.is_empty() {
-            self.bank = Bank::open(self.machine, &mut self.plan, &kernel, &sites)?;
+            self.set = CounterSet::open(self.machine, &mut self.plan, &kernel, &sites)?;
         }
         Ok(())
     }
@@ -173,10 +174,10 @@ impl<'a> Stat<'a> {
         interrupt: Option<&Interrupt>,
         reporter: &mut Reporter<'_>,
     ) -> Result<Ending> {
-        let mut readings = vec![Reading::default(); self.bank.slots()];
-        reporter.begin_run(self.bank.cells.clone())?;
+        let mut readings = vec![Reading::default(); self.set.slots()];
+        reporter.begin_run(self.set.cells.clone())?;
         let start = now();
-        let mut running = target.start(&self.bank.groups, interrupt)?;
+        let mut running = target.start(&self.set.groups, interrupt)?;
         // Ticks keep to the grid that buckets have, so that those share no count. Past ones are skipped.
         let next_tick = |time: Nanos| {
             self.options
@@ -190,7 +191,7 @@ impl<'a> Stat<'a> {
             let ending = running.wait(deadline, &[])?;
             let time = now();
             if ending.is_some() || deadline.is_some_and(|deadline| time >= deadline) {
-                self.bank.read(&mut readings)?;
+                self.set.read(&mut readings)?;
                 reporter.report(&readings, start..time, ending.is_some())?;
                 let resources = running.resources.filter(|_| target.command_line().is_some());
                 for count in

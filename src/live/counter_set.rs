@@ -13,7 +13,7 @@ use crate::events::{Encoding, Machine, Scope};
 use crate::{Error, Result};
 
 #[derive(Debug)]
-pub(super) struct Bank<C = Counter> {
+pub(super) struct CounterSet<C = Counter> {
     /// The plan's groups, then one for each witness.
     pub groups: Vec<Group<C>>,
     pub cells: Vec<Cell>,
@@ -21,23 +21,23 @@ pub(super) struct Bank<C = Counter> {
     watched: Vec<(usize, Vec<usize>)>,
 }
 
-impl<C> Default for Bank<C> {
+impl<C> Default for CounterSet<C> {
     fn default() -> Self {
-        Bank { groups: Vec::new(), cells: Vec::new(), watched: Vec::new() }
+        CounterSet { groups: Vec::new(), cells: Vec::new(), watched: Vec::new() }
     }
 }
 
-impl<C> Bank<C> {
+impl<C> CounterSet<C> {
     pub fn open(machine: &Machine, plan: &mut Plan, kernel: &impl Kernel<Counter = C>, sites: &[Site]) -> Result<Self> {
         let groups = plan.open(kernel, sites)?;
-        let mut bank = Bank { cells: Cell::all(plan, &groups), groups, watched: Vec::new() };
+        let mut set = CounterSet { cells: Cell::all(plan, &groups), groups, watched: Vec::new() };
         if plan.events.iter().any(|event| matches!(event.encoding.scope, Scope::Cores(_))) {
             // Arm's PMU lists its CPUs even where it is the only one.
             if let kinds @ [_, _, ..] = &machine.encode("cycles:u")?[..] {
-                bank.add_witnesses(plan, kernel, kinds)?;
+                set.add_witnesses(plan, kernel, kinds)?;
             }
         }
-        Ok(bank)
+        Ok(set)
     }
 
     /// `kinds` has an event for each kind of core.
@@ -79,7 +79,7 @@ impl<C> Bank<C> {
     }
 }
 
-impl Bank {
+impl CounterSet {
     /// Fills in a reading for each of its slots.
     pub fn read(&self, readings: &mut [Reading]) -> Result<()> {
         read_groups(&self.groups, readings)?;
@@ -127,11 +127,11 @@ mod tests {
     fn the_only_kind_of_core_needs_no_witness_and_is_scaled() {
         let (_sysfs, machine) = machine_with(&[("armv8_pmuv3_0", "8", "0-3")]);
         let mut plan = Plan::new(&machine, &["armv8_pmuv3_0/config=8/"], true).unwrap();
-        let bank = Bank::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
-        let mut readings = vec![Reading { value: 300, enabled: 100, running: 50 }; bank.slots()];
-        bank.discount_time_elsewhere(&mut readings);
-        let estimates: Vec<_> = bank.cells[0].estimates(|slot| readings[slot]).map(|(_, count, _)| count).collect();
-        assert_eq!((bank.slots(), estimates), (1, vec![Some(600)]));
+        let set = CounterSet::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
+        let mut readings = vec![Reading { value: 300, enabled: 100, running: 50 }; set.slots()];
+        set.discount_time_elsewhere(&mut readings);
+        let estimates: Vec<_> = set.cells[0].estimates(|slot| readings[slot]).map(|(_, count, _)| count).collect();
+        assert_eq!((set.slots(), estimates), (1, vec![Some(600)]));
     }
 
     #[test]
@@ -146,12 +146,12 @@ mod tests {
             ("no witness", "cycles", &[(600, 60), (400, 40)], &[600, 400]),
         ] {
             let mut plan = Plan::new(&machine, &[list], true).unwrap();
-            let bank = Bank::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
-            assert_eq!(bank.slots(), slots.len(), "{case}");
+            let set = CounterSet::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
+            assert_eq!(set.slots(), slots.len(), "{case}");
             let mut readings: Vec<_> =
                 slots.iter().map(|&(value, running)| Reading { value, enabled: 100, running }).collect();
-            bank.discount_time_elsewhere(&mut readings);
-            let estimates = bank.cells.iter().flat_map(|cell| cell.estimates(|slot| readings[slot]));
+            set.discount_time_elsewhere(&mut readings);
+            let estimates = set.cells.iter().flat_map(|cell| cell.estimates(|slot| readings[slot]));
             assert_eq!(estimates.map(|(_, count, _)| count.unwrap()).collect::<Vec<_>>(), want, "{case}");
         }
     }
