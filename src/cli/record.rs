@@ -10,7 +10,8 @@ use super::measure::TargetFlags;
 const EXAMPLES: &str = "\
 Examples:
   cpuperf-import record -g -- ./app                         write perf.data
-  cpuperf-import record -e cycles,instructions -o app.pftrace -- ./app
+  cpuperf-import record --call-graph dwarf -- ./app         for a program without frame pointers
+  cpuperf-import record -e '{cycles,instructions}:S' -o app.pftrace -- ./app
   cpuperf-import record -e page-faults -c 1 -d -- ./app
   cpuperf-import record -b -e branches:u -c 100003 -- ./app && cpuperf-import branches perf.data --symbol kernel_loop
   cpuperf-import record -a -F 997 -- sleep 5
@@ -31,16 +32,22 @@ pub struct Args {
     /// Keep call stacks, found by frame pointers
     #[arg(short = 'g', long)]
     call_stacks: bool,
+    /// Keep call stacks: by fp (frame pointers), lbr (Intel's hardware), or dwarf[,BYTES], which suits any program
+    #[arg(long, value_name = "METHOD")]
+    call_graph: Option<String>,
     /// Keep the hardware's record of the latest taken branches
-    #[arg(short, long)]
+    #[arg(short, long, visible_alias = "branch-any")]
     branches: bool,
+    /// Keep only these branches, such as any_call,u or cond
+    #[arg(short = 'j', long, value_name = "KIND,...", conflicts_with = "branches")]
+    branch_filter: Option<String>,
     /// Keep data addresses, and the latencies of precise events, for `values`
     #[arg(short, long)]
     data: bool,
     /// Record when threads get and leave a CPU
     #[arg(long)]
     switch_events: bool,
-    /// Each CPU's ring buffer, such as 64K or 8M [default: 512K]
+    /// Each CPU's ring buffer, such as 64K or 8M [default: 512K, and up to 8M for stack dumps]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     buffer: Option<usize>,
     /// A perf.data file, or a trace if its name ends in .pftrace, .json or .csv
@@ -75,7 +82,7 @@ mod linux {
     use std::path::Path;
 
     use crate::convert::{ConvertOptions, Trace, TraceFormat};
-    use crate::live::{Interrupt, Rate, RecordOptions, Recorded, Recorder};
+    use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder};
     use crate::output::Output;
     use crate::read::{Input, ReadOptions};
     use crate::report::counted;
@@ -88,11 +95,13 @@ mod linux {
     pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
         let path = &args.output;
         ensure!(path.as_os_str() != "-", "the command keeps standard output, so -o must name a file");
+        let call_graph = args.call_graph.as_deref().map(str::parse).transpose().context("--call-graph")?;
+        let branch_filter = args.branch_filter.as_deref().map(str::parse).transpose().context("--branch-filter")?;
         let options = RecordOptions {
             events: args.target.events.clone(),
             rate: args.frequency.map(Rate::Frequency).or(args.period.map(Rate::Period)),
-            call_stacks: args.call_stacks,
-            branches: args.branches,
+            call_graph: call_graph.or(args.call_stacks.then_some(CallGraph::FramePointers)),
+            branches: branch_filter.or(args.branches.then(Default::default)),
             addresses: args.data,
             switches: args.switch_events,
             buffer_bytes: args.buffer,
@@ -114,7 +123,7 @@ mod linux {
             commit_keeping_old(output, path)?;
             let recorded = recording.finish()?;
             let complete = messages::notes(NAME, &recorded.ending.notes);
-            summarise(&recorded, path, complete);
+            summarise(&recorded, path);
             return Ok(Outcome::of_measurement(&recorded.ending, complete));
         }
 
@@ -126,19 +135,13 @@ mod linux {
         let complete = messages::notes(NAME, &recorded.ending.notes);
         spool.disable_cleanup(true);
         let kept = format!("cannot write {}, so the recording is kept as {}", path.display(), spool.display());
-        let delivered = deliver(&spool, &recorded, complete, path, output).context(kept)?;
+        let delivered = deliver(&spool, &recorded, path, output).context(kept)?;
         spool.disable_cleanup(false);
         Ok(Outcome::of_measurement(&recorded.ending, complete && delivered))
     }
 
     /// Converts or copies the recording to the output, and returns whether a conversion found it complete.
-    fn deliver(
-        spool: &Path,
-        recorded: &Recorded,
-        complete: bool,
-        path: &Path,
-        mut output: Output,
-    ) -> anyhow::Result<bool> {
+    fn deliver(spool: &Path, recorded: &Recorded, path: &Path, mut output: Output) -> anyhow::Result<bool> {
         match TraceFormat::of_path(path).map(|format| (format, ConvertOptions { format, ..ConvertOptions::default() }))
         {
             // With no recording to convert, the trace is an empty one.
@@ -154,7 +157,7 @@ mod linux {
             None => _ = io::copy(&mut File::open(spool)?, &mut output)?,
         }
         commit_keeping_old(output, path)?;
-        summarise(recorded, path, complete);
+        summarise(recorded, path);
         Ok(true)
     }
 
@@ -169,9 +172,9 @@ mod linux {
         Ok(output.commit()?)
     }
 
-    fn summarise(recorded: &Recorded, path: &Path, complete: bool) {
+    fn summarise(recorded: &Recorded, path: &Path) {
         messages::notes(NAME, &recorded.notes());
-        let bound = if complete { "" } else { "at most " };
+        let bound = if recorded.is_written { "" } else { "at most " };
         messages::say(&format!("wrote {}: {bound}{}", path.display(), counted(recorded.samples, "sample")));
     }
 }

@@ -4,10 +4,9 @@
 use std::path::PathBuf;
 
 use crate::record::Nanos;
-use crate::report::parse_time;
 use anyhow::ensure;
 
-use super::measure::TargetFlags;
+use super::measure::{TargetFlags, parse_milliseconds};
 use super::tally::ReportFlags;
 
 const EXAMPLES: &str = "\
@@ -25,6 +24,9 @@ It exits with the command's status if that fails.";
 pub struct Args {
     #[command(flatten)]
     target: TargetFlags,
+    /// Also count the data caches; twice, the instruction cache and the TLBs; three times, prefetches
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    detailed: u8,
     /// Run COMMAND this many times, and keep each run's figures
     #[arg(short, long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
@@ -41,15 +43,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Count instructions under Valgrind, for a machine without hardware counters
-    #[arg(long, requires = "command", conflicts_with_all = ["pids", "all_cpus", "interval", "trace"])]
+    #[arg(long, requires = "command", conflicts_with_all = ["pids", "tids", "all_cpus", "cpus", "cgroup", "delay", "detailed", "interval", "trace"])]
     simulate: bool,
     #[command(flatten)]
     report: ReportFlags,
 }
 
 fn parse_interval(text: &str) -> anyhow::Result<Nanos> {
-    // perf takes a bare number of milliseconds.
-    let interval = parse_time(&if text.parse::<u64>().is_ok() { format!("{text}ms") } else { text.into() })?;
+    let interval = parse_milliseconds(text)?;
     ensure!(interval >= 1_000_000, "the least interval is 1ms");
     Ok(interval)
 }
@@ -86,7 +87,8 @@ mod linux {
         ensure!(!lists_intervals || case.is_none(), "a suite holds no intervals, so -I with --case needs --trace");
         let interval = interval.or(trace.as_ref().map(|_| TRACE_INTERVAL));
         let (machine, target, interrupt) = (flags.machine()?, flags.target(), Interrupt::catch()?);
-        let options = StatOptions { events: flags.events.clone(), interval, repeats, warmups, case };
+        let options =
+            StatOptions { events: flags.events.clone(), detail: args.detailed, interval, repeats, warmups, case };
         let stat = Stat::open(&machine, &target, options)?;
         report.rehearse(&stat.events())?;
         let output = report.open(&flags.inputs())?;
@@ -122,7 +124,8 @@ mod linux {
         // No recording is left to zoom in on.
         tally.moments.iter_mut().for_each(|moment| moment.zoom.clear());
         report.write(&mut tally, output)?;
-        let complete = messages::notes(NAME, &[notes, ending.notes.clone()].concat());
+        let untold = ending.notes.iter().filter(|note| !notes.contains(note));
+        let complete = messages::notes(NAME, &notes.iter().chain(untold).cloned().collect::<Vec<_>>());
         Ok(Outcome::of_measurement(&ending, complete))
     }
 

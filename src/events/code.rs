@@ -43,6 +43,12 @@ impl AttrCode {
         AttrCode { kind, config, ..AttrCode::default() }
     }
 
+    /// The same event in user code only.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn user_only(self) -> Self {
+        AttrCode { exclude_kernel: true, exclude_hv: true, ..self }
+    }
+
     /// Whether it is `cpu-clock` or `task-clock`, which count nanoseconds.
     pub fn is_clock(&self) -> bool {
         self.kind == kind::SOFTWARE && self.config <= 1
@@ -61,6 +67,7 @@ impl AttrCode {
 
 /// Appends modifier letters to a name, in the way that its form asks for.
 pub(crate) fn with_modifiers(name: &str, letters: &str) -> String {
-    let colon = if letters.is_empty() || name.ends_with('/') { "" } else { ":" };
+    let has_only_precision = name.trim_end_matches(['p', 'P']).ends_with([':', '/']) && !letters.contains(['=', ':']);
+    let colon = if letters.is_empty() || name.ends_with('/') || has_only_precision { "" } else { ":" };
     format!("{name}{colon}{letters}")
 }

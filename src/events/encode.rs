@@ -225,7 +225,25 @@ impl Machine {
         Ok(found)
     }
 
-    fn is_hybrid(&self) -> bool {
+    /// The PMU's own code for a generic event of one core type. Before Linux 6.6, Arm's driver takes no other.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn native_code(&self, encoding: &Encoding) -> Option<AttrCode> {
+        let pmu =
+            self.pmus().iter().find(|pmu| encoding.pmu.as_ref() == Some(&pmu.name) && !pmu.name.starts_with(CORE))?;
+        let generic = super::generic::generic_name(encoding.code.kind, encoding.code.config)?;
+        let arms = super::generic::ARM_NAMES.iter().find(|(own, _)| *own == generic).map(|(_, arms)| *arms);
+        let mut native = Encoding::on(pmu, &generic).ok()?;
+        native.set_alias(pmu, pmu.alias(&generic).or_else(|| pmu.alias(arms?))?).ok()?;
+        Some(AttrCode { kind: native.code.kind, config: native.code.config, ..encoding.code })
+    }
+
+    /// The CPUs of each core type.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn core_types(&self) -> Vec<Vec<u32>> {
+        self.pmus().iter().filter_map(|pmu| pmu.cpus("cpus")).collect()
+    }
+
+    pub(crate) fn is_hybrid(&self) -> bool {
         self.pmus().iter().filter(|pmu| pmu.is_core()).count() > 1
     }
 

@@ -49,6 +49,30 @@ const OPERATIONS: [&[&str]; 3] = [
     &["prefetch", "prefetches", "speculative-read", "speculative-load"],
 ];
 
+/// What Arm's architecture calls the generic events.
+#[cfg(target_os = "linux")]
+pub(super) const ARM_NAMES: [(&str, &str); 19] = [
+    ("cycles", "cpu_cycles"),
+    ("instructions", "inst_retired"),
+    ("cache-references", "l1d_cache"),
+    ("cache-misses", "l1d_cache_refill"),
+    ("branches", "br_retired"),
+    ("branch-misses", "br_mis_pred"),
+    ("bus-cycles", "bus_cycles"),
+    ("stalled-cycles-frontend", "stall_frontend"),
+    ("stalled-cycles-backend", "stall_backend"),
+    ("L1-dcache-loads", "l1d_cache"),
+    ("L1-dcache-load-misses", "l1d_cache_refill"),
+    ("L1-icache-loads", "l1i_cache"),
+    ("L1-icache-load-misses", "l1i_cache_refill"),
+    ("LLC-loads", "ll_cache_rd"),
+    ("LLC-load-misses", "ll_cache_miss_rd"),
+    ("dTLB-loads", "l1d_tlb"),
+    ("dTLB-load-misses", "l1d_tlb_refill"),
+    ("iTLB-loads", "l1i_tlb"),
+    ("iTLB-load-misses", "l1i_tlb_refill"),
+];
+
 /// The name of an event that a recording stores without one, in a form that perf accepts where there is one.
 ///
 /// It reads no table and nothing from this machine, so a PMU that is known only by number shows as `pmu8/cycles/`.

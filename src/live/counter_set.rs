@@ -1,158 +1,170 @@
-//! A plan's open counters, which are read together.
+//! The open counters of a plan, which are read together.
 //!
-//! A task's counter for one kind of core stands still on the other kinds, just as it does while it waits for
-//! the PMU. To tell the two apart, a *witness* counter runs on each kind of core that an event leaves out,
-//! and its running time is taken off that event's enabled time.
+//! On a hybrid CPU, a task's counter for one core type stands still on the other types, just as it does while it
+//! waits for the PMU. Only the waiting may be made up for, so the time on other core types must be known.
+
+use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::counter::{Counter, Site};
-use super::plan::{Group, Kernel, Plan};
-use super::readings::{Cell, Reading, read_groups};
-use crate::events::{Encoding, Machine, Scope};
-use crate::{Error, Result};
+use super::counter::{Counter, Group, Reading, counting_attr, dummy};
+use super::host::failed;
+use super::kernel::{Kernel, Request, Site};
+use super::open::{Opener, Role};
+use super::plan::{Plan, Planned};
+use crate::Result;
+use crate::events::{Machine, Scope};
+use crate::record::Nanos;
 
+/// A *slot* is a place among the readings. Each group's members have one each, in order, and then each clock has.
+#[derive(Debug, Default)]
+pub(super) struct CounterSet {
+    groups: Vec<Group>,
+    clocks: Vec<CoreTypeClock>,
+    tasks: Vec<HybridTask>,
+}
+
+/// Times a task on one core type, with an idle software counter on each CPU. It takes nothing from the PMU.
 #[derive(Debug)]
-pub(super) struct CounterSet<C = Counter> {
-    /// The plan's groups, then one for each witness.
-    pub groups: Vec<Group<C>>,
-    pub cells: Vec<Cell>,
-    /// Each slot whose event leaves kinds of core out, and the slots of their witnesses.
-    watched: Vec<(usize, Vec<usize>)>,
+struct CoreTypeClock {
+    tid: i32,
+    counters: Vec<Counter>,
 }
 
-impl<C> Default for CounterSet<C> {
-    fn default() -> Self {
-        CounterSet { groups: Vec::new(), cells: Vec::new(), watched: Vec::new() }
-    }
+/// One task's groups on a hybrid CPU.
+#[derive(Debug, Default)]
+struct HybridTask {
+    /// Each group's core type, and its slots.
+    groups: Vec<(usize, Range<usize>)>,
+    /// The slot of each core type's clock. If every type has just one group, the groups time each other instead.
+    clocks: Vec<usize>,
 }
 
-impl<C> CounterSet<C> {
-    pub fn open(machine: &Machine, plan: &mut Plan, kernel: &impl Kernel<Counter = C>, sites: &[Site]) -> Result<Self> {
-        let groups = plan.open(kernel, sites)?;
-        let mut set = CounterSet { cells: Cell::all(plan, &groups), groups, watched: Vec::new() };
-        if plan.events.iter().any(|event| matches!(event.encoding.scope, Scope::Cores(_))) {
-            // Arm's PMU lists its CPUs even where it is the only one.
-            if let kinds @ [_, _, ..] = &machine.encode("cycles:u")?[..] {
-                set.add_witnesses(plan, kernel, kinds)?;
-            }
+impl CounterSet {
+    /// With `inherit`, a task's counters cover the threads and children that it starts.
+    pub fn open(
+        kernel: &'static dyn Kernel,
+        machine: &Machine,
+        plan: &mut Plan,
+        sites: &[Site],
+        inherit: bool,
+    ) -> Result<Self> {
+        let attr = |event: &Planned, role: Role, site: Site| {
+            let mut attr = counting_attr(&event.encoding.code, role.leads);
+            attr.set_inherit((inherit && site.tid.is_some()).into());
+            attr
+        };
+        let groups = Opener { kernel, machine, sampling: false, attr: &attr }.open(plan, sites)?;
+        let mut set = CounterSet { groups, ..CounterSet::default() };
+        if plan.events.iter().any(|event| event.is_core) && machine.is_hybrid() {
+            set.time_core_types(kernel, &machine.core_types(), plan, inherit)?;
         }
         Ok(set)
     }
 
-    /// `kinds` has an event for each kind of core.
-    fn add_witnesses(&mut self, plan: &Plan, kernel: &impl Kernel<Counter = C>, kinds: &[Encoding]) -> Result<()> {
-        let first_slot = self.slots();
-        let mut witnesses: IndexMap<(Site, usize), usize> = IndexMap::new();
-        for cell in self.cells.iter().filter(|cell| cell.take_turns && cell.site.tid.is_some()) {
-            let is_left_out = |&kind: &usize| {
-                cell.parts.iter().all(|&(event, _)| plan.events[event].encoding.scope != kinds[kind].scope)
-            };
-            let slot_of = |kind| first_slot + witnesses.insert_full((cell.site, kind), cell.parts[0].0).0;
-            let slots: Vec<usize> = (0..kinds.len()).filter(is_left_out).map(slot_of).collect();
-            if !slots.is_empty() {
-                self.watched.extend(cell.parts.iter().map(|&(_, slot)| (slot, slots.clone())));
+    fn time_core_types(
+        &mut self,
+        kernel: &'static dyn Kernel,
+        types: &[Vec<u32>],
+        plan: &Plan,
+        inherit: bool,
+    ) -> Result<()> {
+        let mut tasks: IndexMap<i32, HybridTask> = IndexMap::new();
+        let mut next_slot = 0;
+        for group in &self.groups {
+            let slots = next_slot..next_slot + group.members.len();
+            next_slot = slots.end;
+            if let (Some(tid), Scope::Cores(cpus)) =
+                (group.site.tid, &plan.events[group.members[0].event].encoding.scope)
+            {
+                let core_type = types.iter().position(|own| own == cpus);
+                tasks.entry(tid).or_default().groups.extend(core_type.map(|core_type| (core_type, slots)));
             }
         }
-        for ((site, kind), event) in witnesses {
-            let counter = kernel.open(&kinds[kind], site, None).map_err(|error| {
-                let (name, cause) = (&plan.events[event].encoding.name, kernel.explain(&error, &kinds[kind], site));
-                Error::Unusable(format!("cannot measure {name}: the other kinds of core cannot be timed: {cause}"))
-            })?;
-            self.groups.push(Group { site, members: vec![(event, counter)] });
+        let mut attr = counting_attr(&dummy(), true);
+        attr.set_inherit(inherit.into());
+        for (&tid, task) in &mut tasks {
+            let has_one_group = |core_type| task.groups.iter().filter(|(own, _)| *own == core_type).count() == 1;
+            if (0..types.len()).all(has_one_group) {
+                continue;
+            }
+            for cpus in types {
+                let open = |&cpu| Counter::open(kernel, &attr, Site { tid: Some(tid), ..Site::whole_cpu(cpu) }, None);
+                let counters = match cpus.iter().map(open).collect() {
+                    // The thread has ended, and will count nothing.
+                    Err::<_, std::io::Error>(error) if error.raw_os_error() == Some(libc::ESRCH) => Vec::new(),
+                    opened => opened.map_err(failed("time a thread on each CPU"))?,
+                };
+                task.clocks.push(next_slot + self.clocks.len());
+                self.clocks.push(CoreTypeClock { tid, counters });
+            }
         }
+        self.tasks = tasks.into_values().collect();
         Ok(())
     }
 
-    /// How many counters it has.
+    /// The event and the site of each slot that is not a clock's.
+    pub fn counters(&self) -> impl Iterator<Item = (usize, Site)> {
+        self.groups.iter().flat_map(|group| group.members.iter().map(|member| (member.event, group.site)))
+    }
+
     pub fn slots(&self) -> usize {
-        self.groups.iter().map(|group| group.members.len()).sum()
+        self.counters().count() + self.clocks.len()
     }
 
-    fn discount_time_elsewhere(&self, readings: &mut [Reading]) {
-        for (slot, witnesses) in &self.watched {
-            let elsewhere = witnesses.iter().map(|&witness| readings[witness].running).sum();
-            // A witness's own enabled time was read in one call with its running time.
-            let here = readings[witnesses[0]].enabled.saturating_sub(elsewhere);
-            readings[*slot].enabled = readings[*slot].enabled.min(here);
+    /// Starts the counters whose thread, if they have one, passes the test.
+    pub fn enable(&self, is_wanted: impl Fn(Option<i32>) -> bool) -> Result<()> {
+        for counter in self.clocks.iter().filter(|clock| is_wanted(Some(clock.tid))).flat_map(|clock| &clock.counters) {
+            counter.control(Request::Enable).map_err(failed("start the counters"))?;
         }
+        self.groups.iter().filter(|group| is_wanted(group.site.tid)).try_for_each(Group::enable)
     }
-}
 
-impl CounterSet {
-    /// Fills in a reading for each of its slots.
-    pub fn read(&self, readings: &mut [Reading]) -> Result<()> {
-        read_groups(&self.groups, readings)?;
-        self.discount_time_elsewhere(readings);
+    /// Fills in a reading for each slot.
+    pub fn read(&self, mut readings: &mut [Reading]) -> Result<()> {
+        for group in &self.groups {
+            let own;
+            (own, readings) = readings.split_at_mut(group.members.len());
+            group.read(own).map_err(failed("read a group of counters"))?;
+        }
+        for (clock, reading) in self.clocks.iter().zip(readings) {
+            let add = |sum: Reading, counter: &Counter| counter.reading().map(|part| sum.plus(part));
+            *reading = clock.counters.iter().try_fold(Reading::default(), add).map_err(failed("read a clock"))?;
+        }
         Ok(())
     }
+
+    /// Turns `readings` into the changes since `earlier`. Time on another core type no longer counts as enabled.
+    pub fn subtract(&self, readings: &mut [Reading], earlier: &[Reading]) {
+        readings.iter_mut().zip(earlier).for_each(|(reading, earlier)| *reading = reading.since(*earlier));
+        for task in &self.tasks {
+            if task.clocks.is_empty() { task.share_waiting(readings) } else { task.discount_other_types(readings) }
+        }
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    struct Obliging;
-
-    impl Kernel for Obliging {
-        type Counter = ();
-
-        fn open(&self, _: &Encoding, _: Site, _: Option<&()>) -> std::io::Result<()> {
-            Ok(())
-        }
-
-        fn has_watchdog(&self) -> bool {
-            false
-        }
-
-        fn explain(&self, error: &std::io::Error, _: &Encoding, _: Site) -> String {
-            error.to_string()
+impl HybridTask {
+    /// Time in which no group ran was lost to another profiler, on a core type that we cannot tell.
+    fn share_waiting(&self, changes: &mut [Reading]) {
+        let leaders = || self.groups.iter().map(|(_, slots)| changes[slots.start]);
+        // The groups are read one after another. The shortest time leaves the gaps between the reads out.
+        let enabled = leaders().map(|leader| leader.enabled).min().unwrap_or(0);
+        let running = leaders().map(|leader| leader.running).sum();
+        for slot in self.groups.iter().flat_map(|(_, slots)| slots.clone()) {
+            changes[slot].enabled =
+                Reading { value: changes[slot].running, enabled, running }.estimate().unwrap_or(enabled);
         }
     }
 
-    /// A machine with these PMUs: each one's name, number and CPUs.
-    fn machine_with(pmus: &[(&str, &str, &str)]) -> (tempfile::TempDir, Machine) {
-        let sysfs = tempfile::tempdir().unwrap();
-        for (pmu, number, cpus) in pmus {
-            let folder = sysfs.path().join("bus/event_source/devices").join(pmu);
-            std::fs::create_dir_all(&folder).unwrap();
-            std::fs::write(folder.join("type"), number).unwrap();
-            std::fs::write(folder.join("cpus"), cpus).unwrap();
-        }
-        let options = crate::events::MachineOptions { sysfs: Some(sysfs.path().into()), ..Default::default() };
-        (sysfs, Machine::new(&options).unwrap())
-    }
-
-    #[test]
-    fn the_only_kind_of_core_needs_no_witness_and_is_scaled() {
-        let (_sysfs, machine) = machine_with(&[("armv8_pmuv3_0", "8", "0-3")]);
-        let mut plan = Plan::new(&machine, &["armv8_pmuv3_0/config=8/"], true).unwrap();
-        let set = CounterSet::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
-        let mut readings = vec![Reading { value: 300, enabled: 100, running: 50 }; set.slots()];
-        set.discount_time_elsewhere(&mut readings);
-        let estimates: Vec<_> = set.cells[0].estimates(|slot| readings[slot]).map(|(_, count, _)| count).collect();
-        assert_eq!((set.slots(), estimates), (1, vec![Some(600)]));
-    }
-
-    #[test]
-    fn time_on_a_kind_of_core_that_is_not_counted_is_not_made_up_for() {
-        let (_sysfs, machine) = machine_with(&[("cpu_core", "4", "0-1"), ("cpu_atom", "10", "2-3")]);
-        // Each slot has its count and its running time, out of 100.
-        for (case, list, slots, want) in [
-            ("moved", "cpu_core/cycles/", &[(600, 60), (7, 40)][..], &[600][..]),
-            ("moved and waited", "cpu_core/cycles/", &[(300, 30), (7, 40)], &[600]),
-            ("never there", "cpu_core/cycles/", &[(0, 0), (7, 100)], &[0]),
-            ("one witness", "cpu_atom/cycles/,cpu_atom/branches/", &[(5, 40), (6, 40), (7, 60)], &[5, 6]),
-            ("no witness", "cycles", &[(600, 60), (400, 40)], &[600, 400]),
-        ] {
-            let mut plan = Plan::new(&machine, &[list], true).unwrap();
-            let set = CounterSet::open(&machine, &mut plan, &Obliging, &[Site { tid: Some(0), cpu: None }]).unwrap();
-            assert_eq!(set.slots(), slots.len(), "{case}");
-            let mut readings: Vec<_> =
-                slots.iter().map(|&(value, running)| Reading { value, enabled: 100, running }).collect();
-            set.discount_time_elsewhere(&mut readings);
-            let estimates = set.cells.iter().flat_map(|cell| cell.estimates(|slot| readings[slot]));
-            assert_eq!(estimates.map(|(_, count, _)| count.unwrap()).collect::<Vec<_>>(), want, "{case}");
+    fn discount_other_types(&self, changes: &mut [Reading]) {
+        let anywhere: Nanos = self.clocks.iter().map(|&clock| changes[clock].running).sum();
+        for (core_type, slots) in &self.groups {
+            let here = changes[self.clocks[*core_type]].running;
+            for change in &mut changes[slots.clone()] {
+                // The clock of the core type that the task is on moves between our reads. Each of these two
+                // figures avoids one of the clocks, so the smaller never takes that movement for waiting.
+                change.enabled = here.min(change.enabled.saturating_sub(anywhere - here)).max(change.running);
+            }
         }
     }
 }

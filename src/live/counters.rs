@@ -1,18 +1,27 @@
 //! Counters for a program that measures itself.
 
+use std::io::Write;
 use std::ops::Sub;
+use std::path::Path;
 
-use super::counter::Site;
+use super::counter::Reading;
 use super::counter_set::CounterSet;
-use super::host::failed;
+use super::host::{self, now};
+use super::kernel::{Kernel, Linux, Site};
 use super::plan::Plan;
-use super::readings::{Counting, Reading};
+use super::reporter::{Declared, Reporter};
+use super::usage::Usage;
 use crate::events::{Machine, with_modifiers};
-use crate::record::{Note, Timing};
+use crate::output::Output;
+use crate::record::{About, EventId, Nanos, Note, Origin, Record, Run, Sink};
+use crate::tally::{Collector, Merger, Tally};
+use crate::track::TrackOptions;
 use crate::{Error, Result};
 
 /// A snapshot has room for this many counters, so that it needs no heap.
 const MAX_COUNTERS: usize = 32;
+/// A hybrid CPU may also need a clock for each core type.
+const MAX_SLOTS: usize = MAX_COUNTERS + 4;
 
 /// Running counters of the calling thread.
 ///
@@ -30,6 +39,7 @@ const MAX_COUNTERS: usize = 32;
 pub struct Counters {
     plan: Plan,
     set: CounterSet,
+    about: About,
     /// Each requested name as it is reported: with `:u` if the kernel had to be left out.
     names: Vec<String>,
 }
@@ -38,12 +48,17 @@ pub struct Counters {
 #[derive(Debug, Clone, Copy)]
 pub struct Snapshot<'a> {
     counters: &'a Counters,
-    readings: [Reading; MAX_COUNTERS],
+    time: Nanos,
+    readings: [Reading; MAX_SLOTS],
 }
 
 /// What was counted between two [`Snapshot`]s.
 #[derive(Debug, Clone, Copy)]
-pub struct Measurement<'a>(Snapshot<'a>);
+pub struct Measurement<'a> {
+    counters: &'a Counters,
+    elapsed: Nanos,
+    changes: [Reading; MAX_SLOTS],
+}
 
 impl Counters {
     /// Starts counting events, by any name that [`Machine::encode`] takes, for the calling thread.
@@ -51,33 +66,33 @@ impl Counters {
     /// It fails if a name is wrong, if no event can be counted, or past 32 counters. An event that
     /// the machine lacks has no figure, and [`Counters::notes`] says why.
     pub fn open(names: &[impl AsRef<str>]) -> Result<Self> {
-        Self::start(names, false)
+        Self::start(&Linux, &Machine::this(), names, false)
     }
 
     /// Like [`Counters::open`], but also for the threads and processes that this thread starts from now on.
     pub fn open_with_children(names: &[impl AsRef<str>]) -> Result<Self> {
-        Self::start(names, true)
+        Self::start(&Linux, &Machine::this(), names, true)
     }
 
-    fn start(names: &[impl AsRef<str>], inherit: bool) -> Result<Self> {
-        let machine = Machine::this();
-        let mut plan = Plan::new(&machine, names, true)?;
-        let kernel = Counting { machine: &machine, inherit, start_at_exec: false };
-        let set = CounterSet::open(&machine, &mut plan, &kernel, &[Site { tid: Some(0), cpu: None }])?;
-        let count = set.slots();
-        if count > MAX_COUNTERS {
+    pub(super) fn start(
+        kernel: &'static dyn Kernel,
+        machine: &Machine,
+        names: &[impl AsRef<str>],
+        inherit: bool,
+    ) -> Result<Self> {
+        let mut plan = Plan::new(machine, names)?;
+        let set = CounterSet::open(kernel, machine, &mut plan, &[Site::CALLER], inherit)?;
+        let count = set.counters().count();
+        if count > MAX_COUNTERS || set.slots() > MAX_SLOTS {
             return Err(Error::Usage(format!("these events take {count} counters, and the limit is {MAX_COUNTERS}")));
         }
-        set.groups
-            .iter()
-            .try_for_each(|group| group.members[0].1.set_enabled(true))
-            .map_err(failed("start counting"))?;
+        set.enable(|_| true)?;
         let name = |(request, name): (usize, &String)| {
             let mut events = plan.events.iter().filter(|event| event.requests.contains(&request));
             if events.any(|event| event.lost_kernel) { with_modifiers(name, "u") } else { name.clone() }
         };
         let names = plan.requests.iter().enumerate().map(name).collect();
-        Ok(Counters { plan, set, names })
+        Ok(Counters { plan, set, about: host::about(machine), names })
     }
 
     /// Why events are not supported, or were opened in a lesser way.
@@ -87,9 +102,38 @@ impl Counters {
 
     /// Reads the counters, with one system call for each group and no allocation.
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
-        let mut snapshot = Snapshot { counters: self, readings: [Reading::default(); MAX_COUNTERS] };
+        let mut snapshot = Snapshot { counters: self, time: now(), readings: [Reading::default(); MAX_SLOTS] };
         self.set.read(&mut snapshot.readings)?;
         Ok(snapshot)
+    }
+
+    /// Saves measurements as a tally that `check` can judge. Each name is a case, and each measurement one of its runs.
+    pub fn save<'a>(
+        &'a self,
+        path: impl AsRef<Path>,
+        runs: impl IntoIterator<Item = (impl AsRef<str>, Measurement<'a>)>,
+    ) -> Result<()> {
+        let json = self.tally(runs)?.to_json();
+        let mut output = Output::create_for_totals(path.as_ref(), &[])?;
+        output.write_all(json.as_bytes()).map_err(Error::output)?;
+        output.commit()
+    }
+
+    /// The tally that [`Counters::save`] writes. It also has each run's wall time.
+    pub fn tally<'a>(&'a self, runs: impl IntoIterator<Item = (impl AsRef<str>, Measurement<'a>)>) -> Result<Tally> {
+        let declared = Declared::of(&self.plan, None);
+        let mut merger = Merger::default();
+        for (case, measurement) in runs {
+            if !std::ptr::eq(measurement.counters, self) || case.as_ref().is_empty() {
+                return Err(Error::Usage("each run needs a name, and must come from these counters".into()));
+            }
+            let mut collector = Collector::new("counters", TrackOptions::default());
+            measurement.report(&declared, case.as_ref(), &mut collector)?;
+            merger.add(collector.finish()?.0)?;
+        }
+        let mut tally = merger.finish()?;
+        tally.derive_metrics(&[])?;
+        Ok(tally)
     }
 
     /// Runs `work` between two snapshots.
@@ -107,43 +151,52 @@ impl<'a> Sub for Snapshot<'a> {
     /// If the snapshots are of different [`Counters`].
     fn sub(mut self, earlier: Self) -> Measurement<'a> {
         assert!(std::ptr::eq(self.counters, earlier.counters), "the snapshots are of different counters");
-        self.readings.iter_mut().zip(earlier.readings).for_each(|(reading, earlier)| *reading = reading.since(earlier));
-        Measurement(self)
+        self.counters.set.subtract(&mut self.readings, &earlier.readings);
+        Measurement { counters: self.counters, elapsed: self.time.saturating_sub(earlier.time), changes: self.readings }
     }
 }
 
 impl<'a> Measurement<'a> {
-    /// The count of the event that was opened as `name`, summed over kinds of core and scaled up for any time
+    /// The count of the event that was opened as `name`, summed over core types and scaled up for any time
     /// that it waited for the PMU. Clocks count nanoseconds. `None` if it is not supported, or never got the PMU.
     pub fn get(&self, name: &str) -> Option<u64> {
-        self.count(self.request_of(name)?)
+        let estimates = self.changes_of(self.request_of(name)?).map(Reading::estimate);
+        estimates.reduce(|sum, count| Some(sum?.saturating_add(count?)))?
     }
 
     /// The share of the time that the event was on the PMU. Below 1, its count is an estimate.
     pub fn running(&self, name: &str) -> Option<f64> {
-        let times = self.estimates(self.request_of(name)?).map(|(.., timing)| (timing.running, timing.enabled));
-        let (running, enabled) = times.reduce(|sum, time| (sum.0 + time.0, sum.1 + time.1))?;
+        let Reading { enabled, running, .. } = self.changes_of(self.request_of(name)?).reduce(Reading::plus)?;
         Some(if enabled == 0 { 1.0 } else { running as f64 / enabled as f64 })
     }
 
     /// Every event's name and count, in the order of opening.
     pub fn iter(&self) -> impl Iterator<Item = (&'a str, Option<u64>)> {
-        let Counters { names, plan, .. } = self.0.counters;
+        let Counters { names, plan, .. } = self.counters;
         names.iter().zip(&plan.requests).map(|(name, request)| (name.as_str(), self.get(request)))
     }
 
+    /// Sends a sink a recording of this one run.
+    fn report(&self, declared: &Declared, case: &str, sink: &mut dyn Sink) -> Result<()> {
+        sink.record(Record::About(&self.counters.about))?;
+        for (id, event) in (0..).map(EventId).zip(declared.events.iter().chain([&Usage::WallTime.event()])) {
+            sink.record(Record::Event(id, event))?;
+        }
+        let end = self.elapsed.max(1);
+        Reporter::begin(declared, &self.counters.set, sink)?.report(&self.changes, 0..end, true, sink)?;
+        let wall_time = Usage::WallTime.count(EventId(declared.events.len() as u32), [0, 0, end], None);
+        sink.record(Record::Counts(&Origin { time: Some(end), ..Origin::default() }, wall_time.as_slice(), None))?;
+        sink.record(Record::RunEnd(&Run { case: Some(case.into()), elapsed: Some(end), ..Run::default() }))
+    }
+
     fn request_of(&self, name: &str) -> Option<usize> {
-        let Counters { names, plan, .. } = self.0.counters;
+        let Counters { names, plan, .. } = self.counters;
         [&plan.requests, names].into_iter().find_map(|names| names.iter().position(|own| own == name))
     }
 
-    fn count(&self, request: usize) -> Option<u64> {
-        self.estimates(request).map(|(_, count, _)| count).reduce(|sum, count| Some(sum?.saturating_add(count?)))?
-    }
-
-    fn estimates(&self, request: usize) -> impl Iterator<Item = (usize, Option<u64>, Timing)> {
-        let Counters { set, plan, .. } = self.0.counters;
-        let all = set.cells.iter().flat_map(|cell| cell.estimates(|slot| self.0.readings[slot]));
-        all.filter(move |(event, ..)| plan.events[*event].requests.contains(&request))
+    fn changes_of(&self, request: usize) -> impl Iterator<Item = Reading> {
+        let Counters { set, plan, .. } = self.counters;
+        let is_its = move |event: usize| plan.events[event].requests.contains(&request);
+        set.counters().zip(&self.changes).filter_map(move |((event, _), change)| is_its(event).then_some(*change))
     }
 }

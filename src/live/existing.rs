@@ -4,11 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 
 use perf_event_open_sys::bindings::{
-    PERF_RECORD_COMM, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER, PERF_RECORD_MMAP, PERF_RECORD_MMAP2,
+    PERF_RECORD_COMM, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_MMAP_DATA, PERF_RECORD_MISC_USER, PERF_RECORD_MMAP,
+    PERF_RECORD_MMAP2,
 };
 
-use super::host::{ids_in, status_field, thread_name};
-use super::perf_file::{Bytes, kernel_record};
+use super::host::{ids_in, process_of, thread_name};
+use super::perf_file::{Bytes, kernel_record, record_header};
+use crate::read::perf::kind::THREAD_MAP;
 
 /// The start of the kernel's code is among its first symbols. Reading all of them takes tens of milliseconds.
 const KALLSYMS_LINES: usize = 4096;
@@ -37,25 +39,27 @@ pub(super) fn write_kernel(out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Writes the thread names and the code mappings of the process that has this thread. One that has gone has none.
-pub(super) fn write_process(out: &mut impl Write, tid: i32) -> io::Result<()> {
-    let Some(pid) = status_field(&tid.to_string(), "Tgid").and_then(|pid| pid.parse::<i32>().ok()) else {
-        return Ok(());
-    };
+/// Says that the counters belong to CPUs and not to threads, as perf does: with a list of threads that holds only -1.
+pub(super) fn write_cpu_wide(out: &mut impl Write) -> io::Result<()> {
+    out.write_all(&record_header(THREAD_MAP, 0, 40).u64s(&[1, u64::MAX, 0, 0]).0)
+}
+
+/// Writes the thread names and the code mappings of the process that has this thread, if it still exists.
+/// `with_data` adds the other mappings of files.
+pub(super) fn write_process(out: &mut impl Write, tid: i32, with_data: bool) -> io::Result<()> {
+    let Some(pid) = process_of(tid) else { return Ok(()) };
     for (tid, name) in ids_in(&format!("/proc/{pid}/task")).into_iter().filter_map(|tid| Some((tid, thread_name(tid)?)))
     {
         let body = Bytes::default().u32(pid as u32).u32(tid as u32).padded(name.as_bytes());
         out.write_all(&kernel_record(PERF_RECORD_COMM, 0, &body.0, (pid, tid), 0))?;
     }
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    for body in maps.split(|&byte| byte == b'\n').filter_map(|line| code_mapping(pid, line)) {
-        out.write_all(&kernel_record(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, &body.0, (pid, pid), 0))?;
-    }
-    Ok(())
+    let mut records = maps.split(|&byte| byte == b'\n').filter_map(|line| mapping(pid, line, with_data));
+    records.try_for_each(|record| out.write_all(&record))
 }
 
-/// Reads `start-end perms offset major:minor inode path`, if the memory is executable.
-fn code_mapping(pid: i32, line: &[u8]) -> Option<Bytes> {
+/// Reads `start-end perms offset major:minor inode path` into a record.
+fn mapping(pid: i32, line: &[u8], with_data: bool) -> Option<Vec<u8>> {
     let mut columns = line.splitn(6, |&byte| byte == b' ');
     let mut next = || std::str::from_utf8(columns.next()?).ok();
     let ((start, end), access, offset) = (next()?.split_once('-')?, next()?, next()?);
@@ -67,9 +71,10 @@ fn code_mapping(pid: i32, line: &[u8]) -> Option<Bytes> {
     let (start, end) = (hex(start)?, hex(end)?);
     let body = Bytes::default().u32(pid as u32).u32(pid as u32).u64s(&[start, end.checked_sub(start)?, hex(offset)?]);
     let body = body.u32(hex(major)? as u32).u32(hex(minor)? as u32).u64s(&[inode, 0]);
-    access
-        .contains('x')
-        .then(|| body.u32(protection as u32).u32(sharing as u32).padded(&path[..path.len().min(MAX_PATH_BYTES)]))
+    let body = body.u32(protection as u32).u32(sharing as u32).padded(&path[..path.len().min(MAX_PATH_BYTES)]);
+    let is_code = access.contains('x');
+    let misc = PERF_RECORD_MISC_USER | if is_code { 0 } else { PERF_RECORD_MISC_MMAP_DATA };
+    (is_code || with_data && inode != 0).then(|| kernel_record(PERF_RECORD_MMAP2, misc, &body.0, (pid, pid), 0))
 }
 
 fn hex(digits: &str) -> Option<u64> {

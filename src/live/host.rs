@@ -6,10 +6,9 @@ use std::str::FromStr;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::Error;
 use crate::events::{Machine, cpuinfo};
-use crate::record::cpu_list;
 use crate::record::{About, Nanos};
-use crate::{Error, Result};
 
 /// The time on the clock that system traces use.
 pub(super) fn now() -> Nanos {
@@ -34,16 +33,23 @@ pub(super) fn value_in<T: FromStr>(path: &str) -> Option<T> {
 /// A field of `/proc/PID/status`.
 pub(super) fn status_field(process: &str, key: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().into()))
+    field_in(&String::from_utf8_lossy(&status), key).map(String::from)
 }
 
-/// The CPUs in one of sysfs's lists, such as `online`.
-pub(super) fn cpus(list: &str) -> Result<Vec<u32>> {
-    let path = format!("/sys/devices/system/cpu/{list}");
-    let cpus = value_in::<String>(&path).and_then(|list| cpu_list::expand(&list));
-    cpus.ok_or_else(|| Error::Unusable(format!("cannot read the list of CPUs in {path}; is /sys mounted?")))
+/// The value in a line of the form `key: value`.
+pub(super) fn field_in<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim()))
+}
+
+pub(super) fn process_of(tid: i32) -> Option<i32> {
+    status_field(&tid.to_string(), "Tgid")?.parse().ok()
+}
+
+/// Whether a process is gone, or is a zombie with no thread left running.
+pub(super) fn has_ended(pid: i32) -> bool {
+    let field = |key| status_field(&pid.to_string(), key);
+    field("State")
+        .is_none_or(|state| state.starts_with(['Z', 'X']) && field("Threads").is_none_or(|count| count == "1"))
 }
 
 /// The ids in `/proc`, or in a process's `task` folder.

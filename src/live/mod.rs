@@ -4,29 +4,39 @@
 //! - [`Stat`] counts a command, a process or the machine, and sends the counts to a [`Sink`](crate::record::Sink).
 //! - [`Recorder`] samples them into a perf.data file.
 
+mod buffers;
+mod command;
 mod counter;
 mod counter_set;
 mod counters;
 mod existing;
 mod host;
+mod hotplug;
 mod interrupt;
+mod kernel;
+mod open;
 mod perf_file;
 mod plan;
-mod readings;
+mod record_options;
 mod recorder;
 mod refusal;
 mod reporter;
 mod ring;
+mod running;
+mod samplers;
 mod sampling;
 mod simulate;
 mod stat;
 mod target;
+#[cfg(test)]
+mod tests;
 mod usage;
 
 pub use counters::{Counters, Measurement, Snapshot};
 pub use interrupt::Interrupt;
+pub use record_options::{BranchFilter, CallGraph, Rate, RecordOptions};
 pub use recorder::{Recorded, Recorder, Recording};
-pub use sampling::{Rate, RecordOptions};
+pub use running::Ending;
 pub(crate) use simulate::Simulator;
 pub use stat::{Stat, StatOptions};
-pub use target::{Ending, Subject, Target};
+pub use target::{Subject, Target};

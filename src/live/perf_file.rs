@@ -7,11 +7,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use indexmap::{IndexMap, IndexSet};
-use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, perf_event_attr};
+use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, PERF_SAMPLE_BRANCH_CALL_STACK, perf_event_attr};
 
 use super::host::{self, now, value_in};
+use super::kernel::Kernel;
 use crate::events::{AttrCode, CpuId, Machine, kind};
 use crate::read::perf::kind::FINISHED_ROUND;
+use crate::record::Timing;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 const HEADER_BYTES: u64 = 104;
@@ -34,8 +36,11 @@ enum Feature {
     Topology = 13,
     BranchStack = 15,
     PmuNames = 16,
+    Groups = 17,
     ClockResolution = 23,
     ClockData = 29,
+    /// Our own: the position, enabled time and running time of each event that had to take turns on the PMU.
+    Multiplexing = 254,
     /// Our own, for a command that failed. perf passes over the features that it does not know.
     ExitStatus = 255,
 }
@@ -45,6 +50,16 @@ pub(super) struct Described {
     pub name: String,
     pub attr: perf_event_attr,
     pub ids: Vec<u64>,
+    /// The position of the event that leads its group.
+    pub leader: usize,
+    /// Its times, if it had to take turns on the PMU.
+    pub timing: Option<Timing>,
+}
+
+impl Described {
+    pub fn can_wait_for_pmu(&self) -> bool {
+        !matches!(self.attr.type_, kind::SOFTWARE | kind::TRACEPOINT)
+    }
 }
 
 /// Bytes under construction.
@@ -106,16 +121,15 @@ pub(super) fn kernel_record(kind: u32, misc: u32, body: &[u8], (pid, tid): (i32,
 }
 
 /// A perf.data file that is being written. Records are written to it as bytes.
-pub(super) struct PerfFile<'a, W> {
+pub(super) struct PerfFile<W> {
     out: W,
-    events: &'a [Described],
     attrs_start: u64,
     data_start: u64,
 }
 
-impl<'a, W: Write + Seek> PerfFile<'a, W> {
+impl<W: Write + Seek> PerfFile<W> {
     /// Writes all that precedes the records. A file that gets no further is read like that of a killed perf.
-    pub fn begin(mut out: W, events: &'a [Described]) -> io::Result<Self> {
+    pub fn begin(mut out: W, events: &[Described]) -> io::Result<Self> {
         let (mut ids, mut attrs) = (Bytes::default(), Bytes::default());
         for event in events {
             attrs = attrs.attr(&event.attr).u64s(&[HEADER_BYTES + ids.0.len() as u64, event.ids.len() as u64 * 8]);
@@ -124,7 +138,7 @@ impl<'a, W: Write + Seek> PerfFile<'a, W> {
         let attrs_start = HEADER_BYTES + ids.0.len() as u64;
         let data_start = attrs_start + attrs.0.len() as u64;
         out.write_all(&header(attrs_start, data_start, 0, [0; 4]).raw(&ids.0).raw(&attrs.0).0)?;
-        Ok(PerfFile { out, events, attrs_start, data_start })
+        Ok(PerfFile { out, attrs_start, data_start })
     }
 
     pub fn records(&mut self) -> &mut W {
@@ -139,9 +153,15 @@ impl<'a, W: Write + Seek> PerfFile<'a, W> {
     }
 
     /// Describes the events, the machine and how the command ended, and completes the header.
-    pub fn finish(mut self, machine: &Machine, exit_status: Option<i32>) -> io::Result<()> {
+    pub fn finish(
+        &mut self,
+        events: &[Described],
+        kernel: &'static dyn Kernel,
+        machine: &Machine,
+        exit_status: Option<i32>,
+    ) -> io::Result<()> {
         let data_end = self.out.stream_position()?;
-        let mut features = features(self.events, machine)?;
+        let mut features = features(events, kernel, machine)?;
         if let Some(status) = exit_status.filter(|&status| status != 0) {
             features.insert(Feature::ExitStatus, Bytes::default().u32(status as u32));
         }
@@ -166,7 +186,11 @@ fn header(attrs_start: u64, data_start: u64, data_size: u64, features: [u64; 4])
     Bytes::default().u64s(&start).u64s(&sections).u64s(&features)
 }
 
-fn features(events: &[Described], machine: &Machine) -> io::Result<BTreeMap<Feature, Bytes>> {
+fn features(
+    events: &[Described],
+    kernel: &'static dyn Kernel,
+    machine: &Machine,
+) -> io::Result<BTreeMap<Feature, Bytes>> {
     let (about, new) = (host::about(machine), Bytes::default);
     let texts = [
         (Feature::Hostname, about.hostname),
@@ -193,12 +217,28 @@ fn features(events: &[Described], machine: &Machine) -> io::Result<BTreeMap<Feat
     features.insert(Feature::ClockResolution, new().u64s(&[1]));
     features.insert(Feature::ClockData, new().u32(1).u32(libc::CLOCK_BOOTTIME as u32).u64s(&[wall, now()]));
 
-    if let (Ok([.., highest]), Ok(online)) = (host::cpus("present").as_deref(), host::cpus("online")) {
+    if let (Ok([.., highest]), Ok(online)) = (kernel.cpus("present").as_deref(), kernel.cpus("online")) {
         features.insert(Feature::CpuCounts, new().u32(highest + 1).u32(online.len() as u32));
         features.insert(Feature::Topology, topology(*highest));
     }
-    if events.iter().any(|event| event.attr.branch_sample_type != 0) {
+    // With this feature, perf reports branches instead of samples.
+    let keeps_branches = |kinds: u64| kinds != 0 && kinds & u64::from(PERF_SAMPLE_BRANCH_CALL_STACK) == 0;
+    if events.iter().any(|event| keeps_branches(event.attr.branch_sample_type)) {
         features.insert(Feature::BranchStack, new());
+    }
+    let groups: Vec<_> = events.chunk_by(|a, b| a.leader == b.leader).filter(|group| group.len() > 1).collect();
+    let groups: Vec<_> = groups.into_iter().filter(|group| std::ptr::eq(&group[0], &events[group[0].leader])).collect();
+    if !groups.is_empty() {
+        let group = |bytes: Bytes, group: &&[Described]| {
+            bytes.string("{anon_group}").u32(group[0].leader as u32).u32(group.len() as u32)
+        };
+        features.insert(Feature::Groups, groups.iter().fold(new().u32(groups.len() as u32), group));
+    }
+    let timings = (0..)
+        .zip(events)
+        .filter_map(|(position, event)| event.timing.map(|time| [position, time.enabled, time.running]));
+    if let timings @ [_, ..] = &timings.flatten().collect::<Vec<u64>>()[..] {
+        features.insert(Feature::Multiplexing, new().u64s(timings));
     }
     if events.iter().any(|event| event.attr.type_ == kind::TRACEPOINT) {
         features.insert(Feature::TracingData, tracing_data(events, machine)?);

@@ -1,106 +1,131 @@
-//! Turns successive readings of counters into records.
+//! Turns the changes of counters into records.
+
+use std::ops::Range;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::counter::Site;
-use super::host::{status_field, thread_name};
-use super::plan::{Plan, Wanted};
-use super::readings::{Cell, Reading};
+use super::counter::Reading;
+use super::counter_set::CounterSet;
+use super::host::{process_of, thread_name};
+use super::kernel::Site;
+use super::plan::{Plan, Planned};
 use crate::Result;
-use crate::record::{Count, Event, EventId, Method, Nanos, Origin, Record, Sink, Status, Task, Timing};
+use crate::events::Scope;
+use crate::record::{Count, Event, EventId, Method, Nanos, Note, Origin, Record, Sink, Status, Task, Timing};
 
 /// The decimals of an event whose unit is larger than one count: a nanosecond of a `msec`, a microjoule.
 const FRACTION_DECIMALS: u8 = 6;
 
-/// Sends a sink what has changed between readings.
-pub(super) struct Reporter<'a> {
-    pub sink: &'a mut dyn Sink,
+/// The events of a plan, as a sink gets them. The units of an uncore event are one event.
+#[derive(Debug, Default)]
+pub(super) struct Declared {
+    pub events: Vec<Event>,
     /// For each event of the plan, its id, and how many units of its amount a count is worth if not one.
-    events: Vec<(EventId, Option<f64>)>,
-    /// Each cell, whose it is, and when it was last reported.
-    cells: Vec<(Cell, Origin, Option<Nanos>)>,
-    /// Each slot's reading as of its cell's last report.
-    reported: Vec<Reading>,
-    counts: Vec<Count>,
+    ids: Vec<(EventId, Option<f64>)>,
+}
+
+impl Declared {
+    pub fn of(plan: &Plan, cgroup: Option<&str>) -> Self {
+        let (mut declared, mut keys) = (Declared::default(), IndexSet::new());
+        for planned in &plan.events {
+            let (event, worth) = event_of(planned);
+            let (index, is_new) = keys.insert_full((planned.braces, &planned.encoding.name));
+            declared.ids.push((EventId(index as u32), worth));
+            if is_new {
+                let is_uncore = matches!(planned.encoding.scope, Scope::Shared(_));
+                declared.events.push(Event { cgroup: cgroup.filter(|_| !is_uncore).map(String::from), ..event });
+            }
+        }
+        declared
+    }
+}
+
+/// Sends a sink the counts of one run.
+pub(super) struct Reporter<'a> {
+    declared: &'a Declared,
+    series: Vec<Series>,
+    /// Each slot's change since its series was last reported.
+    pending: Vec<Reading>,
+    /// The events that waited for the PMU to the end.
+    starved: IndexSet<EventId>,
+}
+
+/// One event at one site.
+struct Series {
+    event: EventId,
+    worth: Option<f64>,
+    origin: Origin,
+    slots: Vec<usize>,
+    reported_at: Option<Nanos>,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn declare(plan: &Plan, sink: &'a mut dyn Sink) -> Result<Self> {
-        let mut names = IndexSet::new();
-        let mut events = Vec::new();
-        for wanted in &plan.events {
-            let (event, worth) = event_of(wanted);
-            let (index, is_new) = names.insert_full(&wanted.encoding.name);
-            events.push((EventId(index as u32), worth));
-            if is_new {
-                sink.record(Record::Event(EventId(index as u32), &event))?;
-            }
-        }
-        Ok(Reporter { sink, events, cells: Vec::new(), reported: Vec::new(), counts: Vec::new() })
-    }
-
-    pub fn begin_run(&mut self, cells: Vec<Cell>) -> Result<()> {
-        self.reported = vec![Reading::default(); cells.iter().map(|cell| cell.parts.len()).sum()];
+    pub fn begin(declared: &'a Declared, counters: &CounterSet, sink: &mut dyn Sink) -> Result<Self> {
         let mut origins: IndexMap<Site, Origin> = IndexMap::new();
-        self.cells.clear();
-        for cell in cells {
-            if !origins.contains_key(&cell.site) {
-                origins.insert(cell.site, self.introduce(cell.site)?);
+        let mut series: IndexMap<(EventId, Site), Series> = IndexMap::new();
+        for (slot, (planned, site)) in counters.counters().enumerate() {
+            if !origins.contains_key(&site) {
+                origins.insert(site, introduce(site, sink)?);
             }
-            let origin = origins[&cell.site];
-            self.cells.push((cell, origin, None));
+            let (event, worth) = declared.ids[planned];
+            let new = Series { event, worth, origin: origins[&site], slots: Vec::new(), reported_at: None };
+            series.entry((event, site)).or_insert(new).slots.push(slot);
         }
-        Ok(())
+        let pending = vec![Reading::default(); counters.slots()];
+        Ok(Reporter { declared, series: series.into_values().collect(), pending, starved: IndexSet::new() })
     }
 
-    /// The origin of a site's counts. A command's belong to no one thread.
-    fn introduce(&mut self, site: Site) -> Result<Origin> {
-        let process = |tid: i32| status_field(&tid.to_string(), "Tgid")?.parse().ok();
-        let task = site.tid.filter(|&tid| tid != 0).map(|tid| Task { pid: process(tid).unwrap_or(Task::UNKNOWN), tid });
-        if let Some((task, name)) = task.and_then(|task| Some((task, thread_name(task.tid)?))) {
-            self.sink.record(Record::Thread { task, name: &name, exec: false, time: None })?;
-        }
-        Ok(Origin { cpu: site.cpu, task, ..Origin::default() })
-    }
-
-    /// Reports what has changed, in a run that has lasted for `run`.
-    pub fn report(&mut self, readings: &[Reading], run: std::ops::Range<Nanos>, is_last: bool) -> Result<()> {
-        for (cell, origin, since) in &mut self.cells {
-            let origin = &Origin { time: Some(run.end), ..*origin };
-            let estimates = || cell.estimates(|slot| readings[slot].since(self.reported[slot]));
+    /// Reports each slot's change since the previous call, in a run that has lasted for `run`.
+    pub fn report(&mut self, changes: &[Reading], run: Range<Nanos>, is_last: bool, sink: &mut dyn Sink) -> Result<()> {
+        self.pending.iter_mut().zip(changes).for_each(|(pending, change)| *pending = pending.plus(*change));
+        for series in &mut self.series {
+            let origin = &Origin { time: Some(run.end), ..series.origin };
+            let parts = || series.slots.iter().map(|&slot| self.pending[slot]);
+            let Reading { enabled, running, .. } = parts().fold(Reading::default(), Reading::plus);
             // A counter that has not had its turn yet gets a longer interval, so that its time is still made up for.
-            if let Some((event, _, Timing { enabled, .. })) = estimates().find(|(_, count, _)| count.is_none()) {
+            let Some(count) = parts().try_fold(0, |sum: u64, part| Some(sum.saturating_add(part.estimate()?))) else {
                 if is_last {
-                    self.sink.record(Record::NotCounted { origin, event: self.events[event].0, enabled })?;
+                    self.starved.extend(series.reported_at.is_none().then_some(series.event));
+                    sink.record(Record::NotCounted { origin, event: series.event, enabled })?;
                 }
                 continue;
-            }
-            self.counts.clear();
-            for (event, count, timing) in estimates() {
-                let ((event, worth), count) = (self.events[event], count.unwrap_or(0));
-                let amount = worth.map_or(count, |worth| (count as f64 * worth).round() as u64);
-                match self.counts.iter_mut().find(|earlier| earlier.event == event) {
-                    Some(Count { amount: sum, timing: Some(times), .. }) => {
-                        *sum = sum.saturating_add(amount);
-                        times.add(timing);
-                    }
-                    _ => self.counts.push(Count {
-                        since: since.or(Some(run.start)),
-                        timing: Some(timing),
-                        ..Count::sample(event, amount)
-                    }),
-                }
-            }
-            self.sink.record(Record::Counts(origin, &self.counts, None))?;
-            cell.parts.iter().for_each(|&(_, slot)| self.reported[slot] = readings[slot]);
-            *since = Some(run.end);
+            };
+            let amount = series.worth.map_or(count, |worth| (count as f64 * worth).round() as u64);
+            let since = series.reported_at.replace(run.end).or(Some(run.start));
+            let count =
+                Count { since, timing: Some(Timing { enabled, running }), ..Count::sample(series.event, amount) };
+            sink.record(Record::Counts(origin, &[count], None))?;
+            series.slots.iter().for_each(|&slot| self.pending[slot] = Reading::default());
         }
         Ok(())
+    }
+
+    /// Says why events have no count, if any never ran anywhere.
+    pub fn note(&self) -> Option<Note> {
+        let has_run = |id: EventId| self.series.iter().any(|series| series.event == id && series.reported_at.is_some());
+        let starved = self.starved.iter().filter(|&&id| !has_run(id));
+        let names: Vec<_> = starved.map(|id| self.declared.events[id.index()].name.as_str()).collect();
+        (!names.is_empty()).then(|| {
+            Note::warning(format!(
+                "{} never got a counter: another profiler holds the PMU, or the run was too short for the groups \
+                 to take turns; stop that profiler, or count fewer events",
+                names.join(", ")
+            ))
+        })
     }
 }
 
+/// Names a site's thread to the sink, and returns the origin of its counts. A command's belong to no one thread.
+fn introduce(site: Site, sink: &mut dyn Sink) -> Result<Origin> {
+    let task = site.tid.filter(|&tid| tid != 0).map(|tid| Task { pid: process_of(tid).unwrap_or(Task::UNKNOWN), tid });
+    if let Some((task, name)) = task.and_then(|task| Some((task, thread_name(task.tid)?))) {
+        sink.record(Record::Thread { task, name: &name, exec: false, time: None })?;
+    }
+    Ok(Origin { cpu: site.cpu, task, ..Origin::default() })
+}
+
 /// The event in the unit that `perf stat` shows, and how many units of its amount a count is worth if not one.
-pub(super) fn event_of(Wanted { encoding, refusal, .. }: &Wanted) -> (Event, Option<f64>) {
+fn event_of(Planned { encoding, refusal, .. }: &Planned) -> (Event, Option<f64>) {
     let mut event = Event::new(&encoding.name, Method::Counted);
     if refusal.is_some() {
         event.status_if_silent = Status::NotSupported;
@@ -118,13 +143,9 @@ pub(super) fn event_of(Wanted { encoding, refusal, .. }: &Wanted) -> (Event, Opt
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::Machine;
-    use crate::live::plan::Group;
 
     #[test]
     fn a_counter_that_waits_out_an_interval_loses_no_time() {
-        let plan = Plan::new(&Machine::this(), &["faults"], true).unwrap();
-        let groups = [Group { site: Site { tid: Some(0), cpu: None }, members: vec![(0, ())] }];
         let mut seen = Vec::new();
         let mut sink = |record: Record<'_>| {
             match record {
@@ -134,11 +155,24 @@ mod tests {
             }
             Ok(())
         };
-        let mut reporter = Reporter::declare(&plan, &mut sink).unwrap();
-        reporter.begin_run(Cell::all(&plan, &groups)).unwrap();
+        let series = vec![Series {
+            event: EventId(0),
+            worth: None,
+            origin: Origin::default(),
+            slots: vec![0],
+            reported_at: None,
+        }];
+        let mut reporter = Reporter {
+            declared: &Declared::default(),
+            series,
+            pending: vec![Reading::default()],
+            starved: IndexSet::new(),
+        };
         // It counts one event a nanosecond, and has the PMU from 0 to 5 and from 20 to 30.
-        for (time, running) in [(10, 5), (20, 5), (30, 15), (40, 15)] {
-            reporter.report(&[Reading { value: running, enabled: time, running }], 0..time, time == 40).unwrap();
+        for (time, running) in [(10, 5), (20, 0), (30, 10), (40, 0)] {
+            reporter
+                .report(&[Reading { value: running, enabled: 10, running }], 0..time, time == 40, &mut sink)
+                .unwrap();
         }
         assert_eq!(seen, [(Some(0), Some(10), Some(10)), (Some(10), Some(30), Some(20)), (None, Some(40), None)]);
     }

@@ -130,10 +130,13 @@ pub(super) mod tests {
 
     const PAGE: usize = 4096;
 
-    /// Stands in for the kernel's end of a ring with one page of data.
+    /// Stands in for the kernel's end of a ring.
+    #[derive(Debug)]
     pub struct Writer<'a> {
         ring: &'a Ring,
         lost: u64,
+        /// The counter that losses are put down to.
+        pub id: u64,
     }
 
     /// An empty ring that has already seen `position` bytes.
@@ -145,7 +148,7 @@ pub(super) mod tests {
 
     impl<'a> Writer<'a> {
         pub fn of(ring: &'a Ring) -> Self {
-            Writer { ring, lost: 0 }
+            Writer { ring, lost: 0, id: 1 }
         }
 
         /// Writes a record if it fits, after one that tells of those that did not.
@@ -153,19 +156,20 @@ pub(super) mod tests {
             let lost = kernel_record(
                 abi::PERF_RECORD_LOST,
                 0,
-                &[1u64.to_ne_bytes(), self.lost.to_ne_bytes()].concat(),
+                &[self.id.to_ne_bytes(), self.lost.to_ne_bytes()].concat(),
                 (1, 1),
-                1,
+                self.id,
             );
             let bytes = [if self.lost > 0 { &lost[..] } else { &[] }, record].concat();
             let head = self.ring.position(HEAD).load(Ordering::Relaxed);
             let used = head.wrapping_sub(self.ring.position(TAIL).load(Ordering::Acquire));
-            if used as usize + bytes.len() > PAGE {
+            let size = self.ring.memory.len() - self.ring.page;
+            if used as usize + bytes.len() > size {
                 self.lost += 1;
                 return false;
             }
             for (offset, byte) in bytes.iter().enumerate() {
-                let at = PAGE + (head.wrapping_add(offset as u64) % PAGE as u64) as usize;
+                let at = self.ring.page + (head.wrapping_add(offset as u64) % size as u64) as usize;
                 // SAFETY: the byte is within the data, and in the part that the reader has given back.
                 unsafe { self.ring.memory.as_mut_ptr().add(at).write(*byte) };
             }

@@ -1,68 +1,73 @@
-//! Turns the wish to sample an event into the attributes that the kernel takes.
-
-use std::cell::OnceCell;
-use std::io;
+//! Turns the options of a recording into the attributes that the kernel takes.
 
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
-use super::counter::{Counter, Site, attr_for};
-use super::host::value_in;
-use super::plan::Kernel;
-use super::refusal::Circumstances;
+use super::counter::{Counter, TIMES, counting_attr, dummy};
+use super::kernel::{Kernel, Site};
+use super::open::Role;
+use super::plan::Planned;
+use super::record_options::{CallGraph, Rate, RecordOptions};
 use super::target::{Subject, Target};
-use crate::events::{AttrCode, Encoding, Machine, Scope, kind};
+use crate::events::{AttrCode, Encoding, kind};
 use crate::{Error, Result};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 /// The kernel samples a clock no more often than this many nanoseconds, whatever period it reports.
 const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
+/// Every sample has these fields, and every other record ends with the same ones, less the address.
+const COMMON_FIELDS: u32 = abi::PERF_SAMPLE_IDENTIFIER
+    | abi::PERF_SAMPLE_IP
+    | abi::PERF_SAMPLE_TID
+    | abi::PERF_SAMPLE_TIME
+    | abi::PERF_SAMPLE_CPU;
+const LBR_CALL_STACK: u32 = abi::PERF_SAMPLE_BRANCH_USER
+    | abi::PERF_SAMPLE_BRANCH_CALL_STACK
+    | abi::PERF_SAMPLE_BRANCH_NO_CYCLES
+    | abi::PERF_SAMPLE_BRANCH_NO_FLAGS;
+/// The registers that a stack dump comes with, as perf asks for them: all but x86-64's unused segment registers.
+const DUMPED_REGISTERS: [(&str, u64); 2] = [("x86_64", 0xff_0fff), ("aarch64", (1 << 33) - 1)];
+/// A leaf function on arm64 keeps its return address in this register, where no frame pointer leads.
+const ARM64_LINK_REGISTER: u64 = 1 << 30;
 
-/// How often to sample.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Rate {
-    /// About this many times a second of each running thread.
-    Frequency(u64),
-    /// Once in this many occurrences.
-    Period(u64),
-}
-
-/// What to sample, and what to keep of each sample.
-#[derive(Debug, Clone, Default)]
-pub struct RecordOptions {
-    /// Lists of events. With none, `cycles`, or `cpu-clock` where there is no PMU.
-    pub events: Vec<String>,
-    /// By default, every hit of a tracepoint, and other events 4,000 times a second.
-    pub rate: Option<Rate>,
-    /// Keeps call stacks, which the kernel finds by frame pointers.
-    pub call_stacks: bool,
-    /// Keeps the hardware's record of the latest taken branches.
-    pub branches: bool,
-    /// Keeps the data address, and with precise events the latency.
-    pub addresses: bool,
-    /// Records when threads get and leave a CPU.
-    pub switches: bool,
-    /// The size of each CPU's ring buffer, which is rounded up to a power of two of pages.
-    pub buffer_bytes: Option<usize>,
-}
-
-/// The real kernel, asked for counters that sample.
-pub(super) struct Sampling<'a> {
-    pub machine: &'a Machine,
-    pub target: &'a Target,
+#[derive(Debug, Clone)]
+pub(super) struct Sampling {
     pub options: RecordOptions,
     pub highest_frequency: u64,
     /// Whether the kernel is Linux 6.0 or later, which counts lost records and reads build ids.
     pub is_recent: bool,
-    /// The name of the event that also reports names, forks and mappings.
-    pub tracker: OnceCell<String>,
+    /// Whether group reads follow new threads and children, as they do since Linux 6.12.
+    pub inherits_group_reads: bool,
+    pub inherit: bool,
+    /// Whether the counters are enabled by hand after a delay, and must not start at an `exec`.
+    is_delayed: bool,
+    registers: u64,
 }
 
-impl<'a> Sampling<'a> {
-    pub fn new(machine: &'a Machine, target: &'a Target, options: RecordOptions) -> Self {
-        let highest_frequency = value_in("/proc/sys/kernel/perf_event_max_sample_rate").unwrap_or(u64::MAX);
-        let is_recent =
-            Counter::open(idle_attr(abi::PERF_FORMAT_LOST.into()), Site { tid: Some(0), cpu: None }, None).is_ok();
-        Sampling { machine, target, options, highest_frequency, is_recent, tracker: Default::default() }
+impl Sampling {
+    pub fn new(kernel: &'static dyn Kernel, target: &Target, options: RecordOptions) -> Result<Self> {
+        let architecture = kernel.architecture();
+        let registers = match (options.call_graph, DUMPED_REGISTERS.iter().find(|(name, _)| *name == architecture)) {
+            (Some(CallGraph::Dwarf(_)), Some(&(_, all))) => all,
+            (Some(CallGraph::Dwarf(_)), None) => return Err(Error::Usage("stack dumps need x86-64 or arm64".into())),
+            (Some(CallGraph::FramePointers), _) if architecture == "aarch64" => ARM64_LINK_REGISTER,
+            _ => 0,
+        };
+        if options.call_graph == Some(CallGraph::Lbr) && options.branches.is_some() {
+            return Err(Error::Usage("the last branch record holds either calls or branches, and not both".into()));
+        }
+        let accepts = |attr: perf_event_attr| Counter::open(kernel, &attr, Site::CALLER, None).is_ok();
+        let mut reading =
+            perf_event_attr { sample_type: (abi::PERF_SAMPLE_READ | abi::PERF_SAMPLE_TID).into(), ..idle_attr() };
+        reading.set_inherit(1);
+        Ok(Sampling {
+            options,
+            highest_frequency: kernel.setting("perf_event_max_sample_rate").unwrap_or(u64::MAX),
+            is_recent: accepts(perf_event_attr { read_format: abi::PERF_FORMAT_LOST.into(), ..idle_attr() }),
+            inherits_group_reads: accepts(reading),
+            inherit: matches!(target.subject, Subject::Command | Subject::Processes(_)),
+            is_delayed: target.delay.is_some(),
+            registers,
+        })
     }
 
     fn rate(&self, encoding: &Encoding) -> Rate {
@@ -87,84 +92,96 @@ impl<'a> Sampling<'a> {
         Err(Error::Usage(format!("{}: {cause}", encoding.name)))
     }
 
-    pub fn attr(&self, encoding: &Encoding, tracks: bool) -> perf_event_attr {
-        let (code, rate) = (encoding.code, self.rate(encoding));
-        let mut attr = on_monotonic_clock(attr_for(&code));
-        let (Rate::Frequency(number) | Rate::Period(number)) = rate;
-        attr.sample_period = number;
-        attr.set_freq(matches!(rate, Rate::Frequency(_)).into());
-        attr.set_precise_ip(code.precise_ip.into());
-        let is_tracepoint = code.kind == kind::TRACEPOINT;
-        let wants_branches = self.options.branches && code != dummy();
-        let fields = [
-            (abi::PERF_SAMPLE_IDENTIFIER | abi::PERF_SAMPLE_IP | abi::PERF_SAMPLE_TID, true),
-            (abi::PERF_SAMPLE_TIME | abi::PERF_SAMPLE_CPU, true),
-            // Asked for its period, a software event ignores a fixed one and samples every occurrence.
-            (abi::PERF_SAMPLE_PERIOD, attr.freq() == 1 || is_tracepoint && number == 1),
-            (abi::PERF_SAMPLE_ADDR, self.options.addresses),
-            (abi::PERF_SAMPLE_WEIGHT, self.options.addresses && code.precise_ip > 0),
-            (abi::PERF_SAMPLE_CALLCHAIN, self.options.call_stacks),
-            (abi::PERF_SAMPLE_RAW, is_tracepoint),
-            (abi::PERF_SAMPLE_BRANCH_STACK, wants_branches),
-        ];
-        attr.sample_type = fields.iter().filter(|(_, wanted)| *wanted).map(|(bits, _)| u64::from(*bits)).sum();
-        attr.branch_sample_type = if wants_branches { abi::PERF_SAMPLE_BRANCH_ANY.into() } else { 0 };
-        attr.read_format = (abi::PERF_FORMAT_ID | if self.is_recent { abi::PERF_FORMAT_LOST } else { 0 }).into();
-        // Newer kernels forbid an unprivileged user to ask for kernel frames, even of samples that have none.
-        attr.set_exclude_callchain_kernel((self.options.call_stacks && code.exclude_kernel).into());
-        attr.set_sample_id_all(1);
-        attr.set_inherit((self.target.subject != Subject::Machine).into());
-        attr.set_enable_on_exec((self.target.subject == Subject::Command).into());
-        if tracks {
-            let flags = [perf_event_attr::set_mmap, perf_event_attr::set_mmap2, perf_event_attr::set_comm];
-            flags.iter().for_each(|set| set(&mut attr, 1));
-            attr.set_comm_exec(1);
-            attr.set_task(1);
-            attr.set_build_id(self.is_recent.into());
-            attr.set_context_switch(self.options.switches.into());
+    /// The attributes of a sampled event, or of one that another's samples read.
+    pub fn attr(&self, event: &Planned, role: Role, site: Site) -> perf_event_attr {
+        let code = event.encoding.code;
+        let mut attr = self.common_attr(&code, role.leads, site);
+        attr.set_enable_on_exec((role.leads && !self.is_delayed).into());
+        if event.group_read {
+            attr.sample_type |= u64::from(abi::PERF_SAMPLE_READ);
+            attr.read_format |= u64::from(abi::PERF_FORMAT_GROUP);
+            attr.set_inherit(attr.inherit() & u64::from(self.inherits_group_reads));
         }
+        let takes_samples = !event.group_read || role.samples_for_group;
+        if takes_samples {
+            let rate = self.rate(&event.encoding);
+            let (Rate::Frequency(number) | Rate::Period(number)) = rate;
+            attr.sample_period = number;
+            attr.set_freq(matches!(rate, Rate::Frequency(_)).into());
+            attr.set_precise_ip(code.precise_ip.into());
+        }
+        // The members of a group read have the fields of its samples too, since perf reports them with those.
+        self.add_fields(&mut attr, takes_samples);
+        attr
+    }
+
+    fn add_fields(&self, attr: &mut perf_event_attr, takes_samples: bool) {
+        let RecordOptions { call_graph, branches, addresses, .. } = self.options;
+        let is_tracepoint = attr.type_ == kind::TRACEPOINT;
+        let lbr_stack = call_graph == Some(CallGraph::Lbr) && !matches!(attr.type_, kind::SOFTWARE | kind::TRACEPOINT);
+        let branch_kinds = branches.map(|filter| filter.0).or(lbr_stack.then_some(LBR_CALL_STACK));
+        // AMD refuses a branch stack to an event that takes no samples.
+        attr.branch_sample_type = branch_kinds.filter(|_| takes_samples).unwrap_or(0).into();
+        attr.sample_regs_user = self.registers;
+        if let Some(CallGraph::Dwarf(bytes)) = call_graph {
+            attr.sample_stack_user = bytes;
+            attr.set_exclude_callchain_user(1);
+        }
+        // Newer kernels forbid an unprivileged user to ask for kernel frames, even of samples that have none.
+        attr.set_exclude_callchain_kernel(u64::from(call_graph.is_some()) & attr.exclude_kernel());
+        let fields = [
+            // Asked for its period, a software event ignores a fixed one and samples every occurrence.
+            (abi::PERF_SAMPLE_PERIOD, attr.freq() == 1 || is_tracepoint && attr.sample_period == 1 || !takes_samples),
+            (abi::PERF_SAMPLE_ADDR, addresses),
+            (abi::PERF_SAMPLE_WEIGHT, addresses && attr.precise_ip() > 0),
+            (abi::PERF_SAMPLE_CALLCHAIN, call_graph.is_some()),
+            (abi::PERF_SAMPLE_RAW, is_tracepoint),
+            (abi::PERF_SAMPLE_BRANCH_STACK, attr.branch_sample_type != 0),
+            (abi::PERF_SAMPLE_REGS_USER, attr.sample_regs_user != 0),
+            (abi::PERF_SAMPLE_STACK_USER, attr.sample_stack_user != 0),
+        ];
+        attr.sample_type |= fields.iter().filter(|(_, wanted)| *wanted).map(|(bit, _)| u64::from(*bit)).sum::<u64>();
+    }
+
+    /// The attributes of the idle event that reports names, forks, mappings and switches.
+    pub fn tracker_attr(&self, site: Site) -> perf_event_attr {
+        let mut attr = self.common_attr(&dummy(), true, site);
+        attr.sample_period = 1;
+        attr.set_mmap(1);
+        attr.set_mmap2(1);
+        attr.set_mmap_data(self.maps_data().into());
+        attr.set_ksymbol(self.is_recent.into());
+        attr.set_comm(1);
+        attr.set_comm_exec(1);
+        attr.set_task(1);
+        attr.set_build_id(self.is_recent.into());
+        attr.set_context_switch(self.options.switches.into());
+        attr
+    }
+
+    /// Whether mappings without code are recorded too. perf looks in those for variables and for unwind tables.
+    pub fn maps_data(&self) -> bool {
+        self.options.addresses || self.dumps_stacks()
+    }
+
+    pub fn dumps_stacks(&self) -> bool {
+        matches!(self.options.call_graph, Some(CallGraph::Dwarf(_)))
+    }
+
+    fn common_attr(&self, code: &AttrCode, leads: bool, site: Site) -> perf_event_attr {
+        let mut attr = on_monotonic_clock(counting_attr(code, leads));
+        attr.sample_type = COMMON_FIELDS.into();
+        attr.read_format =
+            TIMES | u64::from(abi::PERF_FORMAT_ID | if self.is_recent { abi::PERF_FORMAT_LOST } else { 0 });
+        attr.set_sample_id_all(1);
+        attr.set_inherit((self.inherit && site.tid.is_some()).into());
         attr
     }
 }
 
-impl Kernel for Sampling<'_> {
-    type Counter = Counter;
-
-    fn open(&self, encoding: &Encoding, site: Site, leader: Option<&Counter>) -> io::Result<Counter> {
-        if matches!(encoding.scope, Scope::Shared(_)) {
-            return Err(io::Error::other("uncore events can be counted, but not sampled"));
-        }
-        // The first event that opens and runs on every CPU does the tracking.
-        let tracks = encoding.scope == Scope::Anywhere && self.tracker.get().is_none_or(|name| *name == encoding.name);
-        let counter = Counter::open(self.attr(encoding, tracks), site, leader)?;
-        if tracks {
-            self.tracker.get_or_init(|| encoding.name.clone());
-        }
-        Ok(counter)
-    }
-
-    /// Only groups in braces are shared, and those stay as the user wrote them.
-    fn has_watchdog(&self) -> bool {
-        false
-    }
-
-    fn explain(&self, error: &io::Error, encoding: &Encoding, site: Site) -> String {
-        Circumstances::read(self.machine, self.options.branches).explain(error, encoding, site)
-    }
-}
-
-/// `dummy:u`, which never counts and which anyone may open.
-fn dummy() -> AttrCode {
-    AttrCode {
-        exclude_kernel: true,
-        exclude_hv: true,
-        ..AttrCode::new(kind::SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into())
-    }
-}
-
 /// A counter that never counts.
-pub(super) fn idle_attr(read_format: u64) -> perf_event_attr {
-    perf_event_attr { read_format, ..on_monotonic_clock(attr_for(&dummy())) }
+pub(super) fn idle_attr() -> perf_event_attr {
+    on_monotonic_clock(counting_attr(&dummy(), true))
 }
 
 fn on_monotonic_clock(mut attr: perf_event_attr) -> perf_event_attr {

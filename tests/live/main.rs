@@ -20,10 +20,12 @@ use serde_json::Value;
 /// `touch PAGES SPIN_MS` takes three page faults for each of PAGES.
 static TOUCH: LazyLock<PathBuf> = LazyLock::new(|| {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("touch");
+    // Another test process may be running the program, so the new one is renamed into place.
+    let fresh = program.with_extension(std::process::id().to_string());
     let flags = ["-O1", "-fno-omit-frame-pointer", "-pthread", "-o"];
-    assert!(
-        Command::new("cc").args(flags).arg(&program).arg(common::testdata("live/touch.c")).status().unwrap().success()
-    );
+    run(Command::new("cc").args(flags).arg(&fresh).arg(common::testdata("live/touch.c")), 0);
+    let is_same = std::fs::read(&fresh).ok() == std::fs::read(&program).ok();
+    if is_same { std::fs::remove_file(fresh) } else { std::fs::rename(fresh, &program) }.unwrap();
     program
 });
 
@@ -92,6 +94,12 @@ fn wrong_usage_runs_nothing_and_leaves_nothing() {
         ("stat -o out.json -e page-fautls", "did you mean page-faults"),
         ("stat -o out.json -e absent/event=1/", "the PMU absent is absent"),
         ("stat -o out.json -p 2147483647", "there is no process"),
+        ("stat -o out.json -t 2147483647", "there is no thread"),
+        ("stat -o out.json -C 0-4000000000", "is offline or does not exist"),
+        ("stat -o out.json -G no/such/group", "control group"),
+        ("record --call-graph dwarf,65536", "1 to 65528 bytes"),
+        ("record --call-graph frames", "expected fp, lbr"),
+        ("record -j calls", "any_call"),
         ("stat -I 0", "least interval"),
         ("stat --case=", "a value is required"),
         ("stat -I 5ms --case x", "needs --trace"),

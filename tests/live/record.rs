@@ -225,3 +225,35 @@ fn a_failed_write_or_a_kill_keeps_what_was_recorded() {
         assert!(tally["events"][0]["samples"].as_u64().unwrap() > 500, "{tally}");
     }
 }
+
+#[test]
+#[ignore = "needs perf_event_open on Linux 6.12, and perf"]
+fn group_reads_cover_threads_and_children() {
+    let (_folder, path, _) = record("-e {faults,minor-faults,task-clock}:S -c 10", &[touch(), "2000", "0"], 0);
+    let tally = tally_of(&path, &[]);
+    // Each thread's last few faults on each CPU follow its last sample there.
+    assert!((5900..6300).contains(&event(&tally, "minor-faults")["total"].as_u64().unwrap()), "{tally}");
+    assert!(perf("evlist -g", &path).contains("{faults,minor-faults,task-clock}"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_delay_leaves_the_beginning_out_and_keeps_the_names() {
+    let script = format!("{0} 5000 0; sleep 3; exec {0} 1000 0", touch());
+    let (_folder, path, _) = record("-e faults -c 1 -D 2000", &["sh", "-c", &script], 0);
+    assert_faults(&event(&tally_of(&path, &["--by", "function"]), "faults")["per_function"]["touch_pages"], 3000);
+}
+
+#[test]
+#[ignore = "needs perf_event_open and perf"]
+fn perf_unwinds_our_stack_dumps() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("optimised");
+    let flags = ["-O1", "-fomit-frame-pointer", "-pthread", "-o"];
+    run(Command::new("cc").args(flags).arg(&program).arg(super::common::testdata("live/touch.c")), 0);
+    let (_folder, path, _) =
+        record("--call-graph dwarf,4096 -e cpu-clock:u -F 500", &[program.to_str().unwrap(), "0", "100"], 0);
+    let script = perf("script -F ip,sym --no-inline", &path);
+    let spinning: Vec<_> = script.split("\n\n").filter(|stack| stack.contains(" spin")).collect();
+    assert!(spinning.len() > 10 && spinning.iter().all(|stack| stack.contains(" _start")), "{script}");
+}

@@ -215,3 +215,49 @@ fn times_and_peak_memory_are_the_commands_own() {
     assert!(figure(&["sleep", "0.1"], "user_time") < 50_000_000);
     assert!(figure(&["sleep", "0.1"], "duration_time") >= 100_000_000);
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn the_command_gets_the_file_limit_that_we_were_given() {
+    let events: Vec<_> = (0..40).map(|number| format!("software/config=2,name=e{number}/")).collect();
+    for command in ["stat", "record"] {
+        let script =
+            format!("ulimit -Sn 24; exec \"$0\" {command} -o /dev/null -e {} sh -c 'ulimit -n'", events.join(","));
+        assert_eq!(run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_cpuperf-import")]), 0).0, "24\n");
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_delay_leaves_the_beginning_out() {
+    let script = format!("{0} 5000 0; sleep 3; exec {0} 1000 0", touch());
+    let (tally, _) = stat("-e faults -D 2s", &["sh", "-c", &script], 0);
+    assert_faults(&event(&tally, "faults")["total"], 3000);
+    assert!(run(&mut measuring("stat -e faults -D 60s", &["true"]), 2).1.contains("before the delay"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root"]
+fn one_thread_or_one_cpu_can_be_chosen() {
+    let mut subject = start(Command::new(touch()).args(["1000", "0", "wait"]));
+    let (tally, _) = stat(&format!("-e faults -t {}", subject.id()), &["sh", "-c", &super::release(subject.id())], 0);
+    assert_faults(&event(&tally, "faults")["total"], 3000);
+    subject.wait().unwrap();
+    let (tally, _) = stat("-C 0 -e cpu-clock", &["true"], 0);
+    assert_eq!(event(&tally, "cpu-clock")["per_cpu"].as_object().unwrap().keys().collect::<Vec<_>>(), ["0"]);
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root, and control groups"]
+fn a_control_group_is_measured_apart_from_the_rest() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"set -e; mkdir groups; mount -t cgroup -o perf_event none groups || mount -t cgroup2 none groups
+        name=cpuperf-$$; mkdir groups/$name; trap 'rmdir groups/$name' EXIT
+        work="$1 5000 0; sh -c 'echo 0 > groups/$name/cgroup.procs; exec $1 1000 0'"
+        "$0" stat -e faults -G $name -o t.json sh -c "$work"; "$0" record -e faults -c 1 -G /$name sh -c "$work""#;
+    let ours = env!("CARGO_BIN_EXE_cpuperf-import");
+    run(Command::new("unshare").args(["--mount", "sh", "-c", script, ours, touch()]).current_dir(&folder), 0);
+    for file in ["t.json", "perf.data"] {
+        assert_faults(&event(&tally_of(&folder.path().join(file), &[]), "faults")["total"], 3000);
+    }
+}
