@@ -3,7 +3,7 @@
 use super::limit::Limit;
 use super::series::Amount;
 use super::{LaneId, Readings, Tracked, TrackedEvent};
-use crate::record::{Count, Event, Method, Nanos, Status};
+use crate::record::{Event, Nanos, Status, Timing};
 use crate::{Error, Result};
 
 /// A day of runs, one a second, with a hundred events.
@@ -74,18 +74,19 @@ impl Account {
 
     /// Notes a count's arrival. Its amount is added to the total later, when its series gives it out.
     #[inline]
-    pub fn enter(&mut self, count: &Count, in_window: bool) -> Result<()> {
-        self.arrived = self.arrived.checked_add(count.amount).ok_or_else(|| overflow(&self.totals.event.name))?;
-        self.totals.samples += u64::from(count.is_sample && in_window);
-        if let Some(timing) = count.timing.filter(|_| in_window) {
-            self.totals.timing.get_or_insert_default().add(timing);
-            self.run.scaled += count.amount;
-            if self.totals.event.method == Method::Counted && timing.running < timing.enabled {
-                let added = u128::from(count.amount) * u128::from(timing.enabled - timing.running);
-                self.run.added_by_scaling += (added / u128::from(timing.enabled)) as u64;
-            }
-        }
+    pub fn enter(&mut self, amount: u64, is_sample: bool) -> Result<()> {
+        self.arrived = self.arrived.checked_add(amount).ok_or_else(|| overflow(&self.totals.event.name))?;
+        self.totals.samples += u64::from(is_sample);
         Ok(())
+    }
+
+    /// Notes how much of a count the recorder added, when it scaled the count for multiplexing.
+    pub fn add_scaled(&mut self, amount: u64, Timing { enabled, running }: Timing) {
+        self.run.scaled += amount;
+        if running < enabled {
+            self.run.added_by_scaling +=
+                (u128::from(amount) * u128::from(enabled - running) / u128::from(enabled)) as u64;
+        }
     }
 
     /// Adds a reading to the event's summary. A reading with an odd time counts too, though it is not drawn.

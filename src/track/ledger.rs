@@ -10,7 +10,7 @@ use super::{
 };
 use crate::Result;
 use crate::display::{counted, exact_time};
-use crate::record::{EventId, Method, Nanos, Note, Run};
+use crate::record::{EventId, Method, Nanos, Note, Run, Timing};
 
 pub(super) struct Ledger {
     pub lanes: Lanes,
@@ -64,19 +64,20 @@ impl Ledger {
         let remainder = series.complete_remainder(until);
         self.settle(series, remainder, timeline)?;
         series.restart();
-        if series.columns.iter().any(|column| column.pending.open.count > 0) {
+        if series.columns.iter().any(|column| column.open().count > 0) {
             self.undrawn_columns(series, time, false, timeline)?;
         }
         series.reopen();
         Ok(())
     }
 
+    #[inline(never)]
     fn interval(&mut self, series: &mut Series, active: Nanos, timeline: &mut impl Timeline) -> Result<()> {
         let (window, span) = (self.lanes.selector.window(), &series.span);
         if series.is_selected && window.start < span.end && span.start < window.end {
             let whole = series.open_interval(active);
             let is_cut = span.start < window.start || span.end > window.end;
-            if !series.columns.iter().all(|column| column.limit.allows(column.pending.open.count, whole.nanos())) {
+            if !series.columns.iter().all(|column| column.limit.allows(column.open().count, whole.nanos())) {
                 self.impossible(series, timeline)?;
             } else if is_cut || !series.pauses.is_empty() {
                 self.book_parts(series, &whole, active, is_cut, timeline)?;
@@ -118,7 +119,7 @@ impl Ledger {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn book(
         &mut self,
         columns: &mut [Column],
@@ -138,9 +139,9 @@ impl Ledger {
     fn impossible(&mut self, series: &mut Series, timeline: &mut impl Timeline) -> Result<()> {
         let (lane, span) = (series.lane, series.span.clone());
         let time = Some(span.end - 1);
-        for Column { event, pending, .. } in &series.columns {
+        for column @ Column { event, .. } in &series.columns {
             if self.lanes.selector.keeps_time(time) {
-                self.accounts[event.index()].totals.impossible += pending.open.count;
+                self.accounts[event.index()].totals.impossible += column.open().count;
             }
             self.flaw(Flaw { kind: FlawKind::Impossible, event: Some(*event), lane, span: span.clone() }, timeline)?;
         }
@@ -157,7 +158,7 @@ impl Ledger {
         timeline: &mut impl Timeline,
     ) -> Result<()> {
         for column in series.columns.iter_mut().filter(|_| series.is_selected) {
-            let Amount { count, idle } = column.pending.open;
+            let Amount { count, idle } = column.open();
             let undrawn = Undrawn { event: column.event, lane: series.lane, time, count, idle, is_total };
             self.undrawn(column, &undrawn, timeline)?;
         }
@@ -237,7 +238,10 @@ impl Ledger {
         }
         series.retain(|series| series.is_selected);
         series.sort_by_key(|Series { lane, .. }| (all_lanes[lane.index()].split, all_lanes[lane.index()].rank, lane.0));
-        for Series { lane, columns, .. } in &series {
+        for Series { lane, columns, timing, .. } in &series {
+            columns
+                .iter()
+                .for_each(|column| Timing::add_to(&mut accounts[column.event.index()].totals.timing, *timing));
             for column in columns.iter().filter(|column| column.total.count > 0 || !selector.has_window()) {
                 accounts[column.event.index()].add_to_lane(*lane, column.total);
             }
@@ -298,9 +302,9 @@ impl Ledger {
 }
 
 /// `interval` with the counts that are open in `column`.
-#[inline]
+#[inline(always)]
 fn with_counts(interval: &Interval, column: &Column) -> Interval {
-    let Amount { count, idle } = column.pending.open;
+    let Amount { count, idle } = column.open();
     Interval { event: column.event, count, idle, amount: count as f64, ..*interval }
 }
 

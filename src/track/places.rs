@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::account::{Account, Membership};
+use super::account::Membership;
 use super::lanes::Place;
 use super::ledger::Ledger;
 use super::pauses::Pauses;
@@ -106,7 +106,8 @@ impl Places {
         let slot = (key as usize).wrapping_add(group as usize * 257) % RECENT_SERIES;
         let recent = &self.recent[slot];
         if recent.key != key || recent.group != group || recent.version != version {
-            self.recent[slot] = Recent { key, group, series: self.find_series(*origin, group, ledger)?, version };
+            self.recent[slot] =
+                Recent { key, group, series: self.find_series(Origin { ..*origin }, group, ledger)?, version };
         }
         Ok(&mut self.series[self.recent[slot].series as usize])
     }
@@ -127,10 +128,7 @@ impl Places {
         }
         let method = ledger.accounts[events[0].index()].totals.event.method;
         let cpus = place.cpus(&origin, method) * if self.joins_samples { 1.0 } else { SINGLE_INTERVAL_JITTER };
-        let column = |&event: &EventId| {
-            let Account { limit, .. } = ledger.accounts[event.index()];
-            Column { event, limit: limit.times(cpus), pending: Default::default(), total: Default::default() }
-        };
+        let column = |&event: &EventId| Column::new(event, ledger.accounts[event.index()].limit.times(cpus));
         let columns = events.iter().map(column).collect();
         let mut series = Series::new(ledger.lanes.lane_of(place)?, columns, method, self.joins_samples);
         self.measured_from.into_iter().for_each(|time| series.start_at(Start::Measured(time)));

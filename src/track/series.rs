@@ -9,7 +9,7 @@ use super::limit::Limit;
 use super::pauses::Pauses;
 use super::share::whole_share;
 use super::{Interval, LAST_TIME, LaneId};
-use crate::record::{Count, EventId, Method, Nanos, Timing};
+use crate::record::{EventId, Method, Nanos, Timing};
 
 /// One sample's interval is jittery: a late interrupt followed by a prompt one shows ten times the true rate.
 const SPACINGS_PER_INTERVAL: u64 = 4;
@@ -34,40 +34,32 @@ impl AddAssign for Amount {
     }
 }
 
-/// A number of records, and the sum of their counters' times.
-#[derive(Debug, Clone, Copy, Default)]
-struct Records {
-    number: u64,
-    timing: Option<Timing>,
-}
-
-impl AddAssign for Records {
-    #[inline]
-    fn add_assign(&mut self, other: Records) {
-        self.number += other.number;
-        Timing::add_to(&mut self.timing, other.timing);
-    }
-}
-
 /// What has not been given out yet, in the three stages that it goes through.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Pending<T> {
-    /// The record that is being added, and earlier ones with odd times, which join the next good one.
-    pub arrived: T,
+    /// The records with odd times, which join the next good one.
+    carried: T,
     /// The record whose time the [`Judge`] has yet to accept.
     candidate: T,
     /// The accepted records of the interval that is being joined.
-    pub open: T,
+    open: T,
 }
 
 impl<T: AddAssign + Default> Pending<T> {
-    /// Makes what has arrived the candidate. The previous candidate is accepted, or else joins the new one.
+    /// Takes what a record brings, given the verdict on its time.
     #[inline]
-    fn advance(&mut self, accepts: bool) {
-        if accepts {
-            self.open += std::mem::take(&mut self.candidate);
+    fn take(&mut self, verdict: Verdict, mut new: T) {
+        match verdict {
+            Verdict::Confirms(_) => {
+                new += std::mem::take(&mut self.carried);
+                self.open += std::mem::replace(&mut self.candidate, new);
+            }
+            Verdict::Rejects(_) => self.carried += new,
+            Verdict::First | Verdict::Overrules(_) => {
+                new += std::mem::take(&mut self.carried);
+                self.candidate += new;
+            }
         }
-        self.candidate += std::mem::take(&mut self.arrived);
     }
 }
 
@@ -76,9 +68,40 @@ impl<T: AddAssign + Default> Pending<T> {
 pub(super) struct Column {
     pub event: EventId,
     pub limit: Limit,
-    pub pending: Pending<Amount>,
+    counts: Pending<u64>,
+    idle: Pending<u64>,
     /// The sum of what has been given out within the selection.
     pub total: Amount,
+}
+
+impl Column {
+    pub fn new(event: EventId, limit: Limit) -> Self {
+        Column { event, limit, counts: Pending::default(), idle: Pending::default(), total: Amount::default() }
+    }
+
+    /// The counts of the open interval.
+    #[inline]
+    pub fn open(&self) -> Amount {
+        Amount { count: self.counts.open, idle: self.idle.open }
+    }
+}
+
+/// What only the counts that were read from a counter have.
+#[derive(Debug, Default)]
+struct Reads {
+    /// `None` until a reading says how long its counter ran.
+    timing: Option<Pending<Timing>>,
+    /// When the candidate's counter was last read, if the recording says.
+    since: Option<Nanos>,
+    /// Whether some of the open interval's counts may have occurred before its start.
+    straddles: bool,
+}
+
+impl AddAssign for Timing {
+    #[inline]
+    fn add_assign(&mut self, other: Timing) {
+        self.add(other);
+    }
 }
 
 /// What a record has completed. After an interval, with or without a start, the caller must call [`Series::reopen`].
@@ -109,6 +132,8 @@ pub(super) struct Series {
     /// Whether any of its records was selected: ever, and in the current run.
     pub is_selected: bool,
     pub is_in_run: bool,
+    /// The sum of its counters' times within the selection, if the recording has them.
+    pub timing: Option<Timing>,
     pub pauses: Pauses,
     /// No interval ends before this time, unless the series does.
     pub earliest_end: Nanos,
@@ -121,11 +146,11 @@ pub(super) struct Series {
     /// How long the counter must have run before an interval may end.
     shortest: Nanos,
     judge: Judge,
-    records: Pending<Records>,
-    /// When the candidate's counter was last read, if the recording says.
-    since: Option<Nanos>,
-    /// Whether some of the open interval's counts may have occurred before its start.
-    straddles: bool,
+    records: Pending<u64>,
+    /// `None` for plain samples, which then skip all that concerns it.
+    reads: Option<Reads>,
+    /// Whether it has had a sample of the idle task.
+    has_idle: bool,
     has_drawn: bool,
     /// The last accepted time before a loss or the end of a run. Its track cannot go back before that.
     closed_at: Option<Nanos>,
@@ -153,8 +178,9 @@ impl Series {
             shortest: shortest.max(1),
             judge: Judge::starting_at(None),
             records: Pending::default(),
-            since: None,
-            straddles: false,
+            reads: matches!(method, Method::Read { .. }).then(Reads::default),
+            has_idle: false,
+            timing: None,
             has_drawn: false,
             closed_at: None,
         }
@@ -187,40 +213,64 @@ impl Series {
         }
     }
 
-    /// Takes the time of a record whose amounts have been added to the columns' [`Pending::arrived`].
+    /// Judges a record's time. [`Series::add`] must follow for each of its counts, and then [`Series::advance`].
+    #[inline]
+    pub fn judge(&mut self, time: Nanos, is_idle: bool) -> Verdict {
+        self.has_idle |= is_idle;
+        self.judge.next(time)
+    }
+
+    #[inline]
+    pub fn add(&mut self, column: usize, verdict: Verdict, amount: u64, is_idle: bool) {
+        let column = &mut self.columns[column];
+        column.counts.take(verdict, amount);
+        if self.has_idle {
+            column.idle.take(verdict, if is_idle { amount } else { 0 });
+        }
+    }
+
+    /// Completes a record, whose counters were last read at `since`.
     #[inline(always)]
-    pub fn advance(&mut self, time: Nanos, count: &Count) -> Outcome {
-        self.records.arrived += Records { number: 1, timing: count.timing };
-        let verdict = self.judge.next(time);
+    pub fn advance(&mut self, verdict: Verdict, time: Nanos, since: Option<Nanos>, timing: Option<Timing>) -> Outcome {
+        self.records.take(verdict, 1);
+        if self.reads.is_some() || since.is_some() || timing.is_some() {
+            self.add_reading(verdict, since, timing);
+        }
         if let Verdict::Rejects(oddity) = verdict {
             return Outcome::Odd(oddity, time);
         }
-        self.advance_stages(matches!(verdict, Verdict::Confirms(_)));
         self.pauses.sampled_at(time);
-        let since = std::mem::replace(&mut self.since, count.since.filter(|_| self.records.candidate.number == 1));
         match verdict {
-            Verdict::Confirms(accepted) => self.accept(accepted, since),
+            Verdict::Confirms(accepted) => self.accept(accepted),
             Verdict::Overrules(wild) => Outcome::Odd(Oddity::Backwards, wild),
             _ => Outcome::Nothing,
         }
     }
 
+    /// A reading that says when its counter was last read begins its interval there, unless that is in the past.
     #[inline(always)]
-    fn advance_stages(&mut self, accepts: bool) {
-        self.records.advance(accepts);
-        self.columns.iter_mut().for_each(|column| column.pending.advance(accepts));
-    }
-
-    /// Extends the open interval to the time of the record that has just joined it, which was last read at `since`.
-    #[inline(always)]
-    fn accept(&mut self, time: Nanos, since: Option<Nanos>) -> Outcome {
-        match since.map(|since| since.max(self.closed_at.unwrap_or(0))).filter(|&since| since < time) {
-            Some(since) if self.start.is_none() || since >= self.span.end && self.records.open.number == 1 => {
+    fn add_reading(&mut self, verdict: Verdict, since: Option<Nanos>, timing: Option<Timing>) {
+        let reads = self.reads.get_or_insert_default();
+        if timing.is_some() || reads.timing.is_some() {
+            reads.timing.get_or_insert_default().take(verdict, timing.unwrap_or_default());
+        }
+        if matches!(verdict, Verdict::Rejects(_)) {
+            return;
+        }
+        let since = std::mem::replace(&mut reads.since, since.filter(|_| self.records.candidate == 1));
+        let Verdict::Confirms(accepted) = verdict else { return };
+        match since.map(|since| since.max(self.closed_at.unwrap_or(0))).filter(|&since| since < accepted) {
+            Some(since) if self.start.is_none() || since >= self.span.end && self.records.open == 1 => {
                 self.start.get_or_insert(Start::Measured(since));
                 self.span.start = since;
             }
-            since => self.straddles |= since < Some(self.span.end),
+            since => reads.straddles |= since < Some(self.span.end),
         }
+    }
+
+    /// Extends the open interval to the time of the record that has just joined it.
+    #[inline(always)]
+    fn accept(&mut self, time: Nanos) -> Outcome {
         self.span.end = time;
         if self.start.is_none() {
             self.start = Some(Start::Measured(time));
@@ -231,7 +281,8 @@ impl Series {
             && (self.pauses.is_empty()
                 || self.pauses.is_crowded()
                 || active / PAUSED_INTERVAL_FACTOR >= self.shortest - 1);
-        if has_enough_samples && time >= self.earliest_end && (!self.straddles || active >= self.time_to_fit()) {
+        let fits = || self.reads.as_ref().is_none_or(|reads| !reads.straddles || active >= self.time_to_fit());
+        if has_enough_samples && time >= self.earliest_end && fits() {
             self.has_drawn = true;
             return Outcome::Interval(active);
         }
@@ -248,14 +299,19 @@ impl Series {
 
     /// About the least time in which the open interval's counts can have occurred, counting at most `most_records`.
     fn nominal_time(&self, most_records: u64) -> Nanos {
-        let nominal = match (self.joining, self.records.open.timing) {
+        let nominal = match (self.joining, self.open_timing()) {
             (Method::Read { .. }, Some(timing)) => timing.running,
             (Method::Sampled { spacing: Some(spacing) } | Method::Read { spacing: Some(spacing) }, _) => {
-                spacing.saturating_mul(self.records.open.number.min(most_records))
+                spacing.saturating_mul(self.records.open.min(most_records))
             }
             _ => 0,
         };
         nominal - nominal / 16
+    }
+
+    #[inline]
+    fn open_timing(&self) -> Option<Timing> {
+        Some(self.reads.as_ref()?.timing?.open)
     }
 
     /// The open interval without any counts. It is as long as its counter ran, and ends where the open interval does.
@@ -264,12 +320,12 @@ impl Series {
     /// `active` time, but the counter ran at the end, so we place that time there.
     #[inline]
     pub fn open_interval(&self, active: Nanos) -> Interval {
-        let Records { number, timing } = self.records.open;
+        let timing = self.open_timing();
         let running = timing.filter(|_| self.method != Method::Counted).map(|timing| timing.running);
         let ran = running.filter(|running| (1..active - active / 64).contains(running)).unwrap_or(active);
         let (event, lane, end) = (EventId(0), self.lane, self.span.end);
         // A signed number converts in one instruction.
-        let samples = number as i64 as f64;
+        let samples = self.records.open as i64 as f64;
         Interval { event, lane, start: end - ran, end, count: 0, idle: 0, amount: 0.0, samples, timing }
     }
 
@@ -278,9 +334,15 @@ impl Series {
     pub fn reopen(&mut self) {
         let end = self.span.end;
         self.span.start = end;
-        self.straddles = false;
-        self.records.open = Records::default();
-        self.columns.iter_mut().for_each(|column| column.pending.open = Amount::default());
+        self.records.open = 0;
+        for column in &mut self.columns {
+            column.counts.open = 0;
+            column.idle.open = 0;
+        }
+        if let Some(reads) = &mut self.reads {
+            reads.straddles = false;
+            reads.timing.iter_mut().for_each(|timing| timing.open = Timing::default());
+        }
         if !self.pauses.is_empty() {
             self.pauses.retain(|pause| pause.end > end);
         }
@@ -289,8 +351,18 @@ impl Series {
     /// Accepts the candidate, which no record follows. Returns `None` if there is no candidate.
     pub fn accept_last(&mut self) -> Option<Outcome> {
         let time = self.judge.close()?;
-        self.advance_stages(true);
-        Some(self.accept(time, self.since))
+        self.shift(time);
+        Some(self.accept(time))
+    }
+
+    /// Moves all that is pending one stage on, as an empty record would that confirms the time `accepted`.
+    fn shift(&mut self, accepted: Nanos) {
+        let verdict = Verdict::Confirms(accepted);
+        (0..self.columns.len()).for_each(|column| self.add(column, verdict, 0, false));
+        self.records.take(verdict, 0);
+        if self.reads.is_some() {
+            self.add_reading(verdict, None, None);
+        }
     }
 
     /// The time in which the series has counted since it was last closed, given the recording's beginning.
@@ -304,7 +376,7 @@ impl Series {
     /// Completes the last interval, which is too short to have averaged the jitter out. So that it shows no false
     /// peak, it is stretched to the time that its samples stand for. The share that does not fit before `until` is left.
     pub fn complete_remainder(&mut self, until: Nanos) -> Outcome {
-        if self.records.open.number == 0 {
+        if self.records.open == 0 {
             return Outcome::Nothing;
         }
         let (end, needed) = (self.span.end, self.nominal_time(SPACINGS_PER_INTERVAL));
@@ -313,11 +385,9 @@ impl Series {
         let active = self.pauses.running_time(&self.span);
         // The only interval of a short thread has no neighbours to stand out from.
         if active < needed && (self.has_drawn || !matches!(self.start, Some(Start::Task(_)))) {
-            for Column { pending, .. } in &mut self.columns {
-                let Amount { count, idle } = pending.open;
-                let kept = whole_share(count, &(0..active), needed);
-                pending.open = Amount { count: kept, idle: whole_share(idle, &(0..active), needed) };
-                pending.arrived += Amount { count: count - kept, idle: (idle - pending.open.idle).min(count - kept) };
+            for pending in self.columns.iter_mut().flat_map(|column| [&mut column.counts, &mut column.idle]) {
+                let kept = whole_share(pending.open, &(0..active), needed);
+                pending.carried += std::mem::replace(&mut pending.open, kept) - kept;
             }
         }
         if active == 0 { Outcome::Nothing } else { Outcome::Interval(active) }
@@ -328,11 +398,11 @@ impl Series {
         self.start.map(|_| self.span.end).or(self.closed_at)
     }
 
-    /// Leaves the series with no known start, and with all that it still holds in the columns' [`Pending::open`].
+    /// Leaves the series with no known start, and with all that it still holds in the open interval.
     /// The caller must give that out and call [`Series::reopen`].
     pub fn restart(&mut self) {
-        self.advance_stages(true);
-        self.advance_stages(true);
+        self.shift(0);
+        self.shift(0);
         self.closed_at = self.last_accepted();
         self.judge = Judge::starting_at(self.closed_at);
         self.pauses = Pauses::default();

@@ -8,7 +8,7 @@ use super::lanes::Place;
 use super::ledger::Ledger;
 use super::places::Places;
 use super::readings::Gauges;
-use super::series::{Amount, Series};
+use super::series::Series;
 use super::{Flaw, FlawKind, LAST_TIME, LaneId, Lanes, Timeline, TrackOptions, Tracked, Undrawn};
 use crate::display::exact_time;
 use crate::record::{About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Split, Timing};
@@ -72,7 +72,7 @@ impl Tracker {
             Record::Counts(origin, counts, sample) => {
                 self.measure_at(origin.time);
                 let is_idle = origin.task.zip(sample).is_some_and(|(task, sample)| task.is_idle(sample.mode));
-                self.counts(origin, counts.iter().copied(), is_idle, timeline)?;
+                self.lone_counts(origin, counts, is_idle, timeline)?;
             }
             Record::About(about) => {
                 self.ledger.lanes.topology = about.topology.clone();
@@ -112,15 +112,23 @@ impl Tracker {
         let Some(last) = block.rows.len().checked_sub(1) else { return Ok(()) };
         self.ledger.lanes.selector.observe(&Record::Counts(&block.origin(0), block.counts(0).next().as_slice(), None));
         self.measure_at(block.origin(last).time);
-        if block.fields.read {
-            for row in 0..=last {
-                self.counts(&block.origin(row), block.counts(row), block.is_idle(row), timeline)?;
-            }
-        } else {
-            // The compiler drops the loops over counts where it sees that there is at most one.
-            for (index, row) in block.rows.iter().enumerate() {
-                let count = row.event.map(|event| Count::sample(event, row.amount));
-                self.counts(&block.origin(index), count.into_iter(), block.is_idle(index), timeline)?;
+        if block.fields.read { self.rows::<true>(block, timeline) } else { self.rows::<false>(block, timeline) }
+    }
+
+    /// The compiler drops all that concerns group reads where it sees that there are none.
+    #[inline(never)]
+    fn rows<const ARE_READS: bool>(&mut self, block: &Block, timeline: &mut impl Timeline) -> Result<()> {
+        for (index, row) in block.rows.iter().enumerate() {
+            let (origin, is_idle) = (block.origin(index), block.is_idle(index));
+            let is_taken = match row.event {
+                Some(_) if ARE_READS => self.counts(origin, block.counts(index), is_idle, timeline)?,
+                Some(event) => {
+                    self.counts(origin, std::iter::once(Count::sample(event, row.amount)), is_idle, timeline)?
+                }
+                None => true,
+            };
+            if !is_taken {
+                self.lone_counts(&block.origin(index), &Vec::from_iter(block.counts(index)), is_idle, timeline)?;
             }
         }
         Ok(())
@@ -131,51 +139,76 @@ impl Tracker {
         self.latest = self.latest.max(time);
     }
 
-    /// Takes the counts of one record.
-    #[inline(always)]
-    fn counts(
+    /// Takes the counts of a record, which may belong to several series.
+    #[inline(never)]
+    fn lone_counts(
         &mut self,
         origin: &Origin,
-        mut counts: impl Iterator<Item = Count>,
+        mut counts: &[Count],
         is_idle: bool,
         timeline: &mut impl Timeline,
     ) -> Result<()> {
-        let Tracker { ledger, places, .. } = self;
-        let is_selected = ledger.lanes.selector.keeps_place(origin);
-        let in_window = ledger.lanes.selector.keeps_time(origin.time);
-        let mut next = next_selected(&mut counts, &ledger.accounts);
-        while let Some((first, Membership { group, .. })) = next {
-            let series = places.series_of(origin, group, ledger)?;
-            let is_late = origin.time > Some(self.measured_to);
-            if is_selected && !series.is_in_run && !is_late {
-                series.is_selected = true;
-                series.is_in_run = true;
-                series.columns.iter().for_each(|column| ledger.accounts[column.event.index()].set_counted());
-            }
-            // Another thread's count still marks where the next interval starts.
-            let selected = |count: Count| match is_selected {
-                true => count,
-                false => {
-                    Count { amount: 0, is_sample: false, timing: count.timing.map(|_| Timing::default()), ..count }
-                }
-            };
-            let time = origin.time.filter(|_| !is_late);
-            while let Some((count, Membership { column, .. })) = next.filter(|(_, own)| own.group == group) {
-                let count = selected(count);
-                ledger.accounts[count.event.index()].enter(&count, in_window && !is_late)?;
-                let amount = Amount { count: count.amount, idle: if is_idle { count.amount } else { 0 } };
-                match time {
-                    Some(_) => series.columns[column as usize].pending.arrived += amount,
-                    None => set_aside(series, column as usize, amount, origin.time, ledger, timeline)?,
-                }
-                next = next_selected(&mut counts, &ledger.accounts);
-            }
-            if let Some(time) = time {
-                let outcome = series.advance(time, &selected(first));
-                ledger.settle(series, outcome, timeline)?;
-            }
+        while !counts.is_empty() {
+            let group_of = |count: &Count| self.ledger.accounts[count.event.index()].membership.map(|own| own.group);
+            let group = counts.iter().find_map(group_of);
+            let length = counts.iter().take_while(|count| group_of(count).is_none_or(|own| Some(own) == group)).count();
+            self.counts(*origin, counts[..length].iter().copied(), is_idle, timeline)?;
+            counts = &counts[length..];
         }
         Ok(())
+    }
+
+    /// Takes counts that were recorded together. If they belong to several series, it takes none and returns false.
+    #[inline(always)]
+    fn counts(
+        &mut self,
+        origin: Origin,
+        counts: impl Iterator<Item = Count> + Clone,
+        is_idle: bool,
+        timeline: &mut impl Timeline,
+    ) -> Result<bool> {
+        let Tracker { ledger, places, .. } = self;
+        let mut first: Option<(Count, u32)> = None;
+        for count in counts.clone() {
+            if let Some(Membership { group, .. }) = ledger.accounts[count.event.index()].membership
+                && first.get_or_insert((count, group)).1 != group
+            {
+                return Ok(false);
+            }
+        }
+        let is_selected = ledger.lanes.selector.keeps_place(&origin);
+        let Some((Count { event, amount, since, timing, .. }, group)) = first else { return Ok(true) };
+        let series = places.series_of(&origin, group, ledger)?;
+        let time = origin.time.filter(|&time| time <= self.measured_to);
+        let is_late = time.is_none() && origin.time.is_some();
+        if !series.is_in_run && is_selected && !is_late {
+            begin_run(series, &mut ledger.accounts);
+        }
+        let in_totals = is_selected && !is_late && ledger.lanes.selector.keeps_time(origin.time);
+        let verdict = time.map(|time| series.judge(time, is_idle));
+        for count in counts {
+            let account = &mut ledger.accounts[count.event.index()];
+            let Some(Membership { column, .. }) = account.membership else { continue };
+            // Another thread's count still marks where the next interval starts.
+            let amount = if is_selected { count.amount } else { 0 };
+            account.enter(amount, count.is_sample && in_totals)?;
+            match verdict {
+                Some(verdict) => series.add(column as usize, verdict, amount, is_idle),
+                None => set_aside(series, column as usize, amount, is_idle, origin.time, ledger, timeline)?,
+            }
+        }
+        if let Some(timing) = timing.filter(|_| in_totals) {
+            Timing::add_to(&mut series.timing, Some(timing));
+            if series.method() == Method::Counted {
+                ledger.accounts[event.index()].add_scaled(amount, timing);
+            }
+        }
+        if let (Some(time), Some(verdict)) = (time, verdict) {
+            let timing = timing.map(|timing| if is_selected { timing } else { Timing::default() });
+            let outcome = series.advance(verdict, time, since, timing);
+            ledger.settle(series, outcome, timeline)?;
+        }
+        Ok(true)
     }
 
     fn value(&mut self, origin: &Origin, event: EventId, value: u64, timeline: &mut impl Timeline) -> Result<()> {
@@ -319,10 +352,12 @@ impl Tracker {
     }
 }
 
-/// The next count of a selected event.
-#[inline(always)]
-fn next_selected(counts: &mut impl Iterator<Item = Count>, accounts: &[Account]) -> Option<(Count, Membership)> {
-    counts.find_map(|count| Some((count, accounts[count.event.index()].membership?)))
+/// Notes that a series has a selected record in this run.
+#[cold]
+fn begin_run(series: &mut Series, accounts: &mut [Account]) {
+    series.is_selected = true;
+    series.is_in_run = true;
+    series.columns.iter().for_each(|column| accounts[column.event.index()].set_counted());
 }
 
 /// Takes a count that has no place in the series: a late one is excluded, and one without a time is undrawn.
@@ -330,13 +365,14 @@ fn next_selected(counts: &mut impl Iterator<Item = Count>, accounts: &[Account])
 fn set_aside(
     series: &mut Series,
     column: usize,
-    Amount { count, idle }: Amount,
+    count: u64,
+    is_idle: bool,
     time: Option<Nanos>,
     ledger: &mut Ledger,
     timeline: &mut impl Timeline,
 ) -> Result<()> {
     let (lane, column) = (series.lane, &mut series.columns[column]);
-    let event = column.event;
+    let (event, idle) = (column.event, if is_idle { count } else { 0 });
     if let Some(time) = time {
         ledger.accounts[event.index()].totals.excluded += count;
         ledger.odd(Oddity::Late, event, lane, time);
