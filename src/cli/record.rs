@@ -50,6 +50,9 @@ pub struct Args {
     /// Each CPU's ring buffer, such as 64K or 8M [default: 512K, and up to 8M for stack dumps]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     buffer: Option<usize>,
+    /// Do not copy the sampled binaries to ~/.debug, where their names would outlast a rebuild
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
     /// A perf.data file, or a trace if its name ends in .pftrace, .json or .csv
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
     output: PathBuf,
@@ -105,6 +108,7 @@ mod linux {
             addresses: args.data,
             switches: args.switch_events,
             buffer_bytes: args.buffer,
+            build_id_cache: build_id_cache().filter(|_| !args.no_buildid_cache),
         };
         let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
         let recorder = Recorder::open(&machine, &target, options)?;
@@ -138,6 +142,10 @@ mod linux {
         let delivered = deliver(&spool, &recorded, path, output).context(kept)?;
         spool.disable_cleanup(false);
         Ok(Outcome::of_measurement(&recorded.ending, complete && delivered))
+    }
+
+    fn build_id_cache() -> Option<std::path::PathBuf> {
+        std::env::var_os("PERF_BUILDID_DIR").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".debug")))
     }
 
     /// Converts or copies the recording to the output, and returns whether a conversion found it complete.

@@ -4,7 +4,9 @@
 //! - [`Stat`] counts a command, a process or the machine, and sends the counts to a [`Sink`](crate::record::Sink).
 //! - [`Recorder`] samples them into a perf.data file.
 
+mod binaries;
 mod buffers;
+mod build_id_cache;
 mod command;
 mod counter;
 mod counter_set;

@@ -1,5 +1,6 @@
 //! What to sample, and what to keep of each sample.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use perf_event_open_sys::bindings as abi;
@@ -54,6 +55,8 @@ pub struct RecordOptions {
     pub switches: bool,
     /// The size of each CPU's ring buffer, which is rounded up to a power of two of pages.
     pub buffer_bytes: Option<usize>,
+    /// Copies the sampled programs and libraries to this folder, which has the layout of perf's `~/.debug`.
+    pub build_id_cache: Option<PathBuf>,
 }
 
 /// How often to sample.

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Seek, Write};
 
+use super::binaries::Binaries;
 use super::buffers::Buffers;
 use super::command::HeldCommand;
 use super::counter::Group;
@@ -28,6 +29,8 @@ use crate::report::{counted, grouped};
 use crate::{Error, Result, setting};
 
 const SHORTEST_SUSPENSION: Nanos = 1_000_000;
+/// While binaries are kept, the buffers are drained this often, so that mappings are seen before their processes end.
+const MAPPING_INTERVAL: Nanos = 20_000_000;
 
 /// What a recording came to.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -116,7 +119,11 @@ impl<'a> Recorder<'a> {
         // A command's counters start by themselves at its `exec`.
         let starts_by_hand = |group: &&Group| self.target.subject != Subject::Command || group.site.tid.is_none();
         self.samplers.trackers.iter().filter(starts_by_hand).try_for_each(Group::enable)?;
-        self.write_existing(file.records()).and_then(|()| file.records().flush()).map_err(Error::output)?;
+        let mut binaries = Binaries::new(self.sampling.options.build_id_cache.clone());
+        let mut existing = Vec::new();
+        self.write_existing(&mut existing).map_err(Error::output)?;
+        binaries.observe(&mut existing);
+        file.records().write_all(&existing).and_then(|()| file.records().flush()).map_err(Error::output)?;
         if self.target.delay.is_none() {
             self.samplers.groups.iter().filter(starts_by_hand).try_for_each(Group::enable)?;
             self.samplers.note_head_starts()?;
@@ -124,7 +131,7 @@ impl<'a> Recorder<'a> {
         let delay_end = self.target.delay.map(|delay| now().saturating_add(delay));
         let child = self.command.as_ref().map(HeldCommand::release).transpose()?;
         let running = Running::watch(child, self.target, interrupt);
-        Ok(Recording { recorder: self, file, running, delay_end, drained: Drain::default() })
+        Ok(Recording { recorder: self, file, running, delay_end, drained: Drain::default(), binaries })
     }
 
     fn write_existing(&self, out: &mut impl Write) -> io::Result<()> {
@@ -151,6 +158,7 @@ pub struct Recording<'a, W: Write> {
     /// When the events start, while they wait for that.
     delay_end: Option<Nanos>,
     drained: Drain,
+    binaries: Binaries,
 }
 
 impl<W: Write + Seek> Recording<'_, W> {
@@ -166,7 +174,10 @@ impl<W: Write + Seek> Recording<'_, W> {
                 self.recorder.samplers.groups.iter().try_for_each(Group::enable)?;
                 self.recorder.samplers.note_head_starts()?;
             }
-            ending = self.running.wait(self.delay_end, &self.recorder.buffers.descriptors())?;
+            let next_look = self.recorder.sampling.options.build_id_cache.as_ref().map(|_| now() + MAPPING_INTERVAL);
+            ending = self
+                .running
+                .wait(self.delay_end.into_iter().chain(next_look).min(), &self.recorder.buffers.descriptors())?;
             written = self.drain_round();
         }
         let written = self.recorder.samplers.stop().and(written);
@@ -184,6 +195,7 @@ impl<W: Write + Seek> Recording<'_, W> {
                 .notes
                 .push(Note::incomplete(format!("cannot write the recording: {cause}; it is kept as far as it got")));
         }
+        ending.notes.extend(self.binaries.keep());
         let Drain { samples, overflowed, dropped, throttles, .. } = self.drained;
         Ok(Recorded {
             ending,
@@ -212,7 +224,11 @@ impl<W: Write + Seek> Recording<'_, W> {
         if suspended > self.drained.clock_shift + SHORTEST_SUSPENSION {
             self.drained.clock_shift = suspended;
         }
-        self.recorder.buffers.rings().try_for_each(|ring| self.drained.empty(ring, self.file.records()))?;
+        for ring in self.recorder.buffers.rings() {
+            let records = self.drained.empty(ring)?;
+            self.binaries.observe(records);
+            self.file.records().write_all(records)?;
+        }
         if self.drained.bytes > before { self.file.end_round() } else { Ok(()) }
     }
 }

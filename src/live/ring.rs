@@ -3,7 +3,7 @@
 //! The kernel writes whole records and then advances `data_head`. It never passes `data_tail`, which
 //! is ours to advance, and drops what does not fit. Both only grow; they are taken modulo the size.
 
-use std::io::{self, Write};
+use std::io;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -79,44 +79,80 @@ pub(super) struct Drain {
 }
 
 impl Drain {
-    pub fn empty(&mut self, ring: &Ring, out: &mut impl Write) -> io::Result<()> {
+    /// Takes a buffer's records.
+    pub fn empty(&mut self, ring: &Ring) -> io::Result<&mut [u8]> {
         self.records.clear();
         ring.take(&mut self.records)?;
         self.inspect().ok_or_else(corrupt)?;
         self.bytes += self.records.len() as u64;
-        out.write_all(&self.records)
+        Ok(&mut self.records)
     }
 
     /// Counts the records in hand, and shifts their times. A sample begins with its id, address, task
     /// and time; any other record ends with its task, time, CPU and id.
     fn inspect(&mut self) -> Option<()> {
-        let mut rest = self.records.as_chunks_mut::<8>().0;
-        while let Some(&[a, b, c, d, _, _, size @ ..]) = rest.first() {
-            let (record, after) = rest.split_at_mut_checked(usize::from(u16::from_ne_bytes(size)) / 8)?;
-            rest = after;
-            let kind = u32::from_ne_bytes([a, b, c, d]);
-            let field = |position: usize| record.get(position).copied().map(u64::from_ne_bytes);
-            match kind {
+        for record in records_in(&mut self.records) {
+            let record = record?;
+            match record.kind() {
                 abi::PERF_RECORD_SAMPLE => self.samples += 1,
-                abi::PERF_RECORD_LOST => self.overflowed += field(2)?,
-                abi::PERF_RECORD_LOST_SAMPLES => self.dropped += field(1)?,
+                abi::PERF_RECORD_LOST => self.overflowed += record.word(2)?,
+                abi::PERF_RECORD_LOST_SAMPLES => self.dropped += record.word(1)?,
                 abi::PERF_RECORD_THROTTLE => self.throttles += 1,
                 _ => {}
             }
-            let last = record.len().checked_sub(3)?;
-            let times: &[usize] = match kind {
+            let last = (record.0.len() / 8).checked_sub(3)?;
+            let times: &[usize] = match record.kind() {
                 abi::PERF_RECORD_SAMPLE => &[4],
                 abi::PERF_RECORD_THROTTLE | abi::PERF_RECORD_UNTHROTTLE => &[1, last],
                 abi::PERF_RECORD_FORK | abi::PERF_RECORD_EXIT => &[3, last],
                 _ => &[last],
             };
             for &position in times {
-                let time = record.get_mut(position)?;
+                let time = record.0.as_chunks_mut().0.get_mut(position)?;
                 *time = u64::from_ne_bytes(*time).wrapping_add(self.clock_shift).to_ne_bytes();
             }
         }
         Some(())
     }
+}
+
+/// One record as the kernel wrote it. It is at least as long as its header.
+pub(super) struct RawRecord<'a>(pub &'a mut [u8]);
+
+impl RawRecord<'_> {
+    pub fn kind(&self) -> u32 {
+        self.u32_at(0).unwrap_or(0)
+    }
+
+    pub fn misc(&self) -> u32 {
+        u16::from_ne_bytes([self.0[4], self.0[5]]).into()
+    }
+
+    pub fn set_misc(&mut self, misc: u32) {
+        self.0[4..6].copy_from_slice(&(misc as u16).to_ne_bytes());
+    }
+
+    pub fn u32_at(&self, offset: usize) -> Option<u32> {
+        self.0.get(offset..)?.first_chunk().copied().map(u32::from_ne_bytes)
+    }
+
+    /// The 64-bit word at a position, where the header is at 0.
+    pub fn word(&self, position: usize) -> Option<u64> {
+        self.0.as_chunks().0.get(position).copied().map(u64::from_ne_bytes)
+    }
+}
+
+/// Splits bytes into records. A record of an impossible size is `None`, and is the last.
+pub(super) fn records_in(mut rest: &mut [u8]) -> impl Iterator<Item = Option<RawRecord<'_>>> {
+    std::iter::from_fn(move || {
+        let &[.., low, high] = rest.first_chunk::<8>()?;
+        let size = usize::from(u16::from_ne_bytes([low, high]));
+        let parts = std::mem::take(&mut rest).split_at_mut_checked(size).filter(|_| size >= 8);
+        Some(parts.map(|(record, after)| {
+            rest = after;
+            RawRecord(record)
+        }))
+    })
 }
 
 fn corrupt() -> io::Error {
@@ -189,8 +225,8 @@ pub(super) mod tests {
             let (ring, mut out, mut drained) = (ring_at(start), Vec::new(), Drain::default());
             let records = [sample(6), sample(3)];
             assert!(records.iter().all(|record| Writer::of(&ring).push(record)));
-            drained.empty(&ring, &mut out).unwrap();
-            drained.empty(&ring, &mut out).unwrap();
+            out.extend_from_slice(drained.empty(&ring).unwrap());
+            out.extend_from_slice(drained.empty(&ring).unwrap());
             assert_eq!((out, drained.samples), (records.concat(), 2), "{start}");
         }
     }
@@ -204,12 +240,12 @@ pub(super) mod tests {
         std::thread::scope(|scope| {
             let writing = scope.spawn(|| kept.extend((1000..20_000).filter(|&number| writer.push(&sample(number)))));
             while !writing.is_finished() {
-                drained.empty(&ring, &mut out).unwrap();
+                out.extend_from_slice(drained.empty(&ring).unwrap());
             }
         });
-        drained.empty(&ring, &mut out).unwrap();
+        out.extend_from_slice(drained.empty(&ring).unwrap());
         kept.extend(writer.push(&sample(20_000)).then_some(20_000));
-        drained.empty(&ring, &mut out).unwrap();
+        out.extend_from_slice(drained.empty(&ring).unwrap());
         assert_eq!((drained.samples, drained.samples + drained.overflowed), (kept.len() as u64, 20_001));
         assert!(drained.overflowed > 900);
         let mut rest = &out[..];
@@ -234,7 +270,7 @@ pub(super) mod tests {
         };
         let (ring, mut out) = (ring_at(0), Vec::new());
         assert!(records(100).iter().all(|record| Writer::of(&ring).push(record)));
-        Drain { clock_shift: 23, ..Drain::default() }.empty(&ring, &mut out).unwrap();
+        out.extend_from_slice(Drain { clock_shift: 23, ..Drain::default() }.empty(&ring).unwrap());
         assert_eq!(out, records(123).concat());
     }
 
@@ -242,6 +278,6 @@ pub(super) mod tests {
     fn a_record_without_a_size_is_an_error_and_no_hang() {
         let ring = ring_at(0);
         Writer::of(&ring).push(&[0; 8]);
-        assert!(Drain::default().empty(&ring, &mut Vec::new()).is_err());
+        assert!(Drain::default().empty(&ring).is_err());
     }
 }

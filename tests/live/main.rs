@@ -39,6 +39,7 @@ fn touch() -> &'static str {
 /// Our command with `flags`, followed by `--` and `command` if there is one.
 fn measuring(flags: &str, command: &[&str]) -> Command {
     let mut ours = Command::new(env!("CARGO_BIN_EXE_cpuperf-import"));
+    ours.env("PERF_BUILDID_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("build-ids"));
     ours.args(flags.split(' ')).args(command.first().map(|_| "--")).args(command);
     ours
 }

@@ -257,3 +257,22 @@ fn perf_unwinds_our_stack_dumps() {
     let spinning: Vec<_> = script.split("\n\n").filter(|stack| stack.contains(" spin")).collect();
     assert!(spinning.len() > 10 && spinning.iter().all(|stack| stack.contains(" _start")), "{script}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open as root, mount namespaces and perf"]
+fn names_outlast_a_rebuild_and_a_container() {
+    let on_the_host = "cp $1 app; \"$0\" record $2 ./app 0 100; cp /bin/true app";
+    let contained =
+        "\"$0\" record $2 unshare -m sh -c \"mount -t tmpfs none root; cp $1 root/app; exec root/app 0 500\"";
+    let attached = "cp $1 app; ./app 0 900 & sleep 0.2; rm app; \"$0\" record $2 -p $!";
+    for (script, flags, is_kept) in
+        [(on_the_host, "", true), (contained, "", true), (attached, "", true), (on_the_host, "-N", false)]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let script = format!("set -e; mkdir root; {script}; perf report --stdio --sort sym");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_cpuperf-import"), touch(), flags]);
+        let (report, _) = run(shell.current_dir(&folder).env("HOME", folder.path()).env_remove("PERF_BUILDID_DIR"), 0);
+        assert_eq!(report.contains("] spin"), is_kept, "{script}: {report}");
+    }
+}

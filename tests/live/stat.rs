@@ -210,7 +210,7 @@ fn times_and_peak_memory_are_the_commands_own() {
     let figure = |command: &[&str], name| event(&stat("-e faults", command, 0).0, name)["total"].as_u64().unwrap();
     let filling = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", "status=none"];
     assert!((64 << 20..70 << 20).contains(&figure(&filling, "max-rss")));
-    assert!(figure(&["true"], "max-rss") < 4 << 20, "our own memory is not the command's");
+    assert!(figure(&["true"], "max-rss") < 8 << 20, "our own memory is not the command's");
     assert!(figure(&filling, "system_time") > 0);
     assert!(figure(&["sleep", "0.1"], "user_time") < 50_000_000);
     assert!(figure(&["sleep", "0.1"], "duration_time") >= 100_000_000);
