@@ -8,7 +8,7 @@ mod flags;
 use clap::Parser;
 use cpuperf_import::report::{exact_time, parse_time};
 use cpuperf_import::events::{AttrCode, kind, vendor_name};
-use cpuperf_import::metrics::Formula;
+use cpuperf_import::metrics::{Formula, MetricOptions};
 use cpuperf_import::tally::Amount;
 use cpuperf_import::tally::gate::{Gate, Limit};
 use cpuperf_import_fuzz::{Choices, tally_of};
@@ -43,7 +43,8 @@ fn amount(text: &str) {
 }
 
 fn formula(text: &str) {
-    judge(Gate { formulas: text.parse::<Formula>().into_iter().collect(), ..Gate::default() });
+    let formulas = text.parse::<Formula>().into_iter().collect();
+    judge(Gate { metrics: MetricOptions { formulas, ..Default::default() }, ..Gate::default() });
 }
 
 fn limit(text: &str) {
@@ -52,7 +53,7 @@ fn limit(text: &str) {
 }
 
 fn judge(gate: Gate) {
-    if !gate.formulas.is_empty() || !gate.limits.is_empty() {
+    if !gate.metrics.formulas.is_empty() || !gate.limits.is_empty() {
         let tally = tally_of(b"200,,cycles,1000,100.00,,\n300,,instructions,1000,100.00,,\n").unwrap();
         let _ = gate.judge(Some(&tally), &tally).map(|judgement| judgement.to_table());
     }

@@ -71,7 +71,7 @@ fn convert(mut job: Job) -> Result<()> {
     let format = job.choices.pick([Perfetto, Chrome, FuchsiaChrome, Csv]);
     let (align, share) = job.choices.pick([(false, Some(1.0)), (true, Some(0.3))]);
     let (samples, branches, track, symbols) = (share, share, job.track, no_symbols());
-    let options = ConvertOptions { format, track, samples, branches, align, symbols, metrics: Vec::new() };
+    let options = ConvertOptions { format, track, samples, branches, align, symbols, metrics: Default::default() };
     let mut trace = Trace::new(Vec::new(), options)?;
     let mut converter = trace.converter(None, None);
     (job.open)().read(&job.read, &mut converter)?;
@@ -111,7 +111,7 @@ fn tally(mut job: Job) -> Result<()> {
     }
     (job.open)().read(&job.read, &mut collector)?;
     let mut tally = merged(collector)?;
-    tally.derive_metrics(&[])?;
+    tally.derive_metrics(&Default::default())?;
     report(&tally, job.choices)
 }
 
@@ -122,7 +122,7 @@ fn moments(mut job: Job) -> Result<()> {
     let (tracked, moments) = tracker.finish()?;
     let sort = job.choices.pick([None, Some("IPC"), Some("CPUs utilized"), Some("cycles")]).map(String::from);
     let (tally, _) =
-        tally_moments("input", (tracked, moments.into_moments()), &[], &Ranking { sort, ..Ranking::default() })?;
+        tally_moments("input", (tracked, moments.into_moments()), &Default::default(), &Ranking { sort, ..Ranking::default() })?;
     report(&tally, job.choices)
 }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 
 use super::flags::{ReadFlags, TrackFlags};
 use super::gate_flags::{LimitFlags, VerdictFlags};
+use super::metric_flags::RecordedCpuFlags;
 use super::tally::load::Recordings;
 use super::tally::totals;
 use super::{Outcome, interrupt};
@@ -36,6 +37,8 @@ pub struct Args {
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
+    cpu: RecordedCpuFlags,
+    #[command(flatten)]
     report: VerdictFlags,
     #[command(flatten)]
     track: TrackFlags,
@@ -43,7 +46,8 @@ pub struct Args {
     read: ReadFlags,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Outcome> {
+pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    args.limits.metrics.set_cpu(args.cpu.clone());
     ensure!(
         args.sides.len() <= 2,
         "check takes BASE and HEAD; `cpuperf-import tally -o` makes one side of several runs"

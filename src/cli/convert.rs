@@ -7,8 +7,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::metric_flags::{MetricFlags, RecordedCpuFlags};
 use crate::convert::{Contents, ConvertOptions, Trace, TraceFormat};
-use crate::metrics::Formula;
 use crate::output::{self, Output};
 use crate::read::{Input, ReadOptions};
 use crate::record::{Nanos, Note, Split};
@@ -39,9 +39,10 @@ pub struct Args {
     /// Even the intervals out to this width, such as 10ms; 0 keeps one for each sample
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     bucket: Option<Nanos>,
-    /// Add a metric, such as 'CPI=cycles/instructions'
-    #[arg(long = "metric", value_name = "NAME=FORMULA")]
-    metrics: Vec<Formula>,
+    #[command(flatten)]
+    metrics: MetricFlags,
+    #[command(flatten)]
+    cpu: RecordedCpuFlags,
     /// Start each input at time 0, to compare runs or recordings from different clocks
     #[arg(long)]
     align: bool,
@@ -90,7 +91,8 @@ fn split_parser() -> impl TypedValueParser<Value = Split> {
     PossibleValuesParser::new(SPLITS.map(|(name, _)| name)).map(split)
 }
 
-pub fn run(args: Args) -> anyhow::Result<Outcome> {
+pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    args.metrics.set_cpu(args.cpu.clone());
     let mut inputs = Vec::new();
     for input in Input::open_all(&args.inputs)? {
         match input.path().filter(|_| input.is_folder()) {
@@ -106,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         samples: (!args.no_samples).then_some(1.0),
         branches: (!args.no_branches).then_some(1.0),
         align: args.align,
-        metrics: args.metrics.clone(),
+        metrics: args.metrics.options(),
         symbols: args.symbols.options(),
     };
     let read = args.read.options();

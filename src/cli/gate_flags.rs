@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
+use super::metric_flags::MetricFlags;
 use crate::Error;
-use crate::metrics::Formula;
 use crate::output::Output;
 use crate::select::Pattern;
 use crate::tally::gate::{Gate, Judgement, Limit, Verdict};
@@ -43,9 +43,8 @@ pub struct LimitFlags {
     /// Read further limits from a TOML file
     #[arg(long, value_name = "FILE", alias = "config")]
     pub limits: Option<PathBuf>,
-    /// Add a metric, such as 'CPI=cycles/instructions'
-    #[arg(long, value_name = "NAME=FORMULA")]
-    metric: Vec<Formula>,
+    #[command(flatten)]
+    pub metrics: MetricFlags,
     /// Judge figures that are multiplexed, lost samples, or have very few
     #[arg(long)]
     allow_estimates: bool,
@@ -88,7 +87,8 @@ impl LimitFlags {
         let confined =
             |limit: &Limit| Limit { cases: self.case.clone(), floor, floor_for_events_only, ..limit.clone() };
         gate.limits.extend(typed.into_iter().map(confined));
-        gate.formulas.extend(self.metric.iter().cloned());
+        let from_file = std::mem::replace(&mut gate.metrics, self.metrics.options());
+        gate.metrics.formulas.splice(0..0, from_file.formulas);
         gate.allow_estimates |= self.allow_estimates;
         gate.allow_new_cases |= self.allow_new_cases;
         gate.allow_noisy |= self.allow_noisy;

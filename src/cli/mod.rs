@@ -13,6 +13,7 @@ mod interrupt;
 mod manual;
 mod measure;
 mod messages;
+mod metric_flags;
 mod progress;
 mod record;
 mod spelling;

@@ -7,6 +7,7 @@ const IRREGULAR: &[(&str, &str)] = &[
     ("threads", "--thread"),
     ("events", "--event"),
     ("periods", "--period"),
+    ("constants", "--constant"),
     ("output", "-o"),
     ("ranges", "--range"),
     ("symbols", "--symbol"),

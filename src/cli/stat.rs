@@ -101,7 +101,7 @@ mod linux {
                     TraceFormat::of_path(&path).context("--trace needs a name that ends in .pftrace, .json or .csv")?;
                 let timeline = Output::create(&path, &flags.inputs())?;
                 ensure!(!timeline.replaces_the_same_file_as(&output), "--trace and -o name the same file");
-                let options = ConvertOptions { format, metrics: report.formulas.clone(), ..ConvertOptions::default() };
+                let options = ConvertOptions { format, metrics: report.metrics.options(), ..ConvertOptions::default() };
                 let mut trace = Trace::new(timeline, options)?;
                 let mut converter = trace.converter(None, None);
                 let mut both = |record: Record<'_>| collector.record(record).and_then(|()| converter.record(record));
@@ -117,7 +117,15 @@ mod linux {
                 let mut tracker = EventTracker::new(options, Moments::new(width));
                 let ending = stat.run(Some(&interrupt), &mut tracker)?;
                 let (tracked, moments) = tracker.finish()?;
-                (ending, tally_moments(NAME, (tracked, moments.into_moments()), &report.formulas, &report.ranking())?)
+                (
+                    ending,
+                    tally_moments(
+                        NAME,
+                        (tracked, moments.into_moments()),
+                        &report.metrics.options(),
+                        &report.ranking(),
+                    )?,
+                )
             }
             (None, None) => (stat.run(Some(&interrupt), &mut collector)?, collector.finish()?),
         };

@@ -16,6 +16,7 @@ use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};
+use super::metric_flags::RecordedCpuFlags;
 use super::symbol_flags::SymbolFlags;
 use super::{Outcome, interrupt, messages, progress};
 use load::Recordings;
@@ -45,6 +46,8 @@ pub struct Args {
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
+    cpu: RecordedCpuFlags,
+    #[command(flatten)]
     track: TrackFlags,
     #[command(flatten)]
     symbols: SymbolFlags,
@@ -60,11 +63,17 @@ fn by_parser() -> impl TypedValueParser<Value = By> {
         .map(move |word| choices.iter().find(|(name, _)| *name == word).expect("clap offers only these").1)
 }
 
-pub fn run(args: Args) -> anyhow::Result<Outcome> {
+pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
+    args.report.metrics.set_cpu(args.cpu.clone());
     let recordings = Recordings::open(&args.inputs)?;
     ensure!(!recordings.inputs.is_empty(), "{}: the folder holds no recordings", args.inputs[0].display());
     let read = args.read.options();
-    let files = recordings.files().into_iter().chain(read.spec.clone()).chain(args.symbols.files());
+    let files = recordings
+        .files()
+        .into_iter()
+        .chain(read.spec.clone())
+        .chain(args.symbols.files())
+        .chain(args.cpu.pmu_events.clone());
     let files = Vec::from_iter(files);
     let output = match args.by {
         None | Some(By::Place(_) | By::Run) => args.report.open(&files)?,
@@ -117,7 +126,7 @@ fn moments(
     let mut tracker = EventTracker::new(track, Moments::new(width));
     let notes = progress::while_showing(&read.progress, size, || input.read(read, &mut tracker))?;
     let ranked = tracker.finish().and_then(|(tracked, moments)| {
-        tally_moments(input.name(), (tracked, moments.into_moments()), &report.formulas, &report.ranking())
+        tally_moments(input.name(), (tracked, moments.into_moments()), &report.metrics.options(), &report.ranking())
     });
     let (tally, more) = ranked.map_err(|error| error.in_file(input.name()))?;
     messages::notes(input.name(), &[notes, more].concat());

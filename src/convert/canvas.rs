@@ -41,8 +41,10 @@ pub(super) struct Family {
     pub description: String,
     /// The highest value that its curves show.
     pub cap: Option<Cap>,
-    /// The track that shows the same curve, and that this family's parent goes beneath.
-    pub repeats: Option<TrackId>,
+    /// The track that this family's parent goes beneath: one with the same curve, or the share that it is a part of.
+    pub beneath: Option<TrackId>,
+    /// See [`Track::share_rank`].
+    pub share_rank: Option<u32>,
     parent: Option<TrackId>,
     page: Option<TrackId>,
     children: u32,
@@ -61,7 +63,8 @@ impl Family {
             unit: unit.into(),
             description: description.into(),
             cap: None,
-            repeats: None,
+            beneath: None,
+            share_rank: None,
             parent: None,
             page: None,
             children: 0,
@@ -121,10 +124,10 @@ impl<W> Canvas<W> {
         let id = TrackId(self.contents.tracks as u32);
         self.contents.tracks += 1;
         self.curves.push(Curve { end: UNDRAWN, value: f64::NAN, start: UNDRAWN, leveller: Leveller::NONE });
-        let Family { subject, kind, unit, description, .. } = family.clone();
+        let Family { subject, kind, unit, description, share_rank, .. } = family.clone();
         self.order(Order::Track(
             id,
-            Track { parent, place, subject, input: self.input.clone(), kind, unit, description },
+            Track { parent, place, subject, input: self.input.clone(), kind, unit, description, share_rank },
         ));
         id
     }
@@ -137,7 +140,7 @@ impl<W> Canvas<W> {
             TrackPlace::All
         };
         let parent = family.parent.unwrap_or_else(|| {
-            let track = self.track(family.repeats, place, family);
+            let track = self.track(family.beneath, place, family);
             self.curves[track.0 as usize].leveller =
                 Leveller::new(family.cap, family.cap.map_or(1.0, |cap| cap.machine_cpus));
             track

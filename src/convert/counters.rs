@@ -6,8 +6,8 @@ use super::gap_tracks::GapTracks;
 use super::metric_tracks::MetricTracks;
 use super::overview::{Overview, Step};
 use crate::Result;
-use crate::metrics::Formula;
-use crate::record::{Event, EventId, Nanos, Note};
+use crate::metrics::{Bound, MetricOptions, Processor, Signal, bind, require_events};
+use crate::record::{Event, EventId, EventKind, Method, Nanos, Note};
 use crate::track::{Flaw, FlawKind, Interval, LaneId, Lanes, Timeline, Tracked, Undrawn};
 
 /// The counter tracks of one recording.
@@ -20,7 +20,8 @@ pub(super) struct Counters<'a> {
     names: Names,
     gaps: GapTracks,
     completed: Vec<Interval>,
-    formulas: &'a [Formula],
+    options: &'a MetricOptions,
+    pub processor: Processor,
     bucket: Option<Nanos>,
 }
 
@@ -31,9 +32,19 @@ pub(super) struct Drawing<'a, 'b, W> {
 }
 
 impl<'b> Counters<'b> {
-    pub fn new(formulas: &'b [Formula], bucket: Option<Nanos>) -> Self {
-        let (events, metrics, names, completed) = Default::default();
-        Counters { events, metrics, bound_events: 0, names, gaps: GapTracks::new(), completed, formulas, bucket }
+    pub fn new(options: &'b MetricOptions, bucket: Option<Nanos>) -> Self {
+        let (events, metrics, names, completed, processor) = Default::default();
+        Counters {
+            events,
+            metrics,
+            bound_events: 0,
+            names,
+            gaps: GapTracks::new(),
+            completed,
+            options,
+            processor,
+            bucket,
+        }
     }
 
     pub fn on<'a, W>(&'a mut self, canvas: &'a mut Canvas<W>) -> Drawing<'a, 'b, W> {
@@ -45,22 +56,30 @@ impl<'b> Counters<'b> {
     #[inline]
     fn bind_new_events<W>(&mut self, canvas: &mut Canvas<W>, lanes: &Lanes) -> Result<()> {
         let has_new_events = self.events.len() > self.bound_events + self.bound_events / 128;
-        if has_new_events { self.bind(false, canvas, lanes) } else { Ok(()) }
+        if has_new_events { self.bind(false, canvas, lanes).map(drop) } else { Ok(()) }
     }
 
+    /// Gives the reasons for missing metrics. A formula that lacks an event is an error only once the events `are_all` there.
     #[cold]
-    fn bind<W>(&mut self, are_all: bool, canvas: &mut Canvas<W>, lanes: &Lanes) -> Result<()> {
+    fn bind<W>(&mut self, are_all: bool, canvas: &mut Canvas<W>, lanes: &Lanes) -> Result<Vec<String>> {
         self.bound_events = self.events.len();
         let events: Vec<_> =
             (0..).zip(&self.events).filter_map(|(id, tracks)| Some((EventId(id), &tracks.as_ref()?.event))).collect();
-        self.metrics.bind(&events, self.formulas, are_all, &mut self.names, lanes)?;
+        let is_usable = |event: &Event| event.kind == EventKind::Count && event.method != Method::PeriodUnknown;
+        let events: Vec<_> = events.into_iter().filter(|(_, event)| is_usable(event)).collect();
+        let signals: Vec<Signal<'_>> = events.iter().map(|(_, event)| Signal::from(*event)).collect();
+        for formula in self.options.formulas.iter().filter(|_| are_all) {
+            require_events(&signals, formula, self.options, &self.processor)?;
+        }
+        let Bound { metrics, notes } = bind(&signals, self.options, &self.processor)?;
+        self.metrics.add_new(metrics, &events, &mut self.names, canvas, lanes);
         for (id, tracks) in (0..).zip(&mut self.events) {
             if let Some(tracks) = tracks {
-                tracks.rates.repeats = self.metrics.repeating(EventId(id), canvas);
+                tracks.rates.beneath = self.metrics.repeating(EventId(id), canvas);
                 tracks.cap_if_clock(lanes);
             }
         }
-        Ok(())
+        Ok(notes)
     }
 
     /// Draws the sums and buckets that are complete.
@@ -87,7 +106,7 @@ impl<'b> Counters<'b> {
 
     /// Draws what is still held, and the `All` tracks. Adds a note where a track misses much of its total.
     pub fn finish<W>(mut self, tracked: &mut Tracked, canvas: &mut Canvas<W>, lanes: &Lanes) -> Result<()> {
-        self.bind(true, canvas, lanes)?;
+        tracked.notes.extend(self.bind(true, canvas, lanes)?.into_iter().map(Note::info));
         let mut shapes: Vec<_> = self.events.iter_mut().flatten().flat_map(EventTracks::take_shapes).collect();
         shapes.sort_by_key(|(lane, _)| lane.0);
         for shapes in shapes.chunk_by_mut(|a, b| a.0 == b.0) {
@@ -96,7 +115,9 @@ impl<'b> Counters<'b> {
             self.completed.sort_by_key(|interval| interval.start);
             self.draw_completed(canvas, lanes)?;
         }
-        for (tracks, totals) in self.events.iter_mut().flatten().zip(&tracked.events) {
+        for (tracks, totals) in
+            self.events.iter_mut().flatten().zip(&tracked.events).filter(|(tracks, _)| tracks.is_shown())
+        {
             tracks.finish(canvas);
             // Impossible counts have a warning of their own.
             let missing = tracks.undrawn.saturating_sub(totals.impossible);
@@ -150,7 +171,7 @@ impl<W> Timeline for Drawing<'_, '_, W> {
 
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
         self.counters.bind_new_events(self.canvas, lanes)?;
-        if let Some(tracks) = &mut self.counters.events[undrawn.event.index()] {
+        if let Some(tracks) = self.counters.events[undrawn.event.index()].as_mut().filter(|tracks| tracks.is_shown()) {
             tracks.undrawn(undrawn, self.canvas, lanes);
         }
         self.canvas.send()

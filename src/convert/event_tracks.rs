@@ -69,6 +69,12 @@ impl EventTracks {
         }
     }
 
+    /// The halves of a figure that perf printed only feed its metric.
+    #[inline]
+    pub fn is_shown(&self) -> bool {
+        self.event.printed.is_none()
+    }
+
     /// Keeps a sampled clock below the CPUs that it had, unless the user asked for each sample as it is.
     pub fn cap_if_clock(&mut self, lanes: &Lanes) {
         let is_sampled = matches!(self.event.method, Method::Sampled { .. } | Method::Read { .. });
@@ -93,6 +99,9 @@ impl EventTracks {
     /// Draws one of a lane's final intervals.
     #[inline(always)]
     pub fn draw<W>(&mut self, interval: &Interval, canvas: &mut Canvas<W>, lanes: &Lanes) {
+        if !self.is_shown() {
+            return;
+        }
         let track = self.rate_track(interval.lane, canvas, lanes);
         let rate = interval.amount * self.rate_factor / interval.nanos();
         canvas.draw(track, interval.start..interval.end, rate, Some((interval.count, self.event.decimals)));

@@ -7,9 +7,9 @@ use super::canvas::{Canvas, Cap, Family, Marks, Names};
 use super::overview::{Overview, Step};
 use super::ratio::Ratio;
 use crate::Result;
-use crate::metrics::{self, Formula, Metric, Signal};
-use crate::record::{Event, EventId, EventKind, Method, Nanos};
-use crate::track::{Flaw, FlawKind, Interval, Lane, LaneId, Lanes, SAMPLES_PER_RATIO, is_clock};
+use crate::metrics::{Metric, Sampling};
+use crate::record::{Event, EventId, Method, Nanos};
+use crate::track::{Flaw, FlawKind, Interval, Lane, LaneId, Lanes};
 use crate::write::{TrackId, TrackKind, TrackPlace};
 
 #[derive(Default)]
@@ -48,8 +48,6 @@ struct Curves {
     metric: Metric,
     /// Its inputs, each with the factor that brings an amount to the event's unit.
     inputs: Vec<(EventId, f64)>,
-    /// Whether the idle task's samples are left out of all its inputs, since they are not CPU time.
-    uses_cpu_time: bool,
     family: Family,
     undefined: Family,
     lanes: ByLane<LaneCurve>,
@@ -62,44 +60,53 @@ struct LaneCurve {
 }
 
 impl MetricTracks {
-    /// Adds the metrics that `events` allow and that it does not have yet.
-    /// A formula that lacks an event is an error only once `events` are all there are.
-    pub fn bind(
+    /// Adds those of `metrics` that it does not have yet. Their inputs are positions in `events`.
+    pub fn add_new<W>(
         &mut self,
+        metrics: Vec<Metric>,
         events: &[(EventId, &Event)],
-        formulas: &[Formula],
-        are_all: bool,
         names: &mut Names,
+        canvas: &mut Canvas<W>,
         lanes: &Lanes,
-    ) -> Result<()> {
+    ) {
         self.events.resize(events.last().map_or(0, |(id, _)| id.index() + 1), EventInput::default());
-        let is_usable = |event: &Event| event.kind == EventKind::Count && event.method != Method::PeriodUnknown;
-        let events: Vec<_> = events.iter().filter(|(_, event)| is_usable(event)).collect();
-        let signals: Vec<Signal<'_>> = events.iter().map(|(_, event)| Signal::from(*event)).collect();
-        let has_inputs = |formula: &&Formula| are_all || metrics::bind(&signals, std::slice::from_ref(formula)).is_ok();
-        let formulas: Vec<Formula> = formulas.iter().filter(has_inputs).cloned().collect();
-        for metric in metrics::bind(&signals, &formulas)?.into_iter().filter(|metric| !metric.inputs.is_empty()) {
+        // CPU time is known only for all types of core together.
+        let is_sound = |metric: &Metric| !(metric.shares_clock && metric.sampling != Sampling::Counted);
+        for metric in metrics.into_iter().filter(is_sound) {
             // Events are only ever added, so a metric's inputs keep their positions.
             let is_same = |&(index, _): &(usize, usize)| {
                 let known = &self.metrics[index].curves.metric;
                 (&known.inputs, &known.description) == (&metric.inputs, &metric.description)
                     && (!metric.is_custom() || known.name == metric.name)
             };
-            let inputs: Vec<(EventId, &Event)> = metric.inputs.iter().map(|&input| *events[input]).collect();
+            let inputs: Vec<(EventId, &Event)> = metric.inputs.iter().map(|&input| events[input]).collect();
             if self.events[inputs[0].0.index()].uses.iter().any(is_same) {
                 continue;
             }
             for (position, (id, _)) in inputs.iter().enumerate() {
                 self.events[id.index()].uses.push((self.metrics.len(), position));
             }
-            self.metrics.push(BoundMetric::new(&names.unique(metric.name.clone()), metric, &inputs, lanes));
+            let mut bound = BoundMetric::new(&names.unique(metric.name.clone()), metric, &inputs, lanes);
+            if bound.curves.metric.is_share {
+                self.place_share(&mut bound.curves, canvas);
+            }
+            self.metrics.push(bound);
         }
-        Ok(())
+    }
+
+    /// Puts a top-down share beneath its parent, or else at the top, after the shares before it.
+    fn place_share<W>(&mut self, share: &mut Curves, canvas: &mut Canvas<W>) {
+        let mut shares = self.metrics.iter_mut().map(|bound| &mut bound.curves).filter(|other| other.metric.is_share);
+        let parent = shares.find(|other| share.metric.parent.as_ref() == Some(&other.metric.name));
+        share.family.beneath = parent.map(|parent| canvas.parent(&mut parent.family));
+        let is_sibling =
+            |other: &&BoundMetric| other.curves.metric.is_share && other.curves.family.beneath == share.family.beneath;
+        share.family.share_rank = Some(self.metrics.iter().filter(is_sibling).count() as u32 + 1);
     }
 
     /// The `CPUs utilized` track that shows the same curve as a clock, if there is one.
     pub fn repeating<W>(&mut self, clock: EventId, canvas: &mut Canvas<W>) -> Option<TrackId> {
-        let mut users = self.events[clock.index()].uses.iter().map(|&(index, _)| index);
+        let mut users = self.events.get(clock.index())?.uses.iter().map(|&(index, _)| index);
         let index = users.find(|&index| self.metrics[index].curves.family.cap.is_some())?;
         Some(canvas.parent(&mut self.metrics[index].curves.family))
     }
@@ -182,23 +189,22 @@ impl MetricTracks {
 impl BoundMetric {
     fn new(name: &str, metric: Metric, inputs: &[(EventId, &Event)], lanes: &Lanes) -> Self {
         let first = inputs[0].1;
-        let is_exact = first.read_with.is_some() && inputs.iter().all(|(_, event)| event.read_with == first.read_with);
+        let is_exact = metric.sampling != Sampling::Apart;
         let (kind, caveat) =
             if is_exact { (TrackKind::Metric, "") } else { (TrackKind::Estimate, " An estimate from samples.") };
         let description = format!("{}.{caveat}", metric.description.trim_end_matches('.'));
-        let uses_cpu_time = !metric.is_custom() && inputs.iter().any(|(_, event)| is_clock(event));
-        let mut family = Family::new(name, kind, metric.unit.unwrap_or(""), description);
-        family.cap = (uses_cpu_time && inputs.len() == 1).then(|| Cap::of_utilization(first, lanes.machine_cpus()));
+        let mut family = Family::new(name, kind, metric.unit.clone().unwrap_or_default(), description);
+        family.cap =
+            (metric.uses_cpu_time && inputs.len() == 1).then(|| Cap::of_utilization(first, lanes.machine_cpus()));
         let why_undefined = "Too few samples, a gap in them, or nothing to divide by.";
         BoundMetric {
-            samples_needed: if is_exact || inputs.len() == 1 { 0.0 } else { SAMPLES_PER_RATIO },
+            samples_needed: metric.samples_needed(),
             minds_flaws: !(is_exact && matches!(first.method, Method::Read { .. })),
             flaws: None,
             ratios: ByLane::default(),
             curves: Curves {
                 metric,
                 inputs: inputs.iter().map(|(id, event)| (*id, event.in_units(1.0))).collect(),
-                uses_cpu_time,
                 family,
                 undefined: Family::new(format!("{name} undefined"), TrackKind::Slices, "", why_undefined),
                 lanes: ByLane::default(),
@@ -225,7 +231,7 @@ impl Curves {
     /// The part of an event's step that the metric is made from.
     #[inline]
     fn input(&self, step: Step) -> Step {
-        if self.uses_cpu_time { step.busy() } else { step }
+        if self.metric.uses_cpu_time { step.busy() } else { step }
     }
 
     /// The metric's value over `span`, given its inputs' amounts, which are used up.
@@ -234,7 +240,7 @@ impl Curves {
         let amounts = amounts?;
         amounts.iter_mut().zip(&self.inputs).for_each(|(amount, (_, factor))| *amount *= factor);
         let nanos = (span.end - span.start) as i64 as f64;
-        self.metric.value(amounts, Some(nanos)).filter(|&value| self.metric.is_possible(value))
+        self.metric.drawn_value(amounts, nanos)
     }
 
     fn draw_windows<W>(&mut self, lane: LaneId, ratio: &mut Ratio, canvas: &mut Canvas<W>, lanes: &Lanes) {

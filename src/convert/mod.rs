@@ -38,7 +38,7 @@ use samples::Samples;
 
 pub use write::TraceFormat;
 
-use crate::metrics::Formula;
+use crate::metrics::{MetricOptions, Processor};
 use crate::record::{Block, Nanos, Record, Sink, Wants};
 use crate::resolve::{Addresses, Detail, Request, Resolver};
 use crate::symbols::SymbolOptions;
@@ -60,7 +60,7 @@ pub struct ConvertOptions {
     /// Whether each recording starts at time 0, whatever its own clock says.
     pub align: bool,
     /// Metrics besides the built-in ones.
-    pub metrics: Vec<Formula>,
+    pub metrics: MetricOptions,
     /// Where function names come from.
     pub symbols: SymbolOptions,
 }
@@ -74,7 +74,7 @@ impl Default for ConvertOptions {
             samples: Some(1.0),
             branches: Some(1.0),
             align: false,
-            metrics: Vec::new(),
+            metrics: MetricOptions::default(),
             symbols,
         }
     }
@@ -248,6 +248,7 @@ impl<W> Sink for Converter<'_, W> {
                 return canvas.send();
             }
             Record::About(about) => {
+                self.counters.processor = Processor::from(about);
                 let highest = about.topology.keys().next_back().copied().unwrap_or(0);
                 canvas.cpu_digits = highest.to_string().len().max(2);
             }

@@ -57,6 +57,14 @@ impl CpuId {
         }
     }
 
+    /// Like [`CpuId::matches`], but an Arm core must also be of the revision in `pattern`, or a later one.
+    pub fn is_at_least(&self, pattern: &str) -> bool {
+        match (self, Self::parse(pattern)) {
+            (CpuId::Arm { midr }, Some(CpuId::Arm { midr: listed })) => self.matches(pattern) && *midr >= listed,
+            _ => self.matches(pattern),
+        }
+    }
+
     /// Whether the first column of a map file stands for this processor.
     pub fn matches(&self, pattern: &str) -> bool {
         match self {

@@ -29,19 +29,18 @@ mod tracefs;
 mod vendor;
 
 pub use code::{AttrCode, kind};
+pub(crate) use cpuid::CpuId;
 pub use decode::vendor_name;
 pub use encoding::{Encoding, Scope};
 pub use generic::name_of_attr;
 pub(crate) use generic::usual_spelling;
 pub use list::Listed;
 pub use machine::{Machine, MachineOptions};
+pub(crate) use pmu_events::read_metric_entries;
 pub use syntax::{parse_groups, parse_number, split_list};
 // For examples/generate_event_tables.rs.
 #[doc(hidden)]
 pub use table::{PackedTables, pack_tables};
 
 #[cfg(target_os = "linux")]
-pub(crate) use self::{
-    code::with_modifiers,
-    cpuid::{CpuId, cpuinfo},
-};
+pub(crate) use self::{code::with_modifiers, cpuid::cpuinfo};

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytes;
 use serde_json::{Map, Value};
 
+use super::CpuId;
 use super::syntax::parse_number;
 use super::table::{CORE, Model, Source};
-use crate::{Error, Result};
+use crate::{Error, Result, setting};
 
 /// The largest file in Linux 7.3 has under 2 MB.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -86,19 +87,10 @@ pub(super) fn read_models(folder: &Path) -> Result<Vec<Model>> {
 
 /// The table of the model in `folder`, sorted by name.
 pub(super) fn read_table(architecture: &Path, folder: &Path) -> Result<String> {
-    // Arm's models refer to the events that the architecture defines.
-    let mut standard = HashMap::new();
-    for path in json_files(architecture)? {
-        for entry in read_entries(&path)? {
-            standard.extend(entry.text("EventName").map(str::to_ascii_uppercase).map(|name| (name, entry)));
-        }
-    }
+    let standard = standard_entries(architecture)?;
     let mut lines = BTreeMap::new();
     for path in json_files(folder)? {
-        for mut entry in read_entries(&path)? {
-            if let Some(base) = entry.text("ArchStdEvent").and_then(|name| standard.get(&name.to_ascii_uppercase())) {
-                base.0.iter().for_each(|(key, value)| _ = entry.0.entry(key).or_insert(value.clone()));
-            }
+        for entry in read_entries(&path)?.into_iter().map(|entry| entry.completed(&standard)) {
             let Some(name) = entry.text("EventName") else { continue };
             let terms = entry.terms(name).map_err(|cause| unusable(&path, format!("{name}: {cause}")))?;
             let description = entry.text("BriefDescription").or(entry.text("PublicDescription")).unwrap_or_default();
@@ -112,7 +104,68 @@ pub(super) fn read_table(architecture: &Path, folder: &Path) -> Result<String> {
     Ok(lines.into_values().collect())
 }
 
+/// The events and metrics that the architecture defines, and that Arm's models refer to, by name in upper case.
+fn standard_entries(architecture: &Path) -> Result<HashMap<String, Entry>> {
+    let mut standard = HashMap::new();
+    for path in json_files(architecture)? {
+        for entry in read_entries(&path)? {
+            let name = entry.text("EventName").or(entry.text("MetricName")).map(str::to_ascii_uppercase);
+            standard.extend(name.map(|name| (name, entry)));
+        }
+    }
+    Ok(standard)
+}
+
+/// The definitions of metrics at `path`: the output of `perf list -j`, one model's folder, or all of `pmu-events`.
+pub(crate) fn read_metric_entries(path: &Path, cpu: Option<&CpuId>) -> Result<Vec<Map<String, Value>>> {
+    let (mut files, mut standard) = (vec![path.to_owned()], HashMap::new());
+    if path.is_dir() {
+        let (architecture, folder) = folders_of_model(path, cpu)?;
+        files = json_files(&folder)?;
+        files.extend(Some(architecture.join("../common/common/metrics.json")).filter(|common| common.is_file()));
+        standard = standard_entries(&architecture)?;
+    }
+    let mut metrics = Vec::new();
+    for file in files {
+        let entries = read_entries(&file)?.into_iter().map(|entry| entry.completed(&standard));
+        metrics.extend(entries.filter(|entry| entry.0.contains_key("MetricExpr")).map(|entry| entry.0));
+    }
+    if metrics.is_empty() {
+        return Err(unusable(
+            path,
+            "it defines no metrics; name Linux's tools/perf/pmu-events, or the output of `perf list -j`",
+        ));
+    }
+    Ok(metrics)
+}
+
+/// The architecture's folder and the model's. `path` is either the model's, or has the map files that find it.
+fn folders_of_model(path: &Path, cpu: Option<&CpuId>) -> Result<(PathBuf, PathBuf)> {
+    let models = match read_models(path) {
+        Err(_) if !json_files(path)?.is_empty() => {
+            let architecture = path.ancestors().find(|folder| folder.join("mapfile.csv").is_file());
+            return Ok((architecture.unwrap_or(path).into(), path.into()));
+        }
+        models => models?,
+    };
+    let unknown =
+        format!("it has the metrics of many CPUs, and the recording names none; {} does", setting("cpu_model"));
+    let cpu = cpu.ok_or_else(|| unusable(path, unknown))?;
+    match models.into_iter().find(|model| cpu.matches(&model.pattern)).map(|model| model.source) {
+        Some(Source::Folder(architecture, folder)) => Ok((architecture, folder)),
+        _ => Err(unusable(path, format!("it has no table for the CPU {cpu}"))),
+    }
+}
+
 impl Entry {
+    /// The entry with the keys of the standard one that it refers to, if any.
+    fn completed(mut self, standard: &HashMap<String, Entry>) -> Self {
+        if let Some(base) = self.text("ArchStdEvent").and_then(|name| standard.get(&name.to_ascii_uppercase())) {
+            base.0.iter().for_each(|(key, value)| _ = self.0.entry(key).or_insert(value.clone()));
+        }
+        self
+    }
+
     fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key)?.as_str()
     }
@@ -189,7 +242,10 @@ fn read_entries(path: &Path) -> Result<Vec<Entry>> {
     if path.ends_with("metricgroups.json") {
         return Ok(Vec::new());
     }
-    let entries: Vec<_> = serde_json::from_str(&read_text(path)?).map_err(|cause| unusable(path, cause))?;
+    // `perf list -j` leaves the line breaks and tabs of its descriptions unescaped.
+    let text = read_text(path)?;
+    let mended = |cause| serde_json::from_str(&text.replace(['\n', '\r', '\t'], " ")).map_err(|_| cause);
+    let entries: Vec<_> = serde_json::from_str(&text).or_else(mended).map_err(|cause| unusable(path, cause))?;
     Ok(entries.into_iter().map(Entry).collect())
 }
 

@@ -132,7 +132,7 @@ impl Counters {
             merger.add(collector.finish()?.0)?;
         }
         let mut tally = merger.finish()?;
-        tally.derive_metrics(&[])?;
+        tally.derive_metrics(&Default::default())?;
         Ok(tally)
     }
 

@@ -1,186 +1,244 @@
-//! Finds each metric's inputs among a recording's events.
+//! Finds the metrics that a recording's events allow, in each of their settings.
 //!
-//! Inputs must share a *setting*: one type of core, one privilege scope and one
-//! control group. A metric exists once for every setting that has all of them.
+//! Where several sources define one metric, the later of these holds: the general formulas, the CPU family's,
+//! perf's tables, and the user's. A figure that perf printed serves where none of them has a sure formula.
 
-use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
 
-use super::builtin::{BUILTINS, Builtin, CPU_TIME, MAX_INPUTS};
-use super::{Definition, EventName, Formula, Metric, Scope, Signal, nanos_in};
-use crate::display::printable;
-use crate::{Error, Result};
+use super::builtin::{GENERAL, key};
+use super::catalog::{Catalog, Setting, inputs_of};
+use super::copies::Groups;
+use super::expand::{Expander, Table};
+use super::expr::{Binary, Expr};
+use super::options::Facts;
+use super::vendor::{Events, Found};
+use super::{EventName, Formula, Metric, MetricOptions, Origin, Processor, Sampling, Scope, Signal};
+use crate::report::printable;
+use crate::{Error, Result, setting};
 
-/// The metrics that `signals` allow: the built-in ones, then `custom`, which replace those of the same name.
-///
-/// Fails if a custom formula names an event that is not among the signals.
-pub(crate) fn bind(signals: &[Signal<'_>], custom: &[Formula]) -> Result<Vec<Metric>> {
-    let catalog = Catalog::new(signals);
-    let mut metrics = Vec::new();
-    for definitions in BUILTINS.chunk_by(|one, next| one.name == next.name) {
-        if !custom.iter().any(|formula| formula.name.eq_ignore_ascii_case(definitions[0].name)) {
-            metrics.extend(
-                catalog.in_each_setting(|setting| {
-                    definitions.iter().find_map(|builtin| catalog.builtin(builtin, setting))
-                }),
-            );
+#[derive(Debug, Default)]
+pub(crate) struct Bound {
+    /// The general metrics come first, then the top-down tree with each share before its parts, then the rest.
+    pub metrics: Vec<Metric>,
+    /// Why metrics whose events were counted are missing.
+    pub notes: Vec<String>,
+}
+
+/// The metrics that `signals` allow. A user's formula whose events are missing is left out: see [`require_events`].
+pub(crate) fn bind(signals: &[Signal<'_>], options: &MetricOptions, processor: &Processor) -> Result<Bound> {
+    let (catalog, facts) = (Catalog::new(signals), Facts::new(options, processor)?);
+    let groups = Groups::new(signals);
+    let mut siblings: IndexMap<String, Vec<(&Setting<'_>, Metric)>> = IndexMap::new();
+    let mut ambiguous = IndexSet::new();
+    for setting in &catalog.settings {
+        let events = Events { catalog: &catalog, setting };
+        let mut found = formulas_in(events, options, &facts)?;
+        let rows = add_printed(&mut found, events);
+        for (name, Found { metric, is_ambiguous, .. }) in found {
+            if is_ambiguous {
+                ambiguous.insert(metric.name);
+                continue;
+            }
+            let metric = with_inputs(metric, events, &groups, rows.get(&name).copied());
+            // Inputs that belong to no type of core are found from every type, so the plainest setting claims them.
+            let siblings = siblings.entry(name).or_default();
+            if siblings.iter().all(|(_, sibling)| sibling.inputs != metric.inputs) {
+                siblings.push((setting, metric));
+            }
         }
     }
-    for (at, formula) in custom.iter().enumerate() {
-        if custom[..at].iter().any(|earlier| earlier.name == formula.name) {
+    siblings.sort_by_cached_key(|name, _| GENERAL.position(name).unwrap_or(usize::MAX));
+    let note = (!ambiguous.is_empty()).then(|| {
+        let names = Vec::from_iter(ambiguous.into_iter().take(5)).join(", ");
+        let remedy = if facts.cpu.is_none() { setting("cpu_model") } else { setting("constants") };
+        format!("the formulas for {names} depend on the machine, which the recording does not describe; {remedy} does")
+    });
+    Ok(Bound { metrics: named(siblings.into_values().collect()), notes: note.into_iter().collect() })
+}
+
+/// The metrics of one setting that have formulas, by the key of their names.
+fn formulas_in(events: Events<'_>, options: &MetricOptions, facts: &Facts) -> Result<IndexMap<String, Found>> {
+    let mut found: IndexMap<String, Found> = IndexMap::new();
+    let mut add = |metrics: Vec<Found>| found.extend(metrics.into_iter().map(|found| (key(&found.metric.name), found)));
+    let (shares, core) = events.shares(facts);
+    let mut general = events.metrics(&GENERAL.table, facts);
+    for metric in &mut general {
+        let own = core.and_then(|core| core.table.definitions.iter().find(|share| share.metric.name == metric.name));
+        metric.sample = own.and_then(|share| share.metric.sample.clone());
+    }
+    add(general.into_iter().map(Found::from).collect());
+    add(shares);
+    if let Some(tables) = &options.perf_tables {
+        let core = core.filter(|_| facts.cpu.is_some() || events.setting.core_type.is_some());
+        let table = tables.table(facts.cpu.as_ref(), events.setting.core_type.as_deref(), core)?;
+        let constants = core.into_iter().flat_map(|core| &core.constants);
+        let facts = facts.assuming(constants.map(|(name, value)| (name.as_str(), *value)));
+        for mut metric in events.perf_metrics(&table, &facts) {
+            let name = key(&metric.metric.name);
+            metric.metric.sample =
+                found.get(&name).and_then(|builtin| builtin.metric.sample.clone()).or(metric.metric.sample);
+            // A formula that comes to a number on this machine is shown wherever its parent is.
+            if inputs_of(&metric.metric.tree).is_empty() {
+                let parent = metric.metric.parent.as_deref().and_then(|parent| found.get(&key(parent)));
+                let Some(parent) = parent.filter(|parent| !parent.is_ambiguous) else { continue };
+                metric.metric.tree =
+                    Expr::binary(Binary::Add, metric.metric.tree, parent.metric.tree.clone().times(0.0));
+            }
+            if !(metric.is_ambiguous && found.contains_key(&name)) {
+                found.insert(name, metric);
+            }
+        }
+    }
+    for formula in &options.formulas {
+        found.shift_remove(&key(&formula.name));
+    }
+    for (position, formula) in options.formulas.iter().enumerate() {
+        if options.formulas[..position].iter().any(|earlier| earlier.name == formula.name) {
             return Err(Error::Usage(format!("the metric '{}' is defined twice", formula.name)));
         }
-        let bound = catalog.in_each_setting(|setting| catalog.custom(formula, setting));
-        if bound.is_empty() {
-            return Err(catalog.explain_missing(formula));
-        }
-        metrics.extend(bound);
+        found.extend(custom(formula, events, facts).map(|metric| (format!("={}", formula.name), metric.into())));
     }
-    Ok(metrics)
+    Ok(found)
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Setting<'a> {
-    core_type: Option<String>,
-    scope: Scope,
-    cgroup: Option<&'a str>,
+fn custom(formula: &Formula, Events { catalog, setting }: Events<'_>, facts: &Facts) -> Option<Metric> {
+    let expander = Expander { table: &Table::default(), facts, has_event: &|name| catalog.has(name, setting) };
+    let tree = catalog.resolve(&expander.expand(&formula.tree)?, setting, Origin::Custom)?;
+    let has_inputs = !inputs_of(&tree).is_empty();
+    has_inputs.then(|| Metric { tree, description: formula.text.clone(), ..Metric::new(&formula.name, Origin::Custom) })
 }
 
-struct Catalog<'a> {
-    signals: &'a [Signal<'a>],
-    /// The first signal that counts each thing.
-    by_meaning: FxHashMap<(EventName, Option<&'a str>), usize>,
-    /// The first signal of each spelling.
-    by_spelling: FxHashMap<(&'a str, Option<&'a str>), usize>,
-    settings: IndexSet<Setting<'a>>,
-}
-
-impl<'a> Catalog<'a> {
-    fn new(signals: &'a [Signal<'a>]) -> Self {
-        let (mut by_meaning, mut by_spelling) = (FxHashMap::default(), FxHashMap::default());
-        let mut settings = IndexSet::new();
-        for (index, signal) in signals.iter().enumerate() {
-            let (name, cgroup) = (signal.meaning(), signal.cgroup);
-            settings.insert(Setting { core_type: name.core_type.clone(), scope: name.scope.clone(), cgroup });
-            by_meaning.entry((name, cgroup)).or_insert(index);
-            by_spelling.entry((signal.name, cgroup)).or_insert(index);
+/// Adds the figures that perf printed and that have no sure formula. Gives the position of each printed figure.
+fn add_printed(
+    found: &mut IndexMap<String, Found>,
+    Events { catalog, setting }: Events<'_>,
+) -> IndexMap<String, usize> {
+    let mut rows = IndexMap::new();
+    for (position, pair) in catalog.signals.windows(2).enumerate() {
+        let (Some(figure), Some(weight)) = (pair[0].printed, pair[1].printed) else { continue };
+        let EventName { core_type, scope, .. } = &catalog.meanings[position];
+        let is_here = (core_type, scope, pair[0].cgroup) == (&setting.core_type, &setting.scope, setting.cgroup);
+        if !is_here || figure.weight.is_some() || weight.weight.is_none() {
+            continue;
         }
-        Catalog { signals, by_meaning, by_spelling, settings }
-    }
-
-    /// Binds a metric wherever it can be, and names the siblings by what differs between them.
-    fn in_each_setting(&self, bind: impl Fn(&Setting<'a>) -> Option<Metric>) -> Vec<Metric> {
-        // Inputs that belong to no type of core are found from every type, so the plainest setting claims them.
-        let mut settings: Vec<&Setting<'a>> = self.settings.iter().collect();
-        settings.sort_by_key(|setting| (setting.core_type.is_some(), setting.scope != Scope::All));
-        let mut taken = IndexSet::new();
-        let (settings, mut metrics): (Vec<_>, Vec<_>) = settings
-            .into_iter()
-            .filter_map(|setting| Some((setting, bind(setting)?)))
-            .filter(|(_, metric)| taken.insert(metric.inputs.clone()))
-            .unzip();
-        let scopes_differ = settings.iter().any(|setting| setting.scope != settings[0].scope);
-        let cores_differ = settings.iter().any(|setting| setting.core_type != settings[0].core_type);
-        let cgroups_differ = settings.iter().any(|setting| setting.cgroup != settings[0].cgroup);
-        for (setting, metric) in settings.iter().zip(&mut metrics) {
-            if scopes_differ {
-                metric.name.push_str(&setting.scope.to_string());
+        let mut metric = super::perf_tables::describe(&figure.metric, figure.unit.as_deref(), Origin::Printed);
+        let name = key(&metric.name);
+        if found.values().any(|own| own.metric.is_custom() && key(&own.metric.name) == name) {
+            continue;
+        }
+        rows.insert(name.clone(), position);
+        match found.get_mut(&name) {
+            Some(sure) if !(sure.is_ambiguous || sure.is_doubtful) => {
+                sure.metric.perf_name = metric.perf_name.or(sure.metric.perf_name.take());
             }
+            unsure => {
+                metric.sample = unsure.and_then(|unsure| unsure.metric.sample.take());
+                metric.tree = Expr::binary(Binary::Divide, Expr::Input(position), Expr::Input(position + 1));
+                found.insert(name, metric.into());
+            }
+        }
+    }
+    rows
+}
+
+/// Picks a copy of each event, and numbers the tree's inputs from 0.
+fn with_inputs(
+    mut metric: Metric,
+    Events { catalog, setting }: Events<'_>,
+    groups: &Groups,
+    row: Option<usize>,
+) -> Metric {
+    let firsts = inputs_of(&metric.tree);
+    let copies = |&first: &usize| {
+        let is_namesake =
+            |copy: &usize| !metric.is_custom() || catalog.signals[*copy].name == catalog.signals[first].name;
+        let copies: Vec<usize> = catalog.copies_of(first).iter().copied().filter(is_namesake).collect();
+        if copies.is_empty() { vec![first] } else { copies }
+    };
+    metric.inputs = groups.choose(&firsts.iter().map(copies).collect::<Vec<_>>(), row);
+    let renumbered = metric.tree.replaced(&mut |leaf| match leaf {
+        Expr::Input(first) => firsts.get_index_of(first).map(Expr::Input),
+        other => Some(other.clone()),
+    });
+    metric.tree = renumbered.expect("every input is listed");
+    let signals: Vec<Signal<'_>> = metric.inputs.iter().map(|&input| catalog.signals[input]).collect();
+    metric.sampling = Sampling::of(&signals);
+    let is_clock = |&input: &usize| matches!(catalog.meanings[input].base.as_str(), "task-clock" | "cpu-clock");
+    metric.uses_cpu_time = metric.origin == Origin::Builtin && metric.inputs.iter().any(is_clock);
+    metric.shares_clock = metric.uses_cpu_time && setting.core_type.is_some();
+    metric
+}
+
+/// Names each metric's siblings by what differs between them. All shares count as siblings, so that a tree has one suffix.
+fn named(metrics: Vec<Vec<(&Setting<'_>, Metric)>>) -> Vec<Metric> {
+    let shares: IndexSet<&Setting<'_>> =
+        metrics.iter().flatten().filter(|(_, metric)| metric.is_share).map(|(setting, _)| *setting).collect();
+    let differences = |settings: &IndexSet<&Setting<'_>>| {
+        let any =
+            |differs: fn(&Setting<'_>, &Setting<'_>) -> bool| settings.iter().any(|other| differs(other, settings[0]));
+        (any(|a, b| a.scope != b.scope), any(|a, b| a.core_type != b.core_type), any(|a, b| a.cgroup != b.cgroup))
+    };
+    let of_shares = differences(&shares);
+    let mut named = Vec::new();
+    for siblings in metrics {
+        let own = differences(&siblings.iter().map(|(setting, _)| *setting).collect());
+        for (setting, mut metric) in siblings {
+            let (scopes_differ, cores_differ, cgroups_differ) = if metric.is_share { of_shares } else { own };
+            // A vendor's metric means another thing on each type of core, so its name always says which.
+            let says_core = cores_differ || metric.is_share || matches!(metric.origin, Origin::Table | Origin::Printed);
             let details =
-                [setting.core_type.as_deref().filter(|_| cores_differ), setting.cgroup.filter(|_| cgroups_differ)];
-            metric.name.extend(details.into_iter().flatten().map(|detail| format!(" ({detail})")));
+                [setting.core_type.as_deref().filter(|_| says_core), setting.cgroup.filter(|_| cgroups_differ)];
+            metric.suffix = if scopes_differ { setting.scope.to_string() } else { String::new() };
+            metric.suffix.extend(details.into_iter().flatten().map(|detail| format!(" ({detail})")));
+            metric.name += &metric.suffix;
+            metric.parent = metric.parent.map(|parent| parent + &metric.suffix);
+            named.push(metric);
         }
-        metrics
     }
+    named
+}
 
-    /// Clocks, faults and the like belong to no type of core, and serve every type.
-    fn find(&self, name: EventName, cgroup: Option<&'a str>) -> Option<usize> {
-        let shared = (!name.is_counted_by_cores()).then(|| EventName { core_type: None, ..name.clone() });
-        [Some(name), shared].into_iter().flatten().find_map(|name| self.by_meaning.get(&(name, cgroup)).copied())
+/// Fails, and says what is missing, unless `signals` have the events and the machine the constants of a user's formula.
+pub(crate) fn require_events(
+    signals: &[Signal<'_>],
+    formula: &Formula,
+    options: &MetricOptions,
+    processor: &Processor,
+) -> Result<()> {
+    let (catalog, facts) = (Catalog::new(signals), Facts::new(options, processor)?);
+    if catalog.settings.iter().any(|setting| custom(formula, Events { catalog: &catalog, setting }, &facts).is_some()) {
+        return Ok(());
     }
-
-    fn builtin(&self, builtin: &'static Builtin, setting: &Setting<'a>) -> Option<Metric> {
-        let find = |base: &str| {
-            let Setting { core_type, scope, cgroup } = setting;
-            self.find(EventName { core_type: core_type.clone(), base: base.into(), scope: scope.clone() }, *cgroup)
-        };
-        let mut factors = [1.0; MAX_INPUTS];
-        let mut inputs = Vec::new();
-        for (&base, factor) in builtin.inputs.iter().zip(&mut factors) {
-            if base == CPU_TIME {
-                let clock = find("task-clock").or_else(|| find("cpu-clock"))?;
-                *factor = nanos_in(self.signals[clock].unit.unwrap_or("ns"))?;
-                inputs.push(clock);
-            } else {
-                inputs.push(find(base)?);
-            }
+    let is_known = |event: &str| {
+        let wanted = EventName::parse(event);
+        catalog.meanings.iter().any(|name| {
+            name.base == wanted.base
+                && (wanted.scope == Scope::All || wanted.scope == name.scope)
+                && (wanted.core_type.is_none() || wanted.core_type == name.core_type)
+        })
+    };
+    let is_difference =
+        |event: &str| event.match_indices('-').any(|(at, _)| is_known(&event[..at]) && is_known(&event[at + 1..]));
+    let cause = |leaf: &Expr| match leaf {
+        Expr::Constant(name) if !facts.constants.contains_key(name) => {
+            Some(format!("#{name} is unknown; {} supplies it", setting("constants")))
         }
-        Some(Metric {
-            name: builtin.name.into(),
-            unit: builtin.unit,
-            description: builtin.description.into(),
-            inputs,
-            higher_is_better: builtin.higher_is_better,
-            shares_clock: setting.core_type.is_some() && builtin.inputs.contains(&CPU_TIME),
-            definition: Definition::Builtin(builtin, factors),
-        })
-    }
-
-    /// A formula that states no scope takes the setting's, and likewise for the type of core.
-    fn custom(&self, formula: &Formula, setting: &Setting<'a>) -> Option<Metric> {
-        let names: Vec<EventName> = formula.events.iter().map(|event| EventName::parse(event)).collect();
-        let states_scope = names.iter().any(|name| name.scope != Scope::All);
-        let states_core_type = names.iter().any(|name| name.core_type.is_some());
-        let find = |(spelling, stated): (&String, EventName)| {
-            let mut name = stated.clone();
-            if !states_scope {
-                name.scope = setting.scope.clone();
-            }
-            if !states_core_type {
-                name.core_type = setting.core_type.clone();
-            }
-            let as_spelled = self.by_spelling.get(&(spelling.as_str(), setting.cgroup)).filter(|_| name == stated);
-            as_spelled.copied().or_else(|| self.find(name, setting.cgroup))
-        };
-        Some(Metric {
-            name: formula.name.clone(),
-            unit: None,
-            description: formula.text.clone(),
-            inputs: formula.events.iter().zip(names).map(find).collect::<Option<_>>()?,
-            higher_is_better: None,
-            shares_clock: false,
-            definition: Definition::Custom(formula.clone()),
-        })
-    }
-
-    fn explain_missing(&self, formula: &Formula) -> Error {
-        let is_known = |event: &str| {
-            let wanted = EventName::parse(event);
-            self.by_meaning.keys().any(|(name, _)| {
-                name.base == wanted.base
-                    && (wanted.scope == Scope::All || wanted.scope == name.scope)
-                    && (wanted.core_type.is_none() || wanted.core_type == name.core_type)
-            })
-        };
-        let cause = match formula.events.iter().find(|event| !is_known(event)) {
-            None => "its events were not counted with the same modifiers, core type and cgroup; \
-                     spell each as the recording does"
-                .into(),
-            Some(event)
-                if event.match_indices('-').any(|(at, _)| is_known(&event[..at]) && is_known(&event[at + 1..])) =>
-            {
-                format!("there is no event '{event}'; to subtract, put spaces around the minus sign")
-            }
-            Some(event) => {
-                let names = self.signals.iter().map(|signal| signal.name);
-                match names.min_by_key(|name| strsim::levenshtein(&name.to_lowercase(), &event.to_lowercase())) {
-                    Some(near) => format!("there is no event '{event}'; the nearest is '{}'", printable(near)),
-                    None => format!("there is no event '{event}'"),
-                }
-            }
-        };
-        Error::Usage(format!("the metric '{}' cannot be computed: {cause}", formula.name))
-    }
+        Expr::Name(event) if is_known(event) => None,
+        Expr::Name(event) if is_difference(event) => {
+            Some(format!("there is no event '{event}'; to subtract, put spaces around the minus sign"))
+        }
+        Expr::Name(event) => {
+            let names = signals.iter().filter(|signal| signal.printed.is_none()).map(|signal| signal.name);
+            let near = names.min_by_key(|name| strsim::levenshtein(&name.to_lowercase(), &event.to_lowercase()));
+            let near = near.map_or_else(String::new, |near| format!("; the nearest is '{}'", printable(near)));
+            Some(format!("there is no event '{event}'{near}"))
+        }
+        _ => None,
+    };
+    let cause = formula.tree.leaves().find_map(cause).unwrap_or_else(|| {
+        "its events were not counted with the same modifiers, core type and cgroup; spell each as the recording does".into()
+    });
+    Err(Error::Usage(format!("the metric '{}' cannot be computed: {cause}", formula.name)))
 }
 
 #[cfg(test)]
@@ -202,7 +260,9 @@ mod tests {
             let inputs: Vec<f64> = metric.inputs.iter().map(|&index| events[index].1).collect();
             Some((metric.name.clone(), metric.value(&inputs, Some(1e9))?))
         };
-        Ok(bind(&signals, &custom)?.into_iter().filter_map(value).collect())
+        let (options, processor) = (MetricOptions { formulas: custom, ..Default::default() }, Processor::default());
+        options.formulas.iter().try_for_each(|formula| require_events(&signals, formula, &options, &processor))?;
+        Ok(bind(&signals, &options, &processor)?.metrics.into_iter().filter_map(value).collect())
     }
 
     #[track_caller]
@@ -215,6 +275,7 @@ mod tests {
     fn settings_are_never_mixed() {
         check(&[("instructions:u", 6.0), ("cycles:k", 2.0)], &[], &[]);
         check(&[("cpu_core/instructions/", 6.0), ("cycles", 2.0)], &[], &[]);
+        check(&[("armv8_pmuv3_0/inst_retired/", 6.0), ("cycles", 2.0)], &[], &[("IPC", 3.0)]);
         check(&[("instructions@a", 6.0), ("cycles@b", 2.0)], &[], &[]);
         check(&[("instructions:u", 6.0), ("cpu-cycles:up", 2.0)], &[], &[("IPC", 3.0)]);
         check(
@@ -251,7 +312,7 @@ mod tests {
     fn an_alias_says_what_was_really_counted() {
         let signal = |name, alias| Signal { name, alias: Some(alias), ..Signal::default() };
         let exchanged = [signal("l1d_cache", "l1d_cache_refill"), signal("l1d_cache_refill", "l1d_cache")];
-        let metric = &bind(&exchanged, &[]).unwrap()[0];
+        let metric = &bind(&exchanged, &Default::default(), &Default::default()).unwrap().metrics[0];
         assert_eq!((metric.name.as_str(), &metric.inputs[..]), ("L1d miss rate", &[0, 1][..]));
         assert!(metric.is_possible(100.0) && !metric.is_possible(100.5));
     }

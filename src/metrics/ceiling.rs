@@ -3,12 +3,12 @@
 //! This is the one definition of an impossible count. [`Metric::is_possible`](super::Metric::is_possible) is the
 //! one for ratios. Such figures come from kernel bugs, damaged files, and counters that were read at different times.
 
-use super::{Signal, nanos_in};
+use super::Signal;
 
 /// The widest cores retire 12 operations a cycle, and some of those are two fused instructions.
-pub(super) const MAX_IPC: f64 = 16.0;
+const MAX_IPC: f64 = 16.0;
 /// No core is sold with a clock above 6.2 GHz.
-pub(super) const MAX_GHZ: f64 = 6.3;
+const MAX_GHZ: f64 = 6.3;
 /// An event of unknown meaning may add up a queue's length in every cycle, or many units of the uncore.
 const MAX_PER_CYCLE: f64 = 4096.0;
 
@@ -24,8 +24,8 @@ impl Ceiling {
     pub fn of(signal: Signal<'_>) -> Option<Self> {
         let name = signal.meaning();
         let per_nanosecond = match name.base.as_str() {
-            "task-clock" | "cpu-clock" => 1.0 / nanos_in(signal.unit.unwrap_or("ns"))?,
-            _ if signal.unit.is_some() => return None,
+            "task-clock" | "cpu-clock" => 1.0 / signal.nanos_in_unit()?,
+            _ if signal.unit.is_some() || signal.printed.is_some() => return None,
             "cycles" | "ref-cycles" | "bus-cycles" | "stalled-cycles-frontend" | "stalled-cycles-backend" => MAX_GHZ,
             _ if name.is_counted_by_cores() => MAX_GHZ * MAX_IPC,
             tracepoint if tracepoint.contains(':') => return None,

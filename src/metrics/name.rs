@@ -141,12 +141,12 @@ impl EventName {
             name.split_once('/').and_then(|(front, rest)| Some((front, rest.rsplit_once('/')?)))
         else {
             let base = canonical(without_modifiers(name, &mut letters));
-            return EventName { core_type: None, base, scope: Scope::of(&letters) };
+            return EventName::new(None, base, &letters);
         };
         letters.push_str(modifiers);
         let counts = |term: &&str| !term.is_empty() && !RECORDING_TERMS.contains(&term.split('=').next().unwrap_or(""));
-        let terms: Vec<&str> =
-            terms.split(',').map(str::trim).filter(counts).map(|term| without_modifiers(term, &mut letters)).collect();
+        let terms = terms.split(',').map(str::trim).filter(counts).map(|term| without_modifiers(term, &mut letters));
+        let terms: Vec<String> = terms.map(with_decimal_cmask).collect();
         let (front, terms) = (without_modifiers(front, &mut letters), terms.join(","));
         let core_type = is_core_type(front).then(|| front.to_owned());
         let base = if terms.is_empty() {
@@ -156,13 +156,24 @@ impl EventName {
         } else {
             format!("{}/{}/", canonical(front), terms.to_lowercase())
         };
-        EventName { core_type, base, scope: Scope::of(&letters) }
+        EventName::new(core_type, base, &letters)
+    }
+
+    fn new(core_type: Option<String>, base: String, letters: &str) -> Self {
+        // With `R`, perf reports the event's mean retirement latency, and not its count.
+        let base = if letters.contains('R') { base + ":R" } else { base };
+        EventName { core_type, base, scope: Scope::of(letters) }
     }
 
     /// Reads an event's name, where `alias` says what it really counts.
     pub fn with_alias(name: &str, alias: Option<&str>) -> Self {
         let name = EventName::parse(name);
         EventName { base: alias.map_or(name.base, |alias| EventName::parse(alias).base), ..name }
+    }
+
+    /// Whether it is one of the kernel's software events.
+    pub(super) fn is_counted_by_kernel(&self) -> bool {
+        SOFTWARE.iter().any(|names| names[0] == self.base)
     }
 
     /// Whether each type of core has its own counter for this event.
@@ -175,6 +186,12 @@ impl EventName {
 pub(crate) fn is_common_event(name: &str) -> bool {
     let hardware = HARDWARE.iter().map(|names| &names[0]);
     hardware.chain(SOFTWARE.iter().copied().flatten()).any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// Formulas spell one counter mask as `cmask=6` and as `cmask=0x6`.
+fn with_decimal_cmask(term: &str) -> String {
+    let mask = term.strip_prefix("cmask=0x").and_then(|digits| u8::from_str_radix(digits, 16).ok());
+    mask.map_or_else(|| term.into(), |mask| format!("cmask={mask}"))
 }
 
 fn is_core_type(pmu: &str) -> bool {

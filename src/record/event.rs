@@ -37,6 +37,10 @@ pub struct Event {
     pub read_with: Option<u32>,
     /// Whether its amounts are as counted, though [`Method::Counted`] ones are usually scaled for multiplexing.
     pub unscaled: bool,
+    /// Events that share this number were on the counters at the same times. A metric prefers the copies of one group.
+    pub group: Option<u32>,
+    /// What it stands for, if it is no event but one half of a figure that perf printed.
+    pub printed: Option<Box<Printed>>,
     /// What it means if no count of this event ever arrives.
     pub status_if_silent: Status,
 }
@@ -56,6 +60,8 @@ impl Event {
             decimals: 0,
             read_with: counted.then_some(0),
             unscaled: false,
+            group: None,
+            printed: None,
             status_if_silent: if counted { Status::NotCounted } else { Status::Counted },
         }
     }
@@ -73,6 +79,35 @@ impl Event {
     pub fn in_units(&self, amount: f64) -> f64 {
         amount / 10f64.powi(self.decimals.into())
     }
+}
+
+/// One half of a metric that perf printed.
+///
+/// A printed figure travels as two counts: its value times a weight, and then that weight.
+/// Both add up over intervals, places and runs, and their ratio is the figure or its weighted mean.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Printed {
+    /// perf's name for the metric.
+    pub metric: String,
+    /// perf's unit for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// The event on whose row it stood, which tells its type of core and privilege levels.
+    #[serde(default)]
+    pub row: String,
+    /// What the weight is, if this half is the weight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<Weight>,
+}
+
+/// What the readings of a printed figure are weighted by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Weight {
+    /// Thousands of cycles or slots, which is what a top-down share is a share of.
+    Cycles,
+    /// Microseconds, which give only an estimate of the whole.
+    Time,
 }
 
 /// Whether an event's records add up.

@@ -23,7 +23,7 @@ pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample, Us
 pub use cost::{Callee, CodeCost};
 pub use error::{Error, Place, Result};
 pub(crate) use error::{OPTION_SPELLING, setting};
-pub use event::{Event, EventId, EventKind, Method, Status};
+pub use event::{Event, EventId, EventKind, Method, Printed, Status, Weight};
 pub use note::{Note, Severity};
 
 /// A time or a duration, in nanoseconds. Times are on the recording's own clock.

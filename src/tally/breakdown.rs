@@ -6,7 +6,7 @@ use super::amount::amount;
 use super::merge::natural_order;
 use super::ranking::{Column, DEFAULT_TOP};
 use super::report::IMPOSSIBLE;
-use super::{By, EventTotal, Ranking, Tally};
+use super::{By, EventTotal, MetricValue, Ranking, Tally};
 use crate::display::{duration, exact_time, grouped};
 use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
@@ -15,11 +15,15 @@ use crate::resolve::short_names;
 /// Further columns of a split go into another table, below.
 const COLUMNS_PER_SHEET: usize = 6;
 
-impl Column<'_> {
+impl<'a> Column<'a> {
+    fn share(self) -> Option<&'a MetricValue> {
+        if let Column::Metric(metric @ MetricValue { share: Some(_), .. }) = self { Some(metric) } else { None }
+    }
+
     fn title(self) -> String {
         let unit = match self {
             Column::Event(event) => event.unit.as_deref(),
-            Column::Metric(metric) => metric.unit.filter(|unit| *unit != metric.name),
+            Column::Metric(metric) => metric.unit.as_deref().filter(|unit| *unit != metric.name),
         };
         self.name() + &cell(unit, |unit| format!(" ({unit})"))
     }
@@ -61,21 +65,29 @@ fn estimated(value: f64, is_estimate: bool) -> String {
 
 impl Tally {
     pub(super) fn add_splits(&self, document: &mut Document, ranking: &Ranking, sort: Option<Column<'_>>) {
-        for by in self.events.iter().flat_map(EventTotal::splits).map(|(by, _)| by).collect::<IndexSet<By>>() {
+        for by in self.counts().flat_map(EventTotal::splits).map(|(by, _)| by).collect::<IndexSet<By>>() {
             let columns: Vec<Column<'_>> = self.columns().filter(|column| column.is_split(by)).collect();
-            let shares = self.events.iter().filter_map(|event| event.shares(by));
+            let shares = self.counts().filter_map(|event| event.shares(by));
             let mut places: Vec<&String> =
                 shares.flat_map(|shares| shares.keys()).collect::<IndexSet<_>>().into_iter().collect();
             if !by.is_code() {
                 places.sort_by_cached_key(|place| natural_order(place));
             }
-            let is_many = by.is_code() || matches!(by, By::Place(Split::Thread | Split::Process));
-            let order = sort.or(is_many.then(|| columns[0]));
+            let is_many = by.is_code() || matches!(by, By::Place(Split::Thread | Split::Process | Split::Command));
+            let order = sort.or(columns.first().copied().filter(|_| is_many));
             if let Some(column) = order {
                 ranking.rank(&mut places, column, |place| column.figure(by, place));
             }
             let left_out = places.split_off(places.len().min(ranking.limit(order.is_some()))).len();
-            for columns in columns.chunks(COLUMNS_PER_SHEET) {
+            // Top-down's level 1 stands beside the first event, and its other levels come before the other figures.
+            let has_shares = columns.iter().any(|column| column.share().is_some());
+            let section = |position: usize, column: Column<'_>| match column.share() {
+                Some(share) => usize::from(share.parent.is_some()),
+                None => 2 * usize::from(has_shares && position > 0),
+            };
+            let mut sections: [Vec<Column<'_>>; 3] = Default::default();
+            columns.iter().enumerate().for_each(|(position, &column)| sections[section(position, column)].push(column));
+            for columns in sections.iter().flat_map(|section| section.chunks(COLUMNS_PER_SHEET)) {
                 document.sheet(self.split_sheet(by, &places, columns));
             }
             document.lines((left_out > 0).then(|| format!("{} more; --top 0 shows all", grouped(left_out as u64))));

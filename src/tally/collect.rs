@@ -1,6 +1,7 @@
 //! Makes a tally of one recording's records.
 
 use super::{Amount, By, Diagnostics, EventTotal, Merger, RunInfo, Tally};
+use crate::metrics::Processor;
 use crate::profile::{CodeSplit, Profiler};
 use crate::record::{Block, Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
 use crate::select::{Selection, Selector};
@@ -112,6 +113,7 @@ impl Tally {
             return Err(Error::Usage("the runs of one recording must belong to one case".into()));
         }
         let events = (0..tracked.events.len()).map(|position| event_total(tracked, position)).collect();
+        let processor = Processor::from(&tracked.about);
         let run_info = std::mem::take(&mut tracked.runs).into_iter().map(|run| RunInfo {
             input: input.into(),
             duration_ns: run.elapsed,
@@ -120,6 +122,7 @@ impl Tally {
             cpu_model: tracked.about.cpu_model.clone().or_else(|| tracked.about.cpuid.clone()),
             repeats: run.repeats,
             partial: run.partial,
+            processor: processor.clone(),
             iterations: None,
         });
         let crate::track::Diagnostics { backwards, empty, late, lost_records, throttled } = tracked.diagnostics;
@@ -131,6 +134,7 @@ impl Tally {
             task_names: tracked.lanes.iter().filter_map(|lane| Some((lane.key.clone(), lane.name.clone()?))).collect(),
             ..Tally::default()
         };
+        tally.set_printed_apart();
         tally.mark_impossible();
         Ok(match case {
             Some(name) => Tally::suite(vec![Tally { name, ..tally }]),
@@ -156,7 +160,8 @@ impl Tally {
                     selector.keeps_event(id)
                 })
             });
-            for (split, shares) in scope.events.iter_mut().flat_map(EventTotal::splits_mut) {
+            scope.printed.retain(|_| options.selection.events.is_empty());
+            for (split, shares) in scope.counts_mut().flat_map(EventTotal::splits_mut) {
                 if by.is_some_and(|by| by != split) {
                     shares.clear();
                 }
@@ -176,6 +181,8 @@ impl From<&Event> for EventTotal {
         let mut total = EventTotal::new(&event.name, Status::Counted);
         (total.alias, total.cgroup, total.unit) = (event.alias.clone(), event.cgroup.clone(), event.unit.clone());
         total.modifiers = event.modifiers.clone();
+        total.group = event.group;
+        total.printed = event.printed.clone();
         (total.kind, total.sampled, total.read_with) = (event.kind, event.method.is_sampled(), event.read_with);
         total
     }
@@ -216,8 +223,10 @@ fn event_total(recording: &Tracked, position: usize) -> EventTotal {
         let stated = run.relative_stddev.iter().find(|(id, _)| id.index() == position);
         total.stddev = stated.map(|(_, fraction)| fraction * figure.to_f64());
     }
-    for (lane, units) in &tracked.per_lane {
+    total.idle = (tracked.idle > 0).then(|| amount(tracked.idle));
+    for ((lane, units), &idle) in tracked.per_lane.iter().zip(&tracked.idle_per_lane) {
         let lane = &recording.lanes[*lane];
+        total.idle_by_place.extend((idle > 0 && lane.split.is_some()).then(|| (lane.key.clone(), amount(idle))));
         if let Some(shares) = lane.split.and_then(|split| total.shares_mut(By::Place(split))) {
             shares.insert(lane.key.clone(), amount(*units));
         }

@@ -12,7 +12,7 @@ impl Tally {
         self.for_each_scope(|scope| {
             let runs = scope.run_info.len();
             scope.task_names.clear();
-            for event in &mut scope.events {
+            for event in scope.counts_mut() {
                 let figures = (0..runs).filter_map(|run| Some(((run + 1).to_string(), event.in_run(run)?))).collect();
                 event.splits_mut().for_each(|(_, shares)| shares.clear());
                 if let Some(shares) = event.shares_mut(By::Run) {

@@ -1,15 +1,17 @@
-//! Works metrics out from a tally's events, and knows how far each can be trusted.
+//! Works metrics out from a tally's events.
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::model::Share;
 use super::spellings::core_type_sums;
 use super::{Amount, By, EventTotal, MetricValue, Ranking, Tally};
 use crate::Result;
-use crate::metrics::{Formula, Metric, Signal, bind};
-use crate::record::{Event, EventKind, Nanos, Note, Status};
-use crate::track::SAMPLES_PER_RATIO;
+use crate::metrics::{
+    Bound, Metric, MetricOptions, Origin, Processor, SAMPLES_PER_RATIO, Sampling, Signal, bind, require_events,
+};
+use crate::record::{Event, EventKind, Nanos, Note, Status, Weight};
 
-/// A metric with its inputs. [`Metric::inputs`] holds their positions in the tally.
+/// A metric with its inputs. [`Metric::inputs`] holds their positions in [`Tally::counts`].
 pub(super) struct Derived<'a> {
     pub(super) metric: Metric,
     pub(super) inputs: Vec<&'a EventTotal>,
@@ -17,29 +19,34 @@ pub(super) struct Derived<'a> {
 }
 
 impl Tally {
-    /// Fills in the built-in metrics and `formulas`, in every case and split.
-    /// The notes explain those that have no value.
+    /// Fills in the metrics, in every case and split. The notes explain those that have no value.
     ///
-    /// Fails if no case has the events that a formula names.
-    pub fn derive_metrics(&mut self, formulas: &[Formula]) -> Result<Vec<Note>> {
-        require_inputs(formulas, self.scopes())?;
+    /// Fails if no case has the events that a user's formula names.
+    pub fn derive_metrics(&mut self, options: &MetricOptions) -> Result<Vec<Note>> {
+        require_inputs(options, self.scopes())?;
         let mut notes = IndexSet::new();
         let mut outcome = Ok(());
         self.for_each_scope(|scope| {
-            if let Err(error) = scope.derive_own_metrics(formulas, &mut notes) {
+            // A saved tally then needs no reminder of its machine.
+            scope.run_info.iter_mut().for_each(|run| run.processor.complete_from(options));
+            if let Err(error) = scope.derive_own_metrics(options, &mut notes) {
                 outcome = Err(error);
             }
         });
         outcome.map(|()| notes.into_iter().map(Note::info).collect())
     }
 
-    fn derive_own_metrics(&mut self, formulas: &[Formula], notes: &mut IndexSet<String>) -> Result<()> {
-        let derived = self.derived(formulas)?;
+    fn derive_own_metrics(&mut self, options: &MetricOptions, notes: &mut IndexSet<String>) -> Result<()> {
+        let (derived, ambiguities) = self.derived(options)?;
+        notes.extend(ambiguities);
         let value = |derived: &Derived<'_>| derived.overall().map_err(|why| notes.extend(why)).ok();
-        let mut metrics: Vec<MetricValue> = derived.iter().filter_map(value).collect();
-        if derived.iter().any(|derived| derived.metric.shares_clock && !derived.fits_clock()) {
-            metrics.extend(self.clock_speed_of_all_core_types()?);
-        }
+        let own: Vec<MetricValue> = derived.iter().filter_map(value).collect();
+        let mut metrics = self.metrics_of_all_core_types()?;
+        // CPU time is not known for each type of core, so often only the sum of their cycles can be divided by it.
+        let lacks_speeds = derived.iter().any(|derived| !derived.fits_clock());
+        metrics
+            .retain(|metric| own.iter().all(|own| own.name != metric.name) && (metric.name == "IPC" || lacks_speeds));
+        metrics.extend(own);
         let commands = self.by_command(&derived)?;
         if !commands.is_empty() {
             // A split still needs its column.
@@ -51,49 +58,59 @@ impl Tally {
         Ok(())
     }
 
-    /// CPU time is not known for each type of core, so only the sum of their cycles can be divided by it.
-    fn clock_speed_of_all_core_types(&self) -> Result<Option<MetricValue>> {
+    /// The IPC and the clock speed of a hybrid CPU as a whole.
+    fn metrics_of_all_core_types(&self) -> Result<Vec<MetricValue>> {
         let sums = core_type_sums(&self.events, self.run_info.len())?;
-        let sums = sums.into_iter().filter(|(_, parts)| parts.len() > 1).map(|(sum, _)| sum);
-        let shared = self.events.iter().filter(|event| event.meaning().0.core_type.is_none()).cloned();
-        let whole = Tally { run_info: self.run_info.clone(), ..Tally::of(sums.chain(shared).collect()) };
-        let speed = whole.derived(&[])?.into_iter().find(|derived| derived.metric.name == "GHz");
-        Ok(speed.and_then(|speed| speed.overall().ok()))
+        let mut events: Vec<EventTotal> =
+            sums.into_iter().filter(|(_, parts)| parts.len() > 1).map(|(sum, _)| sum).collect();
+        if events.is_empty() {
+            return Ok(Vec::new());
+        }
+        events.extend(self.events.iter().filter(|event| event.meaning().0.core_type.is_none()).cloned());
+        let whole = Tally { run_info: self.run_info.clone(), ..Tally::of(events) };
+        let (derived, _) = whole.derived(&MetricOptions::default())?;
+        let wanted = derived.iter().filter(|derived| matches!(derived.metric.name.as_str(), "IPC" | "GHz"));
+        Ok(wanted.filter_map(|derived| derived.overall().ok()).collect())
     }
 
-    /// Fails if no tally of `events` could have the events that `formulas` name, or the figure to rank by.
-    pub fn check_request(events: &[Event], formulas: &[Formula], ranking: &Ranking) -> Result<()> {
+    /// Fails if no tally of `events` could have the events that a user's formula names, or the figure to rank by.
+    pub fn check_request(events: &[Event], options: &MetricOptions, ranking: &Ranking) -> Result<()> {
         let blank = |event: &Event| {
             let mut blank = EventTotal::from(event);
             blank.total = (event.status_if_silent != Status::NotSupported).then_some(Amount::ZERO);
             blank
         };
         let mut tally = Tally::of(events.iter().map(blank).collect());
-        require_inputs(formulas, tally.scopes())?;
+        require_inputs(options, tally.scopes())?;
+        let (derived, ambiguities) = tally.derived(options)?;
         let can_have_value = |derived: &&Derived<'_>| derived.inputs.iter().all(|input| input.total.is_some());
-        let metrics =
-            tally.derived(formulas)?.iter().filter(can_have_value).map(|derived| derived.labelled(0.0)).collect();
-        tally.metrics = metrics;
-        ranking.column(&tally).map(drop)
+        tally.metrics = derived.iter().filter(can_have_value).map(|derived| derived.labelled(0.0)).collect();
+        // The measurement will say which machine it is from.
+        if ambiguities.is_empty() { ranking.column(&tally).map(drop) } else { Ok(()) }
     }
 
-    /// The metrics that its own events allow.
-    pub(super) fn derived(&self, formulas: &[Formula]) -> Result<Vec<Derived<'_>>> {
-        let (positions, signals) = self.signals();
-        let has_inputs = |formula: &&Formula| bind(&signals, std::slice::from_ref(formula)).is_ok();
-        let formulas: Vec<Formula> = formulas.iter().filter(has_inputs).cloned().collect();
+    /// The metrics that its own events allow, and notes on those that depend on an unknown machine.
+    pub(super) fn derived(&self, options: &MetricOptions) -> Result<(Vec<Derived<'_>>, Vec<String>)> {
+        let (positions, counts): (Vec<usize>, Vec<&EventTotal>) =
+            self.counts().enumerate().filter(|(_, event)| event.kind == EventKind::Count).unzip();
+        let signals: Vec<Signal<'_>> = counts.iter().map(|event| event.signal()).collect();
+        let Bound { metrics, notes } = bind(&signals, options, &self.processor())?;
         let with_inputs = |mut metric: Metric| {
+            let inputs = metric.inputs.iter().map(|&input| counts[input]).collect();
             metric.inputs.iter_mut().for_each(|input| *input = positions[*input]);
-            Derived { inputs: metric.inputs.iter().map(|&input| &self.events[input]).collect(), metric, scope: self }
+            Derived { inputs, metric, scope: self }
         };
-        Ok(bind(&signals, &formulas)?.into_iter().map(with_inputs).collect())
+        Ok((metrics.into_iter().map(with_inputs).collect(), notes))
     }
 
-    /// Its counts and their positions. Those with a figure come first, so that metrics prefer them.
-    fn signals(&self) -> (Vec<usize>, Vec<Signal<'_>>) {
-        let mut counts: Vec<_> = self.events.iter().enumerate().filter(|(_, e)| e.kind == EventKind::Count).collect();
-        counts.sort_by_key(|(_, event)| event.total.is_none());
-        counts.into_iter().map(|(position, event)| (position, event.signal())).unzip()
+    /// What all its runs agree on about their machine.
+    fn processor(&self) -> Processor {
+        let mut shared = self.run_info.first().map(|run| run.processor.clone()).unwrap_or_default();
+        for Processor { cpuid, constants } in self.run_info.iter().map(|run| &run.processor) {
+            shared.cpuid.take_if(|own| Some(&*own) != cpuid.as_ref());
+            shared.constants.retain(|name, value| constants.get(name) == Some(value));
+        }
+        shared
     }
 
     /// The runs that have a figure of `event`.
@@ -113,11 +130,14 @@ impl Tally {
     }
 }
 
-/// Refuses a formula whose events none of `scopes` has.
-pub(super) fn require_inputs<'a>(formulas: &[Formula], scopes: impl Iterator<Item = &'a Tally>) -> Result<()> {
-    let scopes: Vec<&Tally> = scopes.filter(|scope| !scope.events.is_empty()).collect();
-    for formula in formulas.chunks(1) {
-        let attempt = |scope: &&Tally| bind(&scope.signals().1, formula).map(drop);
+/// Refuses a user's formula whose events none of `scopes` has.
+pub(super) fn require_inputs<'a>(options: &MetricOptions, scopes: impl Iterator<Item = &'a Tally>) -> Result<()> {
+    let scopes: Vec<&Tally> = scopes.filter(|scope| scope.has_figures()).collect();
+    for formula in &options.formulas {
+        let attempt = |scope: &&Tally| {
+            let counts = scope.events.iter().filter(|event| event.kind == EventKind::Count);
+            require_events(&Vec::from_iter(counts.map(EventTotal::signal)), formula, options, &scope.processor())
+        };
         if !scopes.iter().any(|scope| attempt(scope).is_ok()) {
             scopes.first().map_or(Ok(()), attempt)?;
         }
@@ -126,19 +146,6 @@ pub(super) fn require_inputs<'a>(formulas: &[Formula], scopes: impl Iterator<Ite
 }
 
 impl Derived<'_> {
-    /// Whether its inputs come from samples that were not taken at the same instants.
-    pub(super) fn is_sampled_apart(&self) -> bool {
-        self.inputs.iter().any(|input| input.sampled) && !self.is_one_group_read()
-    }
-
-    fn is_one_group_read(&self) -> bool {
-        let group = self.inputs[0].read_with;
-        // The events that follow Fuchsia's timebase are read at its samples, but take none themselves.
-        group.is_some()
-            && self.inputs.iter().all(|input| input.read_with == group)
-            && self.inputs.iter().any(|input| input.sampled)
-    }
-
     /// Whether its counts cover the same time as the clock that they are divided by. Those of one type of core do
     /// only if `perf stat` scaled them up to a task's whole time.
     pub(super) fn fits_clock(&self) -> bool {
@@ -147,27 +154,27 @@ impl Derived<'_> {
                 && self.scope.is_scaled_to_task(self.metric.inputs[0])
     }
 
-    /// A group shares the PMU as one, so multiplexing leaves the ratios within it exact.
     pub(super) fn is_hurt_by_multiplexing(&self) -> bool {
-        self.inputs.iter().any(|input| input.is_multiplexed()) && self.needs_scaling()
+        self.inputs.iter().any(|input| input.is_multiplexed()) && self.metric.minds_multiplexing()
     }
 
-    fn needs_scaling(&self) -> bool {
-        !self.is_one_group_read() || self.metric.uses_wall_time()
+    /// Whether it is the mean of several figures that perf printed, with no count to weigh them by.
+    pub(super) fn is_mean_over_time(&self) -> bool {
+        let is_time = |input: &EventTotal| input.printed.as_ref().is_some_and(|half| half.weight == Some(Weight::Time));
+        self.inputs.iter().any(|input| is_time(input) && input.samples > input.runs.len() as u64)
     }
 
     /// Whether these numbers of samples, one for each input, are enough for a value.
     pub(super) fn has_enough(&self, samples: impl Iterator<Item = f64>) -> bool {
-        let mut samples = samples.zip(&self.inputs).filter(|(_, input)| input.sampled).map(|(samples, _)| samples);
-        !self.is_sampled_apart() || self.inputs.len() == 1 || samples.all(|samples| samples >= SAMPLES_PER_RATIO)
+        let needed = self.metric.samples_needed();
+        needed == 0.0 || samples.zip(&self.inputs).all(|(samples, input)| !input.sampled || samples >= needed)
     }
 
     /// Its value for these figures, one for each input.
     pub(super) fn value(&self, figures: impl Iterator<Item = Option<f64>>, wall_ns: Option<f64>) -> Option<f64> {
         let scale = |input: &EventTotal| Some(input.scaled?.to_f64() / input.total?.to_f64().max(f64::MIN_POSITIVE));
-        let scaled = figures
-            .zip(&self.inputs)
-            .map(|(figure, input)| Some(figure? * scale(input).filter(|_| self.needs_scaling()).unwrap_or(1.0)));
+        let scale = |input| scale(input).filter(|_| self.metric.minds_multiplexing()).unwrap_or(1.0);
+        let scaled = figures.zip(&self.inputs).map(|(figure, input)| Some(figure? * scale(input)));
         self.metric.value(&scaled.collect::<Option<Vec<f64>>>()?, wall_ns)
     }
 
@@ -176,7 +183,7 @@ impl Derived<'_> {
     }
 
     fn is_estimate(&self) -> bool {
-        self.is_sampled_apart() || self.is_hurt_by_multiplexing()
+        self.metric.sampling == Sampling::Apart || self.is_hurt_by_multiplexing() || self.is_mean_over_time()
     }
 
     /// Its value from the sums over `runs`, each divided by `divisor`, if a machine could produce it.
@@ -195,7 +202,10 @@ impl Derived<'_> {
     fn unchecked(&self, runs: &[usize], divisor: usize) -> Option<f64> {
         let sum = |input: &&EventTotal| {
             let sum = runs.iter().try_fold(Amount::ZERO, |sum, &run| sum.plus(input.in_run(run)?).ok())?;
-            Some(sum.divided(if input.is_mean() { runs.len() } else { divisor }).to_f64())
+            // The idle task's part is not kept by run, so each run has its share of it.
+            let idle = input.idle.filter(|_| self.metric.uses_cpu_time).zip(input.total);
+            let busy = idle.map_or(1.0, |(idle, total)| 1.0 - idle.to_f64() / total.to_f64());
+            Some(sum.divided(if input.is_mean() { runs.len() } else { divisor }).to_f64() * busy)
         };
         let wall_ns = self.scope.duration_of(runs.iter().copied()).map(|nanos| nanos as f64 / divisor as f64);
         self.value(self.inputs.iter().map(sum), wall_ns).filter(|_| !runs.is_empty())
@@ -206,10 +216,17 @@ impl Derived<'_> {
     }
 
     pub(super) fn labelled(&self, value: f64) -> MetricValue {
+        let metric = &self.metric;
+        let meaning = metric.advice.as_ref().unwrap_or(&metric.description);
+        let share = || Share { tree: metric.suffix.clone(), meaning: meaning.clone(), sample: metric.sample.clone() };
         MetricValue {
-            name: self.metric.name.clone(),
+            name: metric.name.clone(),
+            perf_name: metric.perf_name.clone(),
+            parent: metric.parent.clone(),
             value,
-            unit: self.metric.unit,
+            unit: metric.unit.clone(),
+            printed: metric.origin == Origin::Printed,
+            share: metric.is_share.then(share),
             estimate: self.is_estimate(),
             impossible: !self.is_possible(value),
             impossible_in: IndexSet::new(),
@@ -254,11 +271,14 @@ impl Derived<'_> {
             return self.in_runs(&[self.scope.run_named(place)?]).map(|metric| metric.value);
         }
         let share = |input: &EventTotal| Some(input.shares(by)?.get(place)?.to_f64());
+        let idle = |input: &EventTotal| {
+            input.idle_by_place.get(place).filter(|_| self.metric.uses_cpu_time).map_or(0.0, |idle| idle.to_f64())
+        };
         if by.is_code() {
             // Even a group read is put down to the code that its sample happened to hit.
             let samples = |input: &&EventTotal| input.code_samples.get(place).map_or(0.0, |&samples| samples as f64);
             let mut samples = self.inputs.iter().map(samples);
-            let enough = match self.is_one_group_read() {
+            let enough = match self.metric.sampling == Sampling::OneGroupRead {
                 true => samples.any(|samples| samples >= SAMPLES_PER_RATIO),
                 false => self.has_enough(samples),
             };
@@ -266,7 +286,7 @@ impl Derived<'_> {
             return self.value(figures, None).filter(|_| enough);
         }
         let samples = |input: &&EventTotal| input.samples_behind(share(input).unwrap_or(0.0));
-        let value = self.value(self.inputs.iter().map(|input| share(input)), wall_ns);
+        let value = self.value(self.inputs.iter().map(|input| Some(share(input)? - idle(input))), wall_ns);
         value.filter(|_| self.has_enough(self.inputs.iter().map(samples)))
     }
 }

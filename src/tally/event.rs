@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Amount;
 use super::model::is_default;
 use crate::metrics::Signal;
-use crate::record::{Event, EventKind, Method, Nanos, Split, Status};
+use crate::record::{Event, EventKind, Method, Nanos, Printed, Split, Status};
 use crate::report::cell;
 
 /// An event's total in each place of one kind, by the place's number or label.
@@ -97,6 +97,18 @@ pub struct EventTotal {
     /// The share's denominator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled_weight: Option<Nanos>,
+    /// Events that share this number were on the counters at the same times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<u32>,
+    /// What it stands for, if it is one of [`Tally::printed`](super::Tally::printed).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub printed: Option<Box<Printed>>,
+    /// The part of `total` that was sampled in the idle task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Amount>,
+    /// That part in each place that has one.
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    pub idle_by_place: Shares,
     /// How often the kernel throttled it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub throttled: u64,
@@ -179,6 +191,10 @@ impl EventTotal {
             running: None,
             running_weight: None,
             enabled_weight: None,
+            group: None,
+            printed: None,
+            idle: None,
+            idle_by_place: Shares::new(),
             throttled: 0,
             impossible: false,
             runs: Vec::new(),
@@ -229,6 +245,11 @@ impl EventTotal {
             modifiers: self.modifiers.as_deref(),
             unit: self.unit.as_deref(),
             cgroup: self.cgroup.as_deref(),
+            is_sampled: self.sampled,
+            read_with: self.read_with,
+            group: self.group,
+            printed: self.printed.as_deref(),
+            is_silent: self.total.is_none(),
         }
     }
 

@@ -91,7 +91,7 @@ impl Tally {
         let metrics = self.metrics.iter().filter(|metric| !metric.impossible && !metric.mixed).filter_map(|metric| {
             Some(Point {
                 name: metric.name.clone(),
-                unit: metric.unit.unwrap_or("ratio").into(),
+                unit: metric.unit.as_deref().unwrap_or("ratio").into(),
                 value: Amount::from_f64(metric.value)?,
                 stddev: None,
                 runs: self.run_info.len(),

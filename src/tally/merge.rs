@@ -54,7 +54,7 @@ impl Scope {
         let before = tally.run_info.len();
         Tracked::check_size(tally.events.len().max(other.events.len()), before + other.run_info.len())?;
         let mut repeats: FxHashMap<String, usize> = FxHashMap::default();
-        for event in other.events {
+        for event in other.events.into_iter().chain(other.printed) {
             let label = event.label();
             let repeat = *repeats.entry(label.clone()).and_modify(|repeat| *repeat += 1).or_default();
             let position = *self.positions.entry((label, repeat)).or_insert(tally.events.len());
@@ -87,6 +87,7 @@ impl Scope {
         for event in &mut tally.events {
             event.settle(tally.run_info.len())?;
         }
+        tally.set_printed_apart();
         tally.diagnostics.throttled = tally.events.iter().map(|event| event.throttled).fold(0, u64::saturating_add);
         tally.task_names.sort_by_cached_key(|id, _| natural_order(id));
         tally.function_modules.sort_keys();
@@ -128,6 +129,8 @@ impl EventTotal {
         let mut empty = EventTotal::new(&self.name, Status::NotSupported);
         (empty.alias, empty.cgroup) = (self.alias.clone(), self.cgroup.clone());
         empty.modifiers = self.modifiers.clone();
+        empty.group = self.group;
+        empty.printed = self.printed.clone();
         (empty.kind, empty.unit) = (self.kind, self.unit.clone());
         empty
     }
@@ -181,6 +184,11 @@ impl EventTotal {
         self.total = combined(self.total, other.total, Amount::plus)?;
         self.undrawn = combined(self.undrawn, other.undrawn, Amount::plus)?;
         self.excluded = combined(self.excluded, other.excluded, Amount::plus)?;
+        self.idle = combined(self.idle, other.idle, Amount::plus)?;
+        for (place, idle) in &other.idle_by_place {
+            let sum = self.idle_by_place.entry(place.clone()).or_default();
+            *sum = sum.plus(*idle)?;
+        }
         for (split, theirs) in other.splits() {
             let Some(ours) = self.shares_mut(split) else { continue };
             for (place, amount) in theirs {
@@ -219,8 +227,8 @@ impl EventTotal {
     pub(super) fn shift(&mut self, exponent: i32) -> Result<()> {
         let shift = |amount: &mut Amount| amount.shifted(exponent).map(|shifted| *amount = shifted);
         let EventTotal { total, undrawn, excluded, scaled, last, min, max, runs, unscaled_runs, .. } = self;
-        let singles = [total, undrawn, excluded, scaled, last, min, max].into_iter().flatten();
-        singles.chain(runs).chain(unscaled_runs).try_for_each(shift)?;
+        let singles = [&mut self.idle, total, undrawn, excluded, scaled, last, min, max].into_iter().flatten();
+        singles.chain(runs).chain(unscaled_runs).chain(self.idle_by_place.values_mut()).try_for_each(shift)?;
         self.splits_mut().flat_map(|(_, shares)| shares.values_mut()).try_for_each(shift)
     }
 

@@ -22,6 +22,7 @@ mod report;
 mod rows;
 mod saved;
 mod spellings;
+mod topdown;
 mod units;
 
 pub use amount::Amount;

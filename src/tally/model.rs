@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{By, EventTotal, RankedMoment};
+use crate::metrics::Processor;
 use crate::record::Nanos;
 
 /// The totals of one or more runs. The cases of a suite are tallies too, with a name.
@@ -31,6 +32,9 @@ pub struct Tally {
     pub cpu_model: Option<String>,
     /// The events of the runs that belong to no case.
     pub events: Vec<EventTotal>,
+    /// The metrics that perf printed, each as a pair of counts. They serve where no formula is sure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub printed: Vec<EventTotal>,
     /// What can be derived from those events. They are derived afresh, not read back.
     #[serde(skip_deserializing)]
     pub metrics: Vec<MetricValue>,
@@ -71,6 +75,7 @@ impl Default for Tally {
             exit_status: None,
             cpu_model: None,
             events: Vec::new(),
+            printed: Vec::new(),
             metrics: Vec::new(),
             diagnostics: Diagnostics::default(),
             run_info: Vec::new(),
@@ -105,6 +110,25 @@ impl Tally {
         std::iter::once(self).chain(&self.cases)
     }
 
+    /// Whether it has any events or printed figures of its own.
+    pub(super) fn has_figures(&self) -> bool {
+        !(self.events.is_empty() && self.printed.is_empty())
+    }
+
+    /// Its events, then the halves of its printed figures.
+    pub(super) fn counts(&self) -> impl Iterator<Item = &EventTotal> + Clone {
+        self.events.iter().chain(&self.printed)
+    }
+
+    pub(super) fn counts_mut(&mut self) -> impl Iterator<Item = &mut EventTotal> {
+        self.events.iter_mut().chain(&mut self.printed)
+    }
+
+    /// Moves the halves of printed figures from `events` to `printed`.
+    pub(super) fn set_printed_apart(&mut self) {
+        self.printed.extend(self.events.extract_if(.., |event| event.printed.is_some()));
+    }
+
     pub(super) fn for_each_scope(&mut self, mut change: impl FnMut(&mut Tally)) {
         change(self);
         self.cases.iter_mut().for_each(change);
@@ -117,7 +141,7 @@ impl Tally {
             case.name = format!("{name}/{}", case.name);
         }
         let complete = self.complete;
-        if cases.is_empty() || !self.events.is_empty() {
+        if cases.is_empty() || self.has_figures() {
             cases.insert(0, Tally { name: name.into(), ..self });
         }
         Tally { complete, ..Tally::suite(cases) }
@@ -145,6 +169,9 @@ pub struct RunInfo {
     /// The processor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_model: Option<String>,
+    /// What the formulas of metrics need to know of the processor.
+    #[serde(flatten)]
+    pub processor: Processor,
     /// How many repetitions a report of means (`perf stat -r`) stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<u32>,
@@ -181,14 +208,23 @@ pub struct Diagnostics {
 pub struct MetricValue {
     /// Its name, such as `IPC`.
     pub name: String,
+    /// What perf calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub perf_name: Option<String>,
+    /// The top-down share that it is a part of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// Its value over all runs.
     pub value: f64,
     /// Its unit.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unit: Option<&'static str>,
+    pub unit: Option<String>,
     /// Whether its inputs were sampled separately or multiplexed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimate: bool,
+    /// Whether it is a figure that perf printed, and not one worked out from counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub printed: bool,
     /// Whether no machine could produce `value`. Such a value is never judged, ranked or exported.
     #[serde(skip_serializing_if = "is_default")]
     pub impossible: bool,
@@ -201,9 +237,23 @@ pub struct MetricValue {
     /// Which way is better, if either is.
     #[serde(skip)]
     pub higher_is_better: Option<bool>,
+    /// What the top-down tree shows of it, if it is a share.
+    #[serde(skip)]
+    pub(super) share: Option<Share>,
     /// Its value in each place where it has one, for each split.
     #[serde(flatten, serialize_with = "per_keys")]
     pub splits: IndexMap<By, IndexMap<String, f64>>,
+}
+
+/// A metric's place in the top-down tree.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Share {
+    /// What tells its tree from the others, such as ` (cpu_atom)`.
+    pub tree: String,
+    /// What it means for a program if this share is its bottleneck.
+    pub meaning: String,
+    /// The event whose samples lead to the code behind it.
+    pub sample: Option<String>,
 }
 
 fn per_keys<S: Serializer>(splits: &IndexMap<By, impl Serialize>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -9,7 +9,7 @@ use super::derived::Derived;
 use super::model::is_default;
 use super::ranking::Column;
 use super::{Amount, Merger, MetricValue, Ranking, Tally};
-use crate::metrics::Formula;
+use crate::metrics::MetricOptions;
 use crate::record::{Nanos, Note};
 use crate::report::{counted, exact_time};
 use crate::track::{Moment, Tracked};
@@ -52,7 +52,7 @@ impl RankedMoment {
 pub fn tally_moments(
     input: &str,
     (mut tracked, mut moments): (Tracked, Vec<Moment>),
-    formulas: &[Formula],
+    options: &MetricOptions,
     ranking: &Ranking,
 ) -> Result<(Tally, Vec<Note>)> {
     let (Some(begin), Some(span), false) = (tracked.begin, tracked.span.clone(), moments.is_empty()) else {
@@ -62,8 +62,16 @@ pub fn tally_moments(
     merger.add(Tally::of_tracked(input, &mut tracked)?)?;
     let mut tally = merger.finish()?;
     let mut notes = tracked.notes.clone();
-    tally.derive_metrics(formulas)?;
-    let (mut metrics, sort) = (tally.derived(formulas)?, ranking.column(&tally)?);
+    tally.derive_metrics(options)?;
+    // The tally has moved the printed figures behind the events.
+    let is_printed: Vec<bool> = tracked.events.iter().map(|tracked| tracked.event.printed.is_some()).collect();
+    tracked.events.sort_by_key(|tracked| tracked.event.printed.is_some());
+    for moment in moments.iter_mut().filter(|_| is_printed.contains(&true)) {
+        let (printed, events): (Vec<_>, Vec<_>) =
+            moment.counts.drain(..).zip(&is_printed).partition(|(_, is_printed)| **is_printed);
+        moment.counts = events.into_iter().chain(printed).map(|(count, _)| count).collect();
+    }
+    let (mut metrics, sort) = (tally.derived(options)?.0, ranking.column(&tally)?);
     if let Some(Column::Metric(sort)) = sort
         && let Some(metric) = metrics.iter().find(|derived| derived.metric.name == sort.name)
     {
@@ -99,6 +107,7 @@ fn widened(moments: Vec<Moment>, metric: &Derived<'_>, notes: &mut Vec<Note>) ->
                 for (sum, count) in last.counts.iter_mut().zip(moment.counts) {
                     sum.count += count.count;
                     sum.amount += count.amount;
+                    sum.idle += count.idle;
                     sum.samples += count.samples;
                 }
             }
@@ -133,8 +142,10 @@ fn describe(
         }
     }
     let value = |derived: &Derived<'_>| {
-        let figures = derived.metric.inputs.iter().map(|&input| {
-            tally.events[input].total.map(|_| tracked.events[input].event.in_units(moment.counts[input].amount))
+        let figures = derived.metric.inputs.iter().zip(&derived.inputs).map(|(&input, total)| {
+            let count = &moment.counts[input];
+            let idle = if derived.metric.uses_cpu_time { count.idle } else { 0.0 };
+            total.total.map(|_| tracked.events[input].event.in_units(count.amount - idle))
         });
         let value = derived.value(figures, Some((to_ns - from_ns) as f64))?;
         (!moment.flawed && derived.has_enough(samples(moment, derived))).then(|| derived.labelled(value))

@@ -30,7 +30,7 @@ pub(super) enum Column<'a> {
 impl Ranking {
     /// Fails if the tally, whose metrics have been derived, lacks the split or the rows that were asked for.
     pub fn check(&self, tally: &Tally) -> Result<()> {
-        let events = || tally.scopes().flat_map(|scope| &scope.events);
+        let events = || tally.scopes().flat_map(Tally::counts);
         if let Some(by) = self.by
             && events().any(|event| event.total.is_some_and(|total| total.to_f64() != 0.0))
             && !events().any(|event| event.shares(by).is_some() || !event.code_samples.is_empty())
@@ -39,7 +39,7 @@ impl Ranking {
         }
         let ranks = |scope: &Tally| {
             let Some(column) = self.column(scope)?.filter(|_| scope.moments.is_empty()) else { return Ok(()) };
-            let Some((by, _)) = scope.events.iter().flat_map(EventTotal::splits).next() else {
+            let Some((by, _)) = scope.counts().flat_map(EventTotal::splits).next() else {
                 return Err(Error::Usage("--sort has no rows to rank; add --by or --bucket".into()));
             };
             let cause = format!("no {} has enough samples for a value of {}", by.name(), column.name());
@@ -55,7 +55,10 @@ impl Ranking {
         let base = EventName::parse(wanted).base;
         let is_near = |column: &Column<'_>| match column {
             Column::Event(event) => event.meaning().0.base == base,
-            Column::Metric(metric) => metric_stem(&metric.name).eq_ignore_ascii_case(wanted),
+            Column::Metric(metric) => {
+                let mut names = metric.perf_name.as_deref().into_iter().chain([metric_stem(&metric.name)]);
+                names.any(|name| name.eq_ignore_ascii_case(wanted))
+            }
         };
         let exact = tally.columns().find(|column| column.name().eq_ignore_ascii_case(wanted));
         exact.or_else(|| tally.columns().find(is_near)).map(Some).ok_or_else(|| {

@@ -29,14 +29,16 @@ impl Tally {
             document.heading(about_case(case, &part.headline()));
             document.sheet(part.event_sheet()?);
             document.sheet(part.metric_sheet());
+            part.add_top_down(&mut document);
         }
         document.heading(self.headline());
         document.sheet(self.event_sheet()?);
         document.sheet(self.metric_sheet());
+        self.scopes().for_each(|scope| scope.add_top_down(&mut document));
         // The splits of a whole suite would bury its totals, so they are shown only on request.
-        let is_suite = self.scopes().filter(|scope| !scope.events.is_empty()).count() > 1;
+        let is_suite = self.scopes().filter(|scope| scope.has_figures()).count() > 1;
         let shows_cases = !is_suite || ranking.by.is_some() || ranking.sort.is_some();
-        for scope in self.scopes().filter(|scope| !scope.events.is_empty() && (scope.name.is_empty() || shows_cases)) {
+        for scope in self.scopes().filter(|scope| scope.has_figures() && (scope.name.is_empty() || shows_cases)) {
             if is_suite && !scope.name.is_empty() {
                 document.heading(&scope.name);
             }
@@ -134,17 +136,15 @@ impl Tally {
     fn metric_sheet(&self) -> Sheet {
         let mut sheet = Sheet::default().text(["case", "metric"]).figures(["value"]).text(["", ""]);
         for scope in self.scopes() {
-            for MetricValue { name, value, unit, estimate, impossible, .. } in scope.metrics.iter().filter(|m| !m.mixed)
-            {
-                let unit = unit.filter(|unit| unit != name).unwrap_or_default();
-                let caveat = if *impossible {
-                    IMPOSSIBLE
-                } else if *estimate {
-                    "estimate"
-                } else {
-                    ""
-                };
-                sheet.row([scope.name.clone(), name.clone(), number(*value), unit.into(), caveat.into()]);
+            for metric in scope.metrics.iter().filter(|metric| !metric.mixed && metric.share.is_none()) {
+                let unit = metric.unit.clone().filter(|unit| *unit != metric.name).unwrap_or_default();
+                sheet.row([
+                    scope.name.clone(),
+                    metric.name.clone(),
+                    number(metric.value),
+                    unit,
+                    metric.caveat().into(),
+                ]);
             }
         }
         sheet
@@ -198,6 +198,19 @@ impl Tally {
             }
         }
         remarks
+    }
+}
+
+impl MetricValue {
+    /// What a table says beside its value.
+    pub(super) fn caveat(&self) -> &'static str {
+        match (self.impossible, self.printed, self.estimate) {
+            (true, ..) => IMPOSSIBLE,
+            (_, true, true) => "estimate, from perf's figures",
+            (_, true, false) => "perf's figure",
+            (_, false, true) => "estimate",
+            (_, false, false) => "",
+        }
     }
 }
 

@@ -86,7 +86,7 @@ impl Tally {
         let about = CsvRow {
             name: inert_cell(&metric.name).into(),
             kind: "metric",
-            unit: metric.unit.unwrap_or_default().into(),
+            unit: inert_cell(metric.unit.as_deref().unwrap_or_default()).into(),
             estimate: metric.estimate,
             ..blank.clone()
         };

@@ -48,13 +48,14 @@ impl Tally {
             }
             case.normalise(input)?;
         }
-        for event in self.events.iter_mut().filter(|event| event.runs.is_empty()) {
+        for event in self.counts_mut().filter(|event| event.runs.is_empty()) {
             event.runs.extend(event.total);
         }
         if self.run_info.is_empty() {
             self.make_up_run_info(input)?;
         }
-        self.events.iter_mut().try_for_each(|event| event.validate(self.run_info.len()))
+        let runs = self.run_info.len();
+        self.counts_mut().try_for_each(|event| event.validate(runs))
     }
 
     fn make_up_run_info(&mut self, input: &str) -> Result<()> {

@@ -64,21 +64,22 @@ impl EventTotal {
 }
 
 impl Tally {
-    /// Its events, each once, even if some runs spell it `cycles` and others `cpu-cycles`.
-    pub(super) fn distinct_events(&self) -> Result<Vec<EventTotal>> {
+    /// Its events, with one for an event that some runs spell `cycles` and others `cpu-cycles`.
+    pub(super) fn events_across_spellings(&self) -> Result<Vec<EventTotal>> {
         let runs = self.run_info.len();
-        let mut distinct: IndexMap<String, EventTotal> = IndexMap::new();
-        let mut namesakes: FxHashMap<Meaning, Vec<usize>> = FxHashMap::default();
+        let mut events: Vec<EventTotal> = Vec::new();
+        let mut with_gaps: FxHashMap<Meaning, Vec<usize>> = FxHashMap::default();
         for event in &self.events {
-            let namesakes = namesakes.entry(event.meaning()).or_default();
-            if let Some(&earlier) = namesakes.iter().find(|&&earlier| event.continues(&distinct[earlier], runs)) {
-                distinct[earlier].absorb(event, runs)?;
-            } else if distinct.get(&event.label()).is_none_or(|earlier| earlier.total.is_none()) {
-                let (position, _) = distinct.insert_full(event.label(), event.clone());
-                namesakes.extend((!event.missing_runs.is_empty()).then_some(position));
+            let namesakes = with_gaps.entry(event.meaning()).or_default();
+            match namesakes.iter().find(|&&earlier| event.continues(&events[earlier], runs)) {
+                Some(&earlier) => events[earlier].absorb(event, runs)?,
+                None => {
+                    namesakes.extend((!event.missing_runs.is_empty()).then_some(events.len()));
+                    events.push(event.clone());
+                }
             }
         }
-        Ok(distinct.into_values().collect())
+        Ok(events)
     }
 }
 
@@ -118,6 +119,8 @@ fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> R
     (sum.status, sum.unit, sum.per_iteration) = (Status::Counted, first.unit.clone(), first.per_iteration);
     sum.user_counter = first.user_counter;
     (sum.sampled, sum.read_with) = (first.sampled, first.read_with);
+    let idle: Vec<Amount> = counted.iter().filter_map(|part| part.idle).collect();
+    sum.idle = (!idle.is_empty()).then(|| Amount::sum(&idle)).transpose()?;
     sum.impossible = counted.iter().any(|part| part.impossible);
     let total = |field: fn(&EventTotal) -> u64| counted.iter().map(|part| field(part)).fold(0, u64::saturating_add);
     (sum.samples, sum.throttled) = (total(|part| part.samples), total(|part| part.throttled));

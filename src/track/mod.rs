@@ -35,9 +35,6 @@ use crate::select::Selection;
 /// Viewers hold times as signed numbers.
 pub(crate) const LAST_TIME: Nanos = i64::MAX as Nanos;
 
-/// Fewer samples than this of each event give ratios that mislead: an IPC of 75 has been seen.
-pub const SAMPLES_PER_RATIO: f64 = 20.0;
-
 /// How to divide a recording's counts.
 #[derive(Debug, Clone, Default)]
 pub struct TrackOptions {

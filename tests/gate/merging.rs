@@ -76,7 +76,7 @@ fn saved_sum(tallies: impl IntoIterator<Item = Tally>) -> String {
     let mut merger = Merger::default();
     tallies.into_iter().for_each(|tally| merger.add(tally).unwrap());
     let mut sum = merger.finish().unwrap();
-    sum.derive_metrics(&[]).unwrap();
+    sum.derive_metrics(&Default::default()).unwrap();
     sum.to_json()
 }
 

@@ -45,7 +45,7 @@ fn worst(bucket_ms: u64) -> Tally {
     sample(&mut tracker, 1000);
     let (tracked, moments) = tracker.finish().unwrap();
     let ranking = Ranking { sort: Some("ipc".into()), top: Some(0), ..Ranking::default() };
-    tally_moments("run", (tracked, moments.into_moments()), &[], &ranking).unwrap().0
+    tally_moments("run", (tracked, moments.into_moments()), &Default::default(), &ranking).unwrap().0
 }
 
 #[test]
@@ -70,7 +70,10 @@ fn a_run_with_few_samples_has_no_ratio() {
         let mut collector = Collector::new("run", TrackOptions::default());
         sample(&mut collector, length_ms);
         let mut tally = collector.finish().unwrap().0;
-        assert_eq!((tally.derive_metrics(&[]).unwrap().len(), tally.metrics.len()), (1 - metrics, metrics));
+        assert_eq!(
+            (tally.derive_metrics(&Default::default()).unwrap().len(), tally.metrics.len()),
+            (1 - metrics, metrics)
+        );
     }
 }
 

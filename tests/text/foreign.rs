@@ -25,7 +25,7 @@ fn the_message_says_what_the_input_is() {
         (b"Error:\nConsider adjusting /proc/sys/kernel/perf_event_paranoid\n", "error message of perf"),
         (b"--interval-clear does not work with output\n\n Usage: perf stat [<options>]\n", "error message of perf"),
         (b"# started on Sat Jan  2 07:12:51 2027\n\n", "wrote no counts"),
-        (b" Performance counter stats for 'x':\n\n GHz\n 3.1\n\n 1.000000000 seconds time elapsed\n", "--metric-only"),
+        (b" Performance counter stats for 'x':\n\n 1.000000000 seconds time elapsed\n", "--null"),
         (b"1,234 cycles\n", "keep the report's heading"),
         (b"1234,,cycles:u\n", "from version 4.1 on"),
         (b"\n\n", "blank space"),
@@ -40,7 +40,7 @@ fn the_message_says_what_the_input_is() {
 
 /// The first are from perf 6.1 without a PMU. The rest follow `stat-display.c` of Linux 6.12.
 #[test]
-fn metric_only_is_named_in_every_form() {
+fn metric_only_without_figures_is_named_in_every_form() {
     for text in [
         "\n\n",
         "# started on Sat Jan  2 07:12:51 2027\n\n\n\n",
@@ -49,11 +49,6 @@ fn metric_only_is_named_in_every_form() {
         " time,socket,cpus\n     0.100147295,S0,2,\n",
         "#           time \n     0.100243989 \n",
         "{}\n{\"interval\" : 0.100218732}\n",
-        "GHz,insn per cycle,branch-misses of all branches,\n3.100,1.25,0.50,\n",
-        "%  tma_retiring;%  tma_bad_speculation;\n30.1;5.2;\n",
-        "time,cpu,Frontend_Bound,\n1.000100000,CPU0,3.1,\n1.000100000,CPU1,3.2,\n",
-        "socket,cpus,Frontend_Bound,\nS0,8,3.1,\n",
-        "{\"GHz\" : \"3.100\", \"insn per cycle\" : \"1.25\"}\n",
     ] {
         assert!(try_read(text).unwrap_err().contains("--metric-only"), "{text}");
     }

@@ -82,7 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     }
     for (mut tally, output) in [base, head].into_iter().zip(saved) {
         let Some(output) = output else { continue };
-        tally.derive_metrics(&[])?;
+        tally.derive_metrics(&Default::default())?;
         deliver(&tally.to_json(), output)?;
     }
     args.report.write(&judgement, output)

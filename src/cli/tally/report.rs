@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::metrics::Formula;
+use crate::cli::metric_flags::MetricFlags;
 use crate::output::Output;
 use crate::tally::{Ranking, Tally};
 use anyhow::ensure;
@@ -21,9 +21,8 @@ pub struct ReportFlags {
     /// Write the report to this file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Add a metric, such as 'CPI=cycles/instructions'
-    #[arg(long = "metric", value_name = "NAME=FORMULA")]
-    pub formulas: Vec<Formula>,
+    #[command(flatten)]
+    pub metrics: MetricFlags,
     /// Put the worst places or moments first, by this event or metric
     #[arg(long, value_name = "NAME")]
     sort: Option<String>,
@@ -80,7 +79,7 @@ impl ReportFlags {
     /// Refuses a `--metric` or `--sort` that these events cannot serve, so that no measurement is wasted on it.
     #[cfg(target_os = "linux")]
     pub fn rehearse(&self, events: &[crate::record::Event]) -> crate::Result<()> {
-        Tally::check_request(events, &self.formulas, &self.ranking())
+        Tally::check_request(events, &self.metrics.options(), &self.ranking())
     }
 
     /// Derives the tally's metrics, and writes its report.
@@ -91,7 +90,7 @@ impl ReportFlags {
     }
 
     pub fn derive_metrics(&self, tally: &mut Tally) -> anyhow::Result<()> {
-        for note in tally.derive_metrics(&self.formulas)? {
+        for note in tally.derive_metrics(&self.metrics.options())? {
             messages::say(&format!("note: {}", note.message));
         }
         Ok(())

@@ -82,6 +82,8 @@ pub(crate) struct Track {
     pub kind: TrackKind,
     pub unit: String,
     pub description: String,
+    /// For a top-down share, its position among its siblings, from 1. Shares have an axis from 0 to 100 %.
+    pub share_rank: Option<u32>,
 }
 
 #[derive(Debug, Clone)]
@@ -117,6 +119,8 @@ impl Track {
     fn name(&self, lane_title: impl FnOnce(&Lane, usize) -> String) -> String {
         let place = match &self.place {
             TrackPlace::Nowhere(_) => String::new(),
+            // Viewers sort the top level by name, so a number puts the shares first, and in their order.
+            TrackPlace::All if let (None, Some(rank)) = (self.parent, self.share_rank) => format!("All {rank}: "),
             TrackPlace::All => "All ".into(),
             TrackPlace::Lane(lane, digits) => lane_title(lane, *digits) + " ",
         };

@@ -42,6 +42,8 @@ pub(super) struct Perfetto<W> {
     /// The processes that have been described, by id and by the time at which they took it over.
     processes: FxHashSet<(i32, Option<Nanos>)>,
     next_task_uuid: u64,
+    /// The tracks of top-down shares that have no point yet.
+    shares_without_axis: FxHashSet<TrackId>,
 }
 
 #[inline]
@@ -75,6 +77,7 @@ impl<W> Perfetto<W> {
             samples: SampleWriter::new(),
             processes: FxHashSet::default(),
             next_task_uuid: FIRST_TASK_UUID,
+            shares_without_axis: FxHashSet::default(),
         }
     }
 
@@ -98,9 +101,13 @@ impl<W> TraceWriter<W> for Perfetto<W> {
             if track.kind == TrackKind::Estimate { format!("{} (estimate)", track.unit) } else { track.unit.clone() };
         let (rank, shared_axis) = match &track.place {
             TrackPlace::Nowhere(rank) => (Some(*rank), None),
-            TrackPlace::All => (None, None),
+            // The parts of a share come before its lanes.
+            TrackPlace::All => {
+                (track.share_rank.map(|rank| rank as i32 + i32::MIN / 2), track.share_rank.and(text("top-down")))
+            }
             TrackPlace::Lane(lane, _) => (Some(lane.rank.clamp(-1, i32::MAX.into()) as i32), text(&track.subject)),
         };
+        self.shares_without_axis.extend(track.share_rank.map(|_| id));
         self.describe(
             None,
             proto::TrackDescriptor {
@@ -122,6 +129,14 @@ impl<W> TraceWriter<W> for Perfetto<W> {
     #[inline(never)]
     fn points(&mut self, mut points: &[Point]) {
         let mut packets = Packets::new(&mut self.out.buffer);
+        // No field fixes an axis. But a point that another replaces at once is not drawn, and still stretches it.
+        for &(track, time, _) in points {
+            if self.shares_without_axis.is_empty() {
+                break;
+            } else if self.shares_without_axis.remove(&track) {
+                packets.counters(time, TRACK_SEQUENCE, [(uuid(track), Value::Whole(100))].into_iter());
+            }
+        }
         // The points of one instant share a packet.
         while let [(_, time, _), ..] = *points {
             let length = points.iter().take(MAX_VALUES).take_while(|point| point.1 == time).count();

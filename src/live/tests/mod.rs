@@ -27,7 +27,7 @@ struct Measured {
 impl Measured {
     fn new(collector: Collector, notes: Vec<Note>) -> Self {
         let (mut tally, _) = collector.finish().unwrap();
-        tally.derive_metrics(&[]).unwrap();
+        tally.derive_metrics(&Default::default()).unwrap();
         Measured { tally, notes: notes.into_iter().map(|note| note.message + "\n").collect() }
     }
 

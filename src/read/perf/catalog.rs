@@ -148,7 +148,8 @@ impl Catalog {
             let sampler = Some(sampler).filter(|&index| reads_group(&self.attrs.all[index]));
             for index in group.clone() {
                 let attr = &self.attrs.all[index];
-                let (event, factor) = self.event(index, sampler.unwrap_or(index));
+                let (mut event, factor) = self.event(index, sampler.unwrap_or(index));
+                event.group = (group.len() > 1).then_some(group.start as u32);
                 self.declared.push(Declared {
                     event: if self.counts_nothing(attr, &event.name) {
                         None

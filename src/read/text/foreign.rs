@@ -111,7 +111,10 @@ const CONTENTS: &[(&str, &str)] = &[
         "it holds an error message of perf, and no counts; read the file to see what stopped `perf stat`",
     ),
     (r"^\[ perf record: ", "it holds the messages of `perf record`; give the perf.data that it wrote"),
-    (METRICS_ONLY, "it is `perf stat` text with metrics and no counts; record without --metric-only"),
+    (
+        METRICS_ONLY,
+        "it is `perf stat` text with no counts, and no metrics that can be read; record without --metric-only",
+    ),
     (
         r"^\s*[\d,.]+ +(task-clock|cycles|instructions)\b",
         "its counts cannot be told from a program's own output; if they are rows of `perf stat`, keep the report's heading or last line",

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::Gate;
+use crate::metrics::MetricOptions;
 use crate::select::Pattern;
 use crate::tally::Amount;
 use crate::{Error, Result};
@@ -218,11 +219,11 @@ impl Gate {
             limits.extend(entry.get_ref().limits().map_err(|error| at(entry.span().start, &error))?);
         }
         let formulas = file.metrics.iter().map(|(name, formula)| format!("{name}={formula}").parse());
-        let formulas = formulas.collect::<Result<_>>()?;
+        let metrics = MetricOptions { formulas: formulas.collect::<Result<_>>()?, ..MetricOptions::default() };
         let File { allow_estimates, allow_new_cases, allow_noisy, allow_large_falls, cases, .. } = file;
         if cases.contains_key("") {
             return Err(usage("each of the [cases] needs a name".into()));
         }
-        Ok(Gate { limits, formulas, allow_estimates, allow_new_cases, allow_noisy, allow_large_falls, cases })
+        Ok(Gate { limits, metrics, allow_estimates, allow_new_cases, allow_noisy, allow_large_falls, cases })
     }
 }

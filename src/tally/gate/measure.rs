@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::figure::Runs;
 use super::sides::is_benchmark;
-use crate::metrics::{Formula, Scope};
+use crate::metrics::{MetricOptions, Sampling, Scope};
 use crate::record::{EventKind, Status};
 use crate::report::counted;
 use crate::tally::derived::Derived;
@@ -19,6 +20,8 @@ use crate::{Result, setting};
 #[derive(Debug, Clone)]
 pub(super) struct Measure {
     pub(super) label: String,
+    /// What perf calls a metric.
+    pub(super) perf_name: Option<String>,
     pub(super) unit: Option<String>,
     /// The event and what it counts. Metrics have none.
     pub(super) event: Option<(EventTotal, Meaning)>,
@@ -41,14 +44,27 @@ pub(super) struct Measure {
 }
 
 /// The events of one case, then its metrics. The core types of a hybrid CPU also appear as their sum.
-pub(super) fn measures_of(scope: &Tally, formulas: &[Formula]) -> Result<Vec<Measure>> {
-    let mut events = scope.distinct_events()?;
+pub(super) fn measures_of(scope: &Tally, options: &MetricOptions) -> Result<Vec<Measure>> {
+    let mut events = scope.events_across_spellings()?;
     let sums = core_type_sums(&events, scope.run_info.len())?;
+    let sum_count = sums.len();
     events.splice(0..0, sums.into_iter().map(|(sum, _)| sum));
-    let scope = Tally { events, run_info: scope.run_info.clone(), diagnostics: scope.diagnostics, ..Tally::default() };
-    let events = scope.events.iter().map(|event| Measure::of_event(event, &scope));
+    let (printed, run_info) = (scope.printed.clone(), scope.run_info.clone());
+    let scope = Tally { events, printed, run_info, diagnostics: scope.diagnostics, ..Tally::default() };
+    // An event that was counted in several groups is judged by its first copy that has a figure.
+    let mut distinct: IndexMap<String, &EventTotal> = IndexMap::new();
+    for event in &scope.events {
+        let first = distinct.entry(event.label()).or_insert(event);
+        *first = if first.total.is_some() { first } else { event };
+    }
+    let (mut metrics, _) = scope.derived(options)?;
+    // A vendor's formula holds for one type of core, and not for the sums over all.
+    metrics.retain(|Derived { metric, .. }| {
+        !metric.is_for_one_core_type() || metric.inputs.iter().all(|&input| input >= sum_count)
+    });
+    let events = distinct.values().map(|event| Measure::of_event(event, &scope));
     let mut measures: Vec<Measure> =
-        events.chain(scope.derived(formulas)?.iter().map(|metric| Measure::of_metric(metric, &scope))).collect();
+        events.chain(metrics.iter().map(|metric| Measure::of_metric(metric, &scope))).collect();
     let mut summed: FxHashMap<Meaning, Vec<String>> = FxHashMap::default();
     for mut sum in scope.events.iter().map(EventTotal::meaning) {
         if let Some(core_type) = sum.0.core_type.take() {
@@ -67,6 +83,7 @@ impl Measure {
         let higher_is_better = higher_is_better(event);
         Measure {
             label: event.label(),
+            perf_name: None,
             unit: units::of(event).map(Into::into),
             event: Some((event.clone(), event.meaning())),
             sources: vec![event.meaning()],
@@ -99,10 +116,14 @@ impl Measure {
         let scarce = !derived.has_enough(inputs.iter().map(|input| input.samples as f64));
         let doubt = (inputs.iter().find_map(|input| multiplexing(input)).filter(|_| derived.is_hurt_by_multiplexing()))
             .or_else(|| inputs.iter().find_map(|input| loss(input, scope)))
+            .or_else(|| {
+                derived.is_mean_over_time().then(|| format!("has {name} only as a mean of perf's printed figures"))
+            })
             .or_else(|| scarce.then(|| format!("has too few samples for {name}")));
         Measure {
             label: name.clone(),
-            unit: derived.metric.unit.map(Into::into),
+            perf_name: derived.metric.perf_name.clone(),
+            unit: derived.metric.unit.clone(),
             event: None,
             sources: inputs.iter().map(|input| input.meaning()).collect(),
             operands: inputs.iter().filter(|_| derived.metric.is_custom()).map(|input| input.emptied()).collect(),
@@ -111,7 +132,11 @@ impl Measure {
             higher_is_better,
             runs: runs(),
             doubt,
-            grain: if derived.is_sampled_apart() { inputs.iter().map(|input| grain(input)).sum() } else { 0.0 },
+            grain: if derived.metric.sampling == Sampling::Apart {
+                inputs.iter().map(|input| grain(input)).sum()
+            } else {
+                0.0
+            },
         }
     }
 

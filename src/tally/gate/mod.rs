@@ -28,7 +28,7 @@ use statrs::statistics::Statistics;
 
 use super::derived::require_inputs;
 use super::{Amount, Tally};
-use crate::metrics::Formula;
+use crate::metrics::MetricOptions;
 use crate::select::Pattern;
 use crate::{Error, Result};
 use judge::Judge;
@@ -43,7 +43,7 @@ pub struct Gate {
     /// With none, every figure is only compared.
     pub limits: Vec<Limit>,
     /// Further metrics that limits may name.
-    pub formulas: Vec<Formula>,
+    pub metrics: MetricOptions,
     /// Judges figures that are multiplexed, lost samples, or have very few.
     pub allow_estimates: bool,
     /// Skips cases that the base lacks.
@@ -147,10 +147,10 @@ impl Gate {
         let mut problems: Vec<String> =
             sides.iter().filter_map(|(side, tally)| Some(format!("{side} {}", sides::problem_of(tally)?))).collect();
         // A formula that cannot be computed is a counter gone missing, as far as the gate can tell.
-        let unbound = require_inputs(&self.formulas, sides.iter().flat_map(|(_, tally)| tally.scopes())).err();
+        let unbound = require_inputs(&self.metrics, sides.iter().flat_map(|(_, tally)| tally.scopes())).err();
         problems.extend(unbound.map(|error| error.to_string()));
 
-        let cases = pairs::pair_cases(base, head, &self.formulas)?;
+        let cases = pairs::pair_cases(base, head, &self.metrics)?;
         let mut subjects = Vec::new();
         if self.limits.is_empty() {
             for case in &cases {

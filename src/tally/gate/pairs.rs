@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Limit;
 use super::measure::{Measure, measures_of};
 use crate::Result;
-use crate::metrics::{EventName, Formula, Scope};
+use crate::metrics::{EventName, MetricOptions, Scope};
 use crate::select::Pattern;
 use crate::tally::Tally;
 use crate::tally::ranking::metric_stem;
@@ -26,15 +26,19 @@ pub(super) struct Pair {
     pub(super) head: Option<Measure>,
 }
 
-pub(super) fn pair_cases<'a>(base: Option<&'a Tally>, head: &'a Tally, formulas: &[Formula]) -> Result<Vec<Case<'a>>> {
-    let scopes = |tally: &'a Tally| tally.scopes().filter(|scope| !(scope.name.is_empty() && scope.events.is_empty()));
+pub(super) fn pair_cases<'a>(
+    base: Option<&'a Tally>,
+    head: &'a Tally,
+    options: &MetricOptions,
+) -> Result<Vec<Case<'a>>> {
+    let scopes = |tally: &'a Tally| tally.scopes().filter(|scope| !scope.name.is_empty() || scope.has_figures());
     let mut sides: IndexMap<&str, [Option<&Tally>; 2]> = IndexMap::new();
     for (side, tally) in [(1, Some(head)), (0, base)] {
         for scope in tally.into_iter().flat_map(scopes) {
             sides.entry(&scope.name).or_default()[side] = Some(scope);
         }
     }
-    let measures = |scope: Option<&Tally>| scope.map_or(Ok(Vec::new()), |scope| measures_of(scope, formulas));
+    let measures = |scope: Option<&Tally>| scope.map_or(Ok(Vec::new()), |scope| measures_of(scope, options));
     let case = |(name, [base, head]): (&'a str, [Option<&'a Tally>; 2])| {
         Ok(Case { name, base, head, pairs: pair_measures(measures(base)?, measures(head)?) })
     };
@@ -112,13 +116,14 @@ impl Case<'_> {
             })
         };
         let is_metric = |measure: &Measure, name: &str| measure.event.is_none() && pattern.matches(name);
-        let tests: [&dyn Fn(&Measure) -> bool; 6] = [
+        let tests: [&dyn Fn(&Measure) -> bool; 7] = [
             &|measure| is_whole(measure) && spelled(measure),
             &spelled,
             &meant,
             &|measure| is_whole(measure) && is_metric(measure, metric_stem(&measure.label)),
             &|measure| is_metric(measure, &measure.label),
             &|measure| is_metric(measure, metric_stem(&measure.label)),
+            &|measure| measure.perf_name.as_ref().is_some_and(|name| pattern.matches(name)),
         ];
         let passing =
             |test: &&dyn Fn(&Measure) -> bool| self.pairs.iter().filter(|pair| pair.measures().any(test)).collect();

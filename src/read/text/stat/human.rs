@@ -106,7 +106,7 @@ fn has_lost_its_count(line: &[u8]) -> bool {
 
 /// Reads the percentages in brackets at the end of a line. Versions before 4.1 write `[50.00%]`.
 #[inline]
-fn remarks(mut text: &[u8]) -> Remarks {
+pub(super) fn remarks(mut text: &[u8]) -> Remarks {
     let mut remarks = Remarks::default();
     while let [front @ .., b')' | b']'] = text.trim_ascii_end()
         && let Some(open) = memchr::memrchr2(b'(', b'[', front)

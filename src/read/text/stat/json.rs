@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use super::MAX_ROW;
+use super::figure::{self, Figure};
 use super::row::{Parsed, Place, Reading, Row};
 use crate::read::text::number::{self, Decimal};
 
@@ -42,10 +43,10 @@ impl Joiner {
 
 /// The objects in `text`, wherever they begin.
 #[inline]
-pub(super) fn objects(mut text: &[u8]) -> impl Iterator<Item = Parsed<'_>> {
+pub(super) fn objects(mut text: &[u8]) -> impl Iterator<Item = (Parsed<'_>, Metrics<'_>)> {
     std::iter::from_fn(move || {
         let Some(brace) = memchr::memchr(b'{', text) else {
-            return is_part_of_row(std::mem::take(&mut text)).then_some(Parsed::Garbled);
+            return is_part_of_row(std::mem::take(&mut text)).then(|| (Parsed::Garbled, Metrics::default()));
         };
         let inside = &text[brace + 1..];
         let (bounded, mut object) = (&inside[..inside.len().min(MAX_ROW)], Object::default());
@@ -61,7 +62,9 @@ pub(super) fn objects(mut text: &[u8]) -> impl Iterator<Item = Parsed<'_>> {
             (None, Parsed::Garbled) => &inside[memchr::memchr(b'{', inside).unwrap_or(inside.len())..],
             (None, _) => from_next_row(inside),
         };
-        Some(parsed)
+        let metrics =
+            if rest.is_some() { Metrics { origin: object.row, ..object.metrics } } else { Metrics::default() };
+        Some((parsed, metrics))
     })
 }
 
@@ -79,8 +82,22 @@ fn is_part_of_row(text: &[u8]) -> bool {
             .any(|key| memchr::memmem::find(text, key).is_some())
 }
 
+/// What an object says of metrics.
+#[derive(Default)]
+pub(super) struct Metrics<'a> {
+    /// Its time, place and remarks.
+    pub origin: Row<'a>,
+    pub value: &'a [u8],
+    pub title: &'a [u8],
+    /// The title of hidden rows, such as `TopdownL1`.
+    pub group: &'a [u8],
+    /// The members of a row of `--metric-only`, whose keys are titles.
+    pub columns: Vec<Figure<'a>>,
+}
+
 #[derive(Default)]
 struct Object<'a> {
+    metrics: Metrics<'a>,
     row: Row<'a>,
     has_count: bool,
     has_bad_member: bool,
@@ -106,7 +123,7 @@ impl<'a> Object<'a> {
     }
 
     #[inline]
-    fn member(&mut self, key: &[u8], value: &'a [u8]) -> Option<()> {
+    fn member(&mut self, key: &'a [u8], value: &'a [u8]) -> Option<()> {
         let number = || all_of(number::plain(value, true));
         let row = &mut self.row;
         match key {
@@ -133,6 +150,10 @@ impl<'a> Object<'a> {
             b"core" | b"cache" | b"cluster" | b"die" | b"socket" | b"node" => {
                 row.place = all_of(Place::parse_hardware(value))?;
             }
+            b"metric-value" => self.metrics.value = value,
+            b"metric-unit" => self.metrics.title = value,
+            b"metricgroup" => self.metrics.group = value,
+            _ if figure::is_title(key) => self.metrics.columns.push(figure::column(key, value)),
             _ => {}
         }
         Some(())

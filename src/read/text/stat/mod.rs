@@ -4,12 +4,16 @@
 //! or that is missing where others show it should be, marks the result incomplete.
 
 mod entry;
+mod figure;
 mod flaws;
 mod frame;
+mod groups;
 mod human;
 mod json;
 mod loose;
+mod metrics;
 mod names;
+mod printed;
 mod row;
 mod runs;
 mod search;
@@ -86,6 +90,8 @@ struct Reader {
     /// For each form that has no rows, the first line that is a damaged row if it gets any.
     suspects: Vec<(Form, u64)>,
     objects: json::Joiner,
+    /// The titles of the table of metrics that is being read.
+    table: Option<figure::Table>,
 }
 
 impl Reader {
@@ -94,6 +100,9 @@ impl Reader {
         self.last_line = line.number;
         let unprefixed = self.report.and_then(|_| line.text.trim_ascii_start().strip_prefix(&*self.prefix));
         let line = &Line { text: unprefixed.filter(|_| !self.prefix.is_empty()).unwrap_or(line.text), ..*line };
+        if self.table.is_some() && self.table_row(line, feed)? {
+            return Ok(());
+        }
         let parsed = match &self.form {
             _ if line.text.len() > MAX_ROW || self.simpleperf.columns.is_some() => Parsed::Other,
             Some(Form::Human) => human::parse(line.text),
@@ -104,8 +113,12 @@ impl Reader {
         match parsed {
             Parsed::Row(row) if row.running.or(row.time).is_some() || continues_report => self.row(&row, line, feed),
             Parsed::Continuation(remarks) if self.follows_row => {
+                self.further_metric(line.text, feed)?;
                 self.runs.remark(remarks);
                 Ok(())
+            }
+            Parsed::Garbled if self.follows_row && self.is_hidden_row(line.text) => {
+                self.further_metric(line.text, feed)
             }
             _ if line.text.trim_ascii().is_empty() => Ok(()),
             _ => self.other_line(line, matches!(parsed, Parsed::Garbled), feed),
@@ -124,7 +137,7 @@ impl Reader {
         if let Some(frame) = Frame::parse(text) {
             return self.frame(frame, line.number, feed);
         }
-        if text.len() > MAX_ROW || self.simpleperf_row(line, feed)? {
+        if self.begins_metrics(line, followed_row, feed)? || text.len() > MAX_ROW || self.simpleperf_row(line, feed)? {
             return Ok(());
         }
         // Spreadsheets quote fields, which perf never does.
@@ -221,12 +234,14 @@ impl Reader {
     #[inline]
     fn json_rows(&mut self, text: &[u8], line: &Line<'_>, feed: &mut Feed<'_>) -> Result<bool> {
         let mut found = false;
-        for parsed in json::objects(text) {
+        for (parsed, metrics) in json::objects(text) {
             match parsed {
                 Parsed::Row(row) => {
                     self.switch_to(Form::Json, feed)?;
                     self.runs.push(&row, line.number, feed)?;
+                    self.json_metrics(&metrics, feed)?;
                 }
+                Parsed::Other if self.json_metrics(&metrics, feed)? => {}
                 Parsed::Garbled if line.is_whole => self.runs.flaws.add_unreadable(line.number),
                 Parsed::Garbled => self.is_cut = true,
                 _ => continue,
@@ -254,7 +269,8 @@ impl Reader {
             return Ok(());
         }
         self.follows_row = true;
-        self.runs.push(row, line.number, feed)
+        self.runs.push(row, line.number, feed)?;
+        self.figure_in(line.text).map_or(Ok(()), |figure| self.runs.push_figure(figure, &Row::default(), feed))
     }
 
     /// Whether the line ends with a name that a cut may have shortened.
@@ -365,7 +381,7 @@ impl Reader {
             return Err(Error::Damaged { place: Place::Line(self.last_line), cause });
         }
         if self.has_heading && !has_rows {
-            return Err(Error::Unusable("its report has no counts; record without --metric-only and --null".into()));
+            return Err(Error::Unusable("its report has no counts or metrics; record without --null".into()));
         }
         Ok(has_rows)
     }

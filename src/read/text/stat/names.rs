@@ -6,6 +6,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::row::{Place, Reading, Row};
+use crate::metrics::EventName;
 use crate::read::feed::Feed;
 use crate::record::{Event, EventId, GroupId, Method, Origin, Record, Status, Task};
 use crate::{Error, Result};
@@ -48,6 +49,8 @@ struct Name {
     /// The event, unit and cgroup as they were printed.
     words: [Box<[u8]>; 3],
     event: Event,
+    meaning: EventName,
+    counts_cycles: bool,
     /// Whether its first row had a figure. Old versions print no unit on other rows.
     has_figure: bool,
     /// One for each time that a report lists it.
@@ -93,9 +96,13 @@ impl Names {
             return Err(Error::Unusable(format!("it has too many events or too long a name: {limits}")));
         }
         let id = NameId(self.names.len() as u32);
+        let event = describe(row);
+        let meaning = EventName::parse(&event.name);
         self.names.push(Name {
             words: words.map(Box::from),
-            event: describe(row),
+            event,
+            counts_cycles: matches!(meaning.base.as_str(), "cycles" | "slots" | "cpu_clk_unhalted.thread_any"),
+            meaning,
             has_figure: matches!(row.reading, Reading::Count(_)),
             ids: Vec::new(),
         });
@@ -112,12 +119,29 @@ impl Names {
         &self.names[name.0 as usize].event
     }
 
+    #[inline]
+    pub fn meaning(&self, name: NameId) -> &EventName {
+        &self.names[name.0 as usize].meaning
+    }
+
+    /// Whether the event counts the cycles or slots that top-down's shares are shares of.
+    #[inline]
+    pub fn counts_cycles(&self, name: NameId) -> bool {
+        self.names[name.0 as usize].counts_cycles
+    }
+
     /// The id for a name's `listing`th appearance in one report, counted from 0.
     #[inline]
-    pub fn event_id(&mut self, name: NameId, listing: usize, feed: &mut Feed<'_>) -> Result<EventId> {
+    pub fn event_id(
+        &mut self,
+        name: NameId,
+        listing: usize,
+        group: Option<u32>,
+        feed: &mut Feed<'_>,
+    ) -> Result<EventId> {
         let Name { event, ids, .. } = &mut self.names[name.0 as usize];
         while ids.len() <= listing {
-            ids.push(feed.declare_event(event)?);
+            ids.push(feed.declare_event(&Event { group, ..event.clone() })?);
         }
         Ok(ids[listing])
     }

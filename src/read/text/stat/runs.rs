@@ -6,8 +6,11 @@
 use rustc_hash::FxHashMap;
 
 use super::entry::{self, Entry, fraction, unscaled_total};
+use super::figure::Figure;
 use super::flaws::Flaws;
+use super::groups;
 use super::names::{NameId, Names, PlaceId};
+use super::printed::{PrintedFigures, Report};
 use super::row::{Place, Reading, Remarks, Row};
 use crate::read::feed::Feed;
 use crate::record::{About, Count, Event, EventId, Format, Nanos, Origin, Record, Run, Status};
@@ -33,6 +36,7 @@ struct Intervals {
 #[derive(Default)]
 pub(super) struct Runs {
     pub flaws: Flaws,
+    pub printed: PrintedFigures,
     names: Names,
     has_rows: bool,
     waiting: Vec<Entry>,
@@ -51,6 +55,9 @@ pub(super) struct Runs {
     killed: Option<(String, i32)>,
     /// The series of the rows that were sent last, with their events. Intervals repeat them.
     layout: Vec<((NameId, PlaceId), EventId)>,
+    /// The counter group of each of those rows, and the number of groups so far.
+    groups: Vec<Option<u32>>,
+    group_count: u32,
 }
 
 impl Runs {
@@ -59,7 +66,7 @@ impl Runs {
     }
 
     pub fn has_waiting_rows(&self) -> bool {
-        !self.waiting.is_empty()
+        !self.waiting.is_empty() || self.printed.waiting() > 0
     }
 
     /// Whether the waiting rows are a report that is split by CPU or thread, so that a missing row would not show.
@@ -91,18 +98,55 @@ impl Runs {
         self.waiting_time.or(self.intervals.as_ref().map(|intervals| intervals.end))
     }
 
+    /// Sends what is waiting, if a row at `time` belongs to the next interval or run.
     #[inline]
-    pub fn push(&mut self, row: &Row<'_>, line: u64, feed: &mut Feed<'_>) -> Result<()> {
+    fn advance_to(&mut self, time: Option<Nanos>, feed: &mut Feed<'_>) -> Result<()> {
         self.begin(feed)?;
-        if self.waiting_time != row.time {
+        if self.waiting_time != time {
             self.flush(feed)?;
-            if row.time.is_some() && row.time < self.time() {
+            if time.is_some() && time < self.time() {
                 self.end_run(feed)?;
             }
-            self.waiting_time = row.time;
-        } else if self.waiting.len() == MAX_ROWS {
+            self.waiting_time = time;
+        } else if self.waiting.len().max(self.printed.waiting()) >= MAX_ROWS {
             self.make_room(feed)?;
         }
+        Ok(())
+    }
+
+    /// Takes a metric that perf printed. Where `origin` states no time or place, they are those of the latest row.
+    #[inline]
+    pub fn push_figure(&mut self, figure: Figure<'_>, origin: &Row<'_>, feed: &mut Feed<'_>) -> Result<()> {
+        self.advance_to(origin.time.or(self.waiting_time), feed)?;
+        let place = match (origin.place, self.waiting.last()) {
+            (Place::Everywhere, Some(latest)) => latest.place,
+            (place, _) => self.names.place(place, feed)?,
+        };
+        self.printed.push(figure, place, &self.waiting, &self.names);
+        Ok(())
+    }
+
+    /// Takes a row of a table that has only metrics.
+    pub fn push_table_row(&mut self, origin: &Row<'_>, figures: &[Figure<'_>], feed: &mut Feed<'_>) -> Result<()> {
+        self.advance_to(origin.time, feed)?;
+        if origin.time.is_none() && self.printed.first_place() == Some(self.names.place(origin.place, feed)?) {
+            self.flush(feed)?;
+        }
+        // A hybrid CPU has each title twice, with nothing to say which type of core each is for.
+        let is_repeated = |figure: &Figure<'_>| figures.iter().filter(|other| other.name == figure.name).count() > 1;
+        for (column, figure) in figures.iter().enumerate() {
+            let numbered =
+                is_repeated(figure).then(|| [figure.name, format!(" (column {})", column + 1).as_bytes()].concat());
+            self.printed.follow_hidden_rows(b"");
+            self.push_figure(Figure { name: numbered.as_deref().unwrap_or(figure.name), ..*figure }, origin, feed)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: &Row<'_>, line: u64, feed: &mut Feed<'_>) -> Result<()> {
+        self.advance_to(row.time, feed)?;
+        self.printed.follow_row();
         let name = match self.names.find(row) {
             Some(name) => name,
             None => match self.names.other_unit(row) {
@@ -136,7 +180,9 @@ impl Runs {
 
     /// Adds remarks to the latest row.
     pub fn remark(&mut self, remarks: Remarks) {
-        if let Some(Entry { remarks: known, .. }) = self.waiting.last_mut() {
+        if !self.printed.remark(remarks)
+            && let Some(Entry { remarks: known, .. }) = self.waiting.last_mut()
+        {
             *known = Remarks { running: known.running.or(remarks.running), noise: known.noise.or(remarks.noise) };
         }
     }
@@ -150,7 +196,7 @@ impl Runs {
 
     /// Ends the run that has rows, if any, because the next row comes from another call of perf.
     pub fn change_form(&mut self, feed: &mut Feed<'_>) -> Result<()> {
-        if self.waiting.is_empty() && self.intervals.is_none() { Ok(()) } else { self.finish(None, feed) }
+        if !self.has_waiting_rows() && self.intervals.is_none() { Ok(()) } else { self.finish(None, feed) }
     }
 
     /// Takes the message that a signal killed `program`. perf prints it before the run's report or last interval.
@@ -188,10 +234,11 @@ impl Runs {
         let mut entries = std::mem::take(&mut self.waiting);
         let is_summary = std::mem::take(&mut self.has_summary);
         match self.waiting_time.take() {
-            _ if entries.is_empty() => {}
+            _ if entries.is_empty() && self.printed.waiting() == 0 => {}
             Some(end) => self.send_interval(&entries, end, feed)?,
             None => self.send_reports(&entries, is_summary, feed)?,
         }
+        self.printed.discard(entries.len());
         entries.clear();
         self.waiting = entries;
         Ok(())
@@ -203,7 +250,7 @@ impl Runs {
         if self.waiting_time.is_some() || length == self.waiting.len() {
             return Err(Error::Unusable(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
         }
-        let unfinished = self.waiting.split_off(MAX_ROWS - MAX_ROWS % length);
+        let unfinished = self.waiting.split_off(self.waiting.len() - self.waiting.len() % length);
         self.flush(feed)?;
         self.waiting.extend(unfinished);
         Ok(())
@@ -229,12 +276,14 @@ impl Runs {
         }
         let since = std::mem::replace(&mut intervals.end, end);
         self.intervals = Some(intervals);
-        self.send(entries, Some((self.start.saturating_add(since), self.start.saturating_add(end))), feed)
+        self.send(entries, 0, Some((self.start.saturating_add(since), self.start.saturating_add(end))), feed)
     }
 
     fn send_reports(&mut self, entries: &[Entry], is_summary: bool, feed: &mut Feed<'_>) -> Result<()> {
         let length = self.rows_per_run(entries);
-        for report in entries.chunks(length) {
+        // A table of metrics is a report without rows.
+        let reports = entries.chunks(length.max(1)).chain(entries.is_empty().then_some(entries));
+        for (position, report) in reports.enumerate() {
             if report.len() < length {
                 let rows = report.len();
                 self.flaws
@@ -250,7 +299,7 @@ impl Runs {
                 self.run = next;
             }
             self.run.elapsed = self.run.elapsed.or_else(|| self.stated_duration(report));
-            self.send(report, None, feed)?;
+            self.send(report, position * length, None, feed)?;
             self.run.relative_stddev = self.noises(report);
             self.end_run(feed)?;
         }
@@ -258,7 +307,7 @@ impl Runs {
     }
 
     fn rows_per_run(&self, entries: &[Entry]) -> usize {
-        if self.is_framed { entries.len() } else { entry::rows_per_run(entries) }
+        if self.is_framed || entries.is_empty() { entries.len() } else { entry::rows_per_run(entries) }
     }
 
     /// The wall time, where it was counted as an event.
@@ -298,12 +347,19 @@ impl Runs {
     }
 
     #[inline]
-    fn send(&mut self, entries: &[Entry], interval: Option<(Nanos, Nanos)>, feed: &mut Feed<'_>) -> Result<()> {
+    fn send(
+        &mut self,
+        entries: &[Entry],
+        first: usize,
+        interval: Option<(Nanos, Nanos)>,
+        feed: &mut Feed<'_>,
+    ) -> Result<()> {
         if !entries.iter().map(Entry::series).eq(self.layout.iter().map(|(series, _)| *series)) {
             self.lay_out(entries, feed)?;
         }
         let (since, time) = interval.unzip();
         let span = interval.map(|(since, end)| end - since).or(self.run.elapsed).unwrap_or(NOMINAL_TIME);
+        self.printed.send(Report { rows: entries, first, groups: &self.groups, interval, span }, &self.names, feed)?;
         for (entry, &(_, event)) in entries.iter().zip(&self.layout) {
             let origin = &Origin { time, ..entry.place.origin() };
             match entry.amount {
@@ -325,9 +381,10 @@ impl Runs {
     fn lay_out(&mut self, entries: &[Entry], feed: &mut Feed<'_>) -> Result<()> {
         let mut listings: FxHashMap<(NameId, PlaceId), u32> = FxHashMap::default();
         self.layout.clear();
-        for entry in entries {
+        self.groups = groups::find(entries, &self.names, &mut self.group_count);
+        for (entry, &group) in entries.iter().zip(&self.groups) {
             let listing = listings.entry(entry.series()).and_modify(|listing| *listing += 1).or_default();
-            self.layout.push((entry.series(), self.names.event_id(entry.name, *listing as usize, feed)?));
+            self.layout.push((entry.series(), self.names.event_id(entry.name, *listing as usize, group, feed)?));
         }
         Ok(())
     }
