@@ -14,6 +14,7 @@ Examples:
   cpuperf-import record -e '{cycles,instructions}:S' -o app.pftrace -- ./app
   cpuperf-import record -e page-faults -c 1 -d -- ./app
   cpuperf-import record -b -e branches:u -c 100003 -- ./app && cpuperf-import branches perf.data --symbol kernel_loop
+  cpuperf-import record --waits -- ./app && cpuperf-import waits perf.data
   cpuperf-import record -a -F 997 -- sleep 5
 
 It exits with the command's status if that fails.";
@@ -47,7 +48,10 @@ pub struct Args {
     /// Record when threads get and leave a CPU
     #[arg(long)]
     switch_events: bool,
-    /// Each CPU's ring buffer, such as 64K or 8M [default: 512K, and up to 8M for stack dumps]
+    /// Also record where threads wait and who wakes them, for `waits`
+    #[arg(long)]
+    waits: bool,
+    /// Each CPU's ring buffer, such as 64K or 8M [default: 512K, and up to 8M for stack dumps or waits]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     buffer: Option<usize>,
     /// Do not copy the sampled binaries to ~/.debug, where their names would outlast a rebuild
@@ -107,6 +111,7 @@ mod linux {
             branches: branch_filter.or(args.branches.then(Default::default)),
             addresses: args.data,
             switches: args.switch_events,
+            waits: args.waits,
             buffer_bytes: args.buffer,
             build_id_cache: build_id_cache().filter(|_| !args.no_buildid_cache),
         };

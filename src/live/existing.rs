@@ -48,14 +48,20 @@ pub(super) fn write_cpu_wide(out: &mut impl Write) -> io::Result<()> {
 /// `with_data` adds the other mappings of files.
 pub(super) fn write_process(out: &mut impl Write, tid: i32, with_data: bool) -> io::Result<()> {
     let Some(pid) = process_of(tid) else { return Ok(()) };
+    write_names(out, pid)?;
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let mut records = maps.split(|&byte| byte == b'\n').filter_map(|line| mapping(pid, line, with_data));
+    records.try_for_each(|record| out.write_all(&record))
+}
+
+/// Writes the names of a process's threads.
+pub(super) fn write_names(out: &mut impl Write, pid: i32) -> io::Result<()> {
     for (tid, name) in ids_in(&format!("/proc/{pid}/task")).into_iter().filter_map(|tid| Some((tid, thread_name(tid)?)))
     {
         let body = Bytes::default().u32(pid as u32).u32(tid as u32).padded(name.as_bytes());
         out.write_all(&kernel_record(PERF_RECORD_COMM, 0, &body.0, (pid, tid), 0))?;
     }
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let mut records = maps.split(|&byte| byte == b'\n').filter_map(|line| mapping(pid, line, with_data));
-    records.try_for_each(|record| out.write_all(&record))
+    Ok(())
 }
 
 /// Reads `start-end perms offset major:minor inode path` into a record.

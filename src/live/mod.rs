@@ -33,6 +33,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod waits;
 
 pub use counters::{Counters, Measurement, Snapshot};
 pub use interrupt::Interrupt;

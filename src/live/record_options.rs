@@ -53,6 +53,8 @@ pub struct RecordOptions {
     pub addresses: bool,
     /// Records when threads get and leave a CPU.
     pub switches: bool,
+    /// Also records where threads wait and who wakes them. It implies `switches` and call stacks.
+    pub waits: bool,
     /// The size of each CPU's ring buffer, which is rounded up to a power of two of pages.
     pub buffer_bytes: Option<usize>,
     /// Copies the sampled programs and libraries to this folder, which has the layout of perf's `~/.debug`.

@@ -23,6 +23,7 @@ use super::running::{Ending, Running};
 use super::samplers::Samplers;
 use super::sampling::Sampling;
 use super::target::{Subject, Target};
+use super::waits::add_wait_events;
 use crate::events::Machine;
 use crate::record::{Nanos, Note};
 use crate::report::{counted, grouped};
@@ -90,6 +91,9 @@ impl<'a> Recorder<'a> {
             samplers.add(&sampling, &["cpu-clock"], &sites)?;
             samplers.notes.insert(0, Note::info(format!("sampling cpu-clock instead: {cause}")));
         }
+        if options.waits {
+            add_wait_events(&mut samplers, &sampling, &sites)?;
+        }
         samplers.add_trackers(&sampling, &on_all_cpus.list)?;
         if matches!(options.rate, Some(Rate::Frequency(wanted)) if wanted > sampling.highest_frequency) {
             let limit = grouped(sampling.highest_frequency);
@@ -97,7 +101,7 @@ impl<'a> Recorder<'a> {
                 .notes
                 .push(Note::warning(format!("sampling at {limit} Hz, the limit in kernel.perf_event_max_sample_rate")));
         }
-        let buffers = Buffers::open(kernel, options.buffer_bytes, sampling.dumps_stacks())?;
+        let buffers = Buffers::open(kernel, options.buffer_bytes, sampling.dumps_stacks() || options.waits)?;
         samplers.all_groups().try_for_each(|group| buffers.attach(group))?;
         let cpu_watch = CpuWatch::open(kernel, target, sites.into_iter())?;
         Ok(Recorder { target, command, sampling, samplers, buffers, cpu_watch })
@@ -146,6 +150,13 @@ impl<'a> Recorder<'a> {
                 ids_in("/proc")
             }
         };
+        // Wakers need their names, whichever process they belong to.
+        if self.samplers.groups.iter().any(|group| group.site.tid.is_none()) {
+            ids_in("/proc")
+                .into_iter()
+                .filter(|pid| tasks.binary_search(pid).is_err())
+                .try_for_each(|pid| existing::write_names(out, pid))?;
+        }
         tasks.into_iter().try_for_each(|tid| existing::write_process(out, tid, self.sampling.maps_data()))
     }
 }

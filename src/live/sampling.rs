@@ -37,6 +37,7 @@ pub(super) struct Sampling {
     pub is_recent: bool,
     /// Whether group reads follow new threads and children, as they do since Linux 6.12.
     pub inherits_group_reads: bool,
+    pub may_sample_kernel: bool,
     pub inherit: bool,
     /// Whether the counters are enabled by hand after a delay, and must not start at an `exec`.
     is_delayed: bool,
@@ -44,7 +45,11 @@ pub(super) struct Sampling {
 }
 
 impl Sampling {
-    pub fn new(kernel: &'static dyn Kernel, target: &Target, options: RecordOptions) -> Result<Self> {
+    pub fn new(kernel: &'static dyn Kernel, target: &Target, mut options: RecordOptions) -> Result<Self> {
+        if options.waits {
+            options.switches = true;
+            options.call_graph.get_or_insert(CallGraph::FramePointers);
+        }
         let architecture = kernel.architecture();
         let registers = match (options.call_graph, DUMPED_REGISTERS.iter().find(|(name, _)| *name == architecture)) {
             (Some(CallGraph::Dwarf(_)), Some(&(_, all))) => all,
@@ -59,11 +64,14 @@ impl Sampling {
         let mut reading =
             perf_event_attr { sample_type: (abi::PERF_SAMPLE_READ | abi::PERF_SAMPLE_TID).into(), ..idle_attr() };
         reading.set_inherit(1);
+        let mut in_kernel = idle_attr();
+        in_kernel.set_exclude_kernel(0);
         Ok(Sampling {
             options,
             highest_frequency: kernel.setting("perf_event_max_sample_rate").unwrap_or(u64::MAX),
             is_recent: accepts(perf_event_attr { read_format: abi::PERF_FORMAT_LOST.into(), ..idle_attr() }),
             inherits_group_reads: accepts(reading),
+            may_sample_kernel: accepts(in_kernel),
             inherit: matches!(target.subject, Subject::Command | Subject::Processes(_)),
             is_delayed: target.delay.is_some(),
             registers,
@@ -122,7 +130,7 @@ impl Sampling {
         let branch_kinds = branches.map(|filter| filter.0).or(lbr_stack.then_some(LBR_CALL_STACK));
         // AMD refuses a branch stack to an event that takes no samples.
         attr.branch_sample_type = branch_kinds.filter(|_| takes_samples).unwrap_or(0).into();
-        attr.sample_regs_user = self.registers;
+        attr.sample_regs_user = if call_graph.is_some() { self.registers } else { 0 };
         if let Some(CallGraph::Dwarf(bytes)) = call_graph {
             attr.sample_stack_user = bytes;
             attr.set_exclude_callchain_user(1);

@@ -276,3 +276,20 @@ fn names_outlast_a_rebuild_and_a_container() {
         assert_eq!(report.contains("] spin"), is_kept, "{script}: {report}");
     }
 }
+
+#[test]
+#[ignore = "needs perf_event_open as root, and perf"]
+fn waits_have_their_stacks_and_their_wakers_from_outside() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut ours = start(measuring("record --waits -F 100", &[touch(), "0", "0", "wait"]).current_dir(&folder));
+    // The program wakes us before it blocks on its input, so give it the time to do that.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    drop(ours.stdin.take());
+    assert!(ours.wait().unwrap().success());
+    let script = perf("script --show-switch-events -F pid,event,trace,ip,sym", &folder.path().join("perf.data"));
+    let is_our_wakeup =
+        |line: &str| line.trim().starts_with(&format!("{} ", std::process::id())) && line.contains("comm=touch");
+    assert!(script.lines().any(is_our_wakeup), "{script}");
+    assert!(script.split("\n\n").any(|sample| sample.contains("prev_comm=touch") && sample.contains("pipe_read")));
+    assert!(script.contains("PERF_RECORD_SWITCH IN"));
+}

@@ -149,6 +149,7 @@ fn an_unprivileged_user_gets_user_counts_or_the_remedy() {
     assert_eq!(serde_json::from_str::<Value>(&out).unwrap()["events"][0]["name"], "faults:u");
     assert!(nobody("stat -e faults:k true", 2).1.contains("perf_event_paranoid=1"));
     assert!(nobody("stat -e faults -a true", 2).1.contains("perf_event_paranoid=0"));
+    assert!(nobody("record --waits -o /dev/null true", 0).1.contains("waits lack a waiting thread's stack"));
     for flags in ["", " -g", " -d --switch-events"] {
         assert!(nobody(&format!("record -e faults -c 1{flags} -o /dev/null true"), 0).1.contains("samples"));
     }
