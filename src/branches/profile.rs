@@ -5,7 +5,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::cycles::Timings;
 use super::model::{LeftOut, Totals};
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 use crate::report::counted;
 use crate::resolve::{Location, Resolver};
 
@@ -133,7 +133,7 @@ impl BranchProfile {
             parts.iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| counted(*count, noun) + rest);
         let parts: Vec<String> = parts.collect();
         let mut notes = self.resolver.notes();
-        notes.extend((!parts.is_empty()).then(|| Note::info(format!("left out {}", parts.join(", ")))));
+        notes.extend((!parts.is_empty()).then(|| NoteKind::LeftOut.info(format!("left out {}", parts.join(", ")))));
         notes
     }
 }

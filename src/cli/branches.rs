@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use crate::branches::{BranchCollector, BranchOptions, Export, Focus, Order};
-use crate::record::Note;
+use crate::record::NoteKind;
 use crate::report::grouped;
 use crate::select::Pattern;
 use anyhow::{Context, ensure};
@@ -92,7 +92,10 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         (text, (!report.has_cycle_counts()).then(|| untimed.into()))
     };
     analysis.finish(&text)?;
-    messages::notes(&name, &profile.notes().into_iter().chain(remark.map(Note::info)).collect::<Vec<_>>());
+    messages::notes(
+        &name,
+        &profile.notes().into_iter().chain(remark.map(|message| NoteKind::Assumed.info(message))).collect::<Vec<_>>(),
+    );
     Ok(outcome)
 }
 

@@ -16,13 +16,6 @@ pub fn error(error: &anyhow::Error) {
 
 /// Prints the notes about the input called `name`, and returns whether they leave it complete.
 pub fn notes(name: &str, notes: &[Note]) -> bool {
-    for note in notes {
-        let label = match note.severity {
-            Severity::Info => "note",
-            Severity::Warning => "warning",
-            Severity::Incomplete => "incomplete",
-        };
-        say(&format!("{label}: {name}: {}", note.message));
-    }
+    notes.iter().for_each(|note| say(&note.clone().on(name).to_string()));
     notes.iter().all(|note| note.severity != Severity::Incomplete)
 }

@@ -7,7 +7,7 @@ use super::metric_tracks::MetricTracks;
 use super::overview::{Overview, Step};
 use crate::Result;
 use crate::metrics::{Bound, MetricOptions, Processor, Signal, bind, require_events};
-use crate::record::{Event, EventId, EventKind, Method, Nanos, Note};
+use crate::record::{Event, EventId, EventKind, Method, Nanos, NoteKind};
 use crate::track::{Flaw, FlawKind, Interval, LaneId, Lanes, Timeline, Tracked, Undrawn};
 
 /// The counter tracks of one recording.
@@ -106,7 +106,9 @@ impl<'b> Counters<'b> {
 
     /// Draws what is still held, and the `All` tracks. Adds a note where a track misses much of its total.
     pub fn finish<W>(mut self, tracked: &mut Tracked, canvas: &mut Canvas<W>, lanes: &Lanes) -> Result<()> {
-        tracked.notes.extend(self.bind(true, canvas, lanes)?.into_iter().map(Note::info));
+        tracked
+            .notes
+            .extend(self.bind(true, canvas, lanes)?.into_iter().map(|message| NoteKind::MissingMetric.info(message)));
         let mut shapes: Vec<_> = self.events.iter_mut().flatten().flat_map(EventTracks::take_shapes).collect();
         shapes.sort_by_key(|(lane, _)| lane.0);
         for shapes in shapes.chunk_by_mut(|a, b| a.0 == b.0) {
@@ -123,7 +125,7 @@ impl<'b> Counters<'b> {
             let missing = tracks.undrawn.saturating_sub(totals.impossible);
             if missing > totals.total / 100 {
                 let (event, share) = (&tracks.rates.subject, 100.0 * missing as f64 / totals.total as f64);
-                tracked.notes.push(Note::info(format!(
+                tracked.notes.push(NoteKind::LeftOut.info(format!(
                     "{share:.0}% of {event} is not drawn, because the recording does not say when those counts began"
                 )));
             }

@@ -5,9 +5,9 @@ use super::canvas::{Canvas, Cap, Family};
 use super::overview::{Overview, Step};
 use super::shape::Shape;
 use super::values::ValueTracks;
+use crate::convert::write::{Row, TrackId, TrackKind, TrackPlace};
 use crate::record::{Event, EventKind, Method, Nanos, Timing};
 use crate::track::{Interval, LaneId, Lanes, Undrawn, is_clock};
-use crate::write::{Row, TrackId, TrackKind, TrackPlace};
 
 /// A task's counters on different CPUs are read at different times, which alone can cost this much.
 const MULTIPLEXED_BELOW: f64 = 0.99;

@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 
 use super::canvas::{Canvas, Family, Marks};
 use super::overview::Overview;
-use crate::display::counted;
+use crate::convert::write::TrackKind;
 use crate::record::EventId;
+use crate::report::counted;
 use crate::track::{Flaw, FlawKind, LaneId, Lanes};
-use crate::write::TrackKind;
 
 const CAUSES: [&str; 4] = ["lost", "throttled", "not counted", "impossible"];
 

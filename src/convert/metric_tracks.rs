@@ -7,10 +7,10 @@ use super::canvas::{Canvas, Cap, Family, Marks, Names};
 use super::overview::{Overview, Step};
 use super::ratio::Ratio;
 use crate::Result;
+use crate::convert::write::{TrackId, TrackKind, TrackPlace};
 use crate::metrics::{Metric, Sampling};
 use crate::record::{Event, EventId, Method, Nanos};
 use crate::track::{Flaw, FlawKind, Interval, Lane, LaneId, Lanes};
-use crate::write::{TrackId, TrackKind, TrackPlace};
 
 #[derive(Default)]
 pub(super) struct MetricTracks {

@@ -2,9 +2,9 @@
 
 use super::by_lane::ByLane;
 use super::canvas::{Canvas, Family};
+use crate::convert::write::TrackId;
 use crate::record::Nanos;
 use crate::track::{LaneId, Lanes};
-use crate::write::TrackId;
 
 const MAX_OVERVIEW_READINGS: usize = 1000;
 

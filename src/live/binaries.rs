@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::build_id_cache::{BuildIdCache, build_id_of};
 use super::kernel::raise_file_limit;
 use super::ring::{RawRecord, records_in};
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 
 /// A mapping's record has either the file's device and inode here, or the length of its build id and the id.
 const IDENTITY: std::ops::Range<usize> = 40..64;
@@ -163,6 +163,6 @@ impl Binaries {
         failures
             .collect::<Vec<_>>()
             .first()
-            .map(|failure| Note::warning(format!("{failure}; its names will be lost if it changes")))
+            .map(|failure| NoteKind::MissingNames.warning(format!("{failure}; its names will be lost if it changes")))
     }
 }

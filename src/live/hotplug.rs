@@ -10,7 +10,7 @@ use super::host::failed;
 use super::kernel::{Kernel, Site};
 use super::target::{Subject, Target};
 use crate::Result;
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 
 #[derive(Debug, Default)]
 pub(super) struct CpuWatch {
@@ -44,14 +44,18 @@ impl CpuWatch {
         for (cpu, [leader, _]) in &self.pairs {
             if leader.reading().map_err(failed("watch the CPUs"))?.value < 2 {
                 notes.push(if online.contains(cpu) {
-                    Note::incomplete(format!("CPU {cpu} went offline and came back, and was not measured from then on"))
+                    NoteKind::PartlyMeasured
+                        .incomplete(format!("CPU {cpu} went offline and came back, and was not measured from then on"))
                 } else {
-                    Note::warning(format!("CPU {cpu} went offline, so its figures end there"))
+                    NoteKind::PartlyMeasured.warning(format!("CPU {cpu} went offline, so its figures end there"))
                 });
             }
         }
         let newcomers = online.iter().filter(|cpu| self.wants_all_cpus && !self.pairs.contains_key(cpu));
-        notes.extend(newcomers.map(|cpu| Note::incomplete(format!("CPU {cpu} came online, and was not measured"))));
+        notes
+            .extend(newcomers.map(|cpu| {
+                NoteKind::PartlyMeasured.incomplete(format!("CPU {cpu} came online, and was not measured"))
+            }));
         Ok(notes)
     }
 }

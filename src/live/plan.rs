@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use perf_event_open_sys::bindings::perf_event_attr;
 
 use crate::events::{AttrCode, Encoding, Machine, Scope, kind, parse_groups, split_list, with_modifiers};
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 use crate::{Error, Result};
 
 /// Intel's code for `slots`. The events `topdown-retiring` to `topdown-mem-bound` are shares of it.
@@ -136,15 +136,16 @@ impl Plan {
 
     /// What the user should know of how the events were opened.
     pub fn notes(&self) -> Vec<Note> {
-        let mut notes: Vec<_> = self.refusals().map(|text| Note::warning(format!("not supported: {text}"))).collect();
+        let mut notes: Vec<_> =
+            self.refusals().map(|text| NoteKind::NotCounted.warning(format!("not supported: {text}"))).collect();
         if self.events.iter().any(|event| event.lost_kernel) {
-            notes.push(Note::info(
+            notes.push(NoteKind::PartlyMeasured.info(
                 "events named :u leave the kernel out, and so see no context switches or migrations, although a \
                  counted clock still includes it; `sysctl kernel.perf_event_paranoid=1` or CAP_PERFMON lifts this",
             ));
         }
         if self.split_braces {
-            notes.push(Note::warning(
+            notes.push(NoteKind::Estimated.warning(
                 "a group in braces does not fit the PMU's free counters, so it was split; its parts take turns",
             ));
         }

@@ -11,7 +11,7 @@ use super::kernel::Site;
 use super::plan::{Plan, Planned};
 use crate::Result;
 use crate::events::Scope;
-use crate::record::{Count, Event, EventId, Method, Nanos, Note, Origin, Record, Sink, Status, Task, Timing};
+use crate::record::{Count, Event, EventId, Method, Nanos, Note, NoteKind, Origin, Record, Sink, Status, Task, Timing};
 
 /// The decimals of an event whose unit is larger than one count: a nanosecond of a `msec`, a microjoule.
 const FRACTION_DECIMALS: u8 = 6;
@@ -106,7 +106,7 @@ impl<'a> Reporter<'a> {
         let starved = self.starved.iter().filter(|&&id| !has_run(id));
         let names: Vec<_> = starved.map(|id| self.declared.events[id.index()].name.as_str()).collect();
         (!names.is_empty()).then(|| {
-            Note::warning(format!(
+            NoteKind::NotCounted.warning(format!(
                 "{} never got a counter: another profiler holds the PMU, or the run was too short for the groups \
                  to take turns; stop that profiler, or count fewer events",
                 names.join(", ")

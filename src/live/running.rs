@@ -15,7 +15,7 @@ use super::kernel::Kernel;
 use super::target::{Subject, Target};
 use super::usage::{Resources, try_reap};
 use crate::Result;
-use crate::record::{Nanos, Note};
+use crate::record::{Nanos, Note, NoteKind};
 
 const MILLISECOND: Nanos = 1_000_000;
 const LONGEST_SLEEP: Nanos = 250 * MILLISECOND;
@@ -104,7 +104,7 @@ impl<'a> Running<'a> {
             self.child = None;
             ending.exit_status = status.code().or(status.signal().map(|signal| 128 + signal));
             if !status.success() {
-                ending.notes.push(Note::warning(format!("the command ended with {status}")));
+                ending.notes.push(NoteKind::CommandFailed.warning(format!("the command ended with {status}")));
             }
             return Ok(Some(ending));
         }
@@ -122,9 +122,10 @@ impl<'a> Running<'a> {
             return Ok(None);
         }
         ending.exit_status = Some(128 + signal.as_raw());
-        ending
-            .notes
-            .push(Note::warning(format!("the command (process {}) ignores SIGTERM, and still runs", child.id())));
+        ending.notes.push(
+            NoteKind::CommandFailed
+                .warning(format!("the command (process {}) ignores SIGTERM, and still runs", child.id())),
+        );
         Ok(Some(ending))
     }
 }

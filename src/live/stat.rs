@@ -12,7 +12,7 @@ use super::running::{Ending, Running};
 use super::target::{Subject, Target};
 use super::usage::Usage;
 use crate::events::{Machine, Scope, split_list};
-use crate::record::{About, Event, EventId, Nanos, Note, Origin, Record, Run, Sink};
+use crate::record::{About, Event, EventId, Nanos, Note, NoteKind, Origin, Record, Run, Sink};
 use crate::tally::{Collector, Tally};
 use crate::track::TrackOptions;
 use crate::{Error, Result};
@@ -99,7 +99,7 @@ impl<'a> Stat<'a> {
         match stat.open_counters() {
             // Many containers forbid all counters, and a command can still be timed there.
             Err(Error::Unusable(cause)) if has_defaults && stat.usages.len() == Usage::ALL.len() => {
-                stat.notes.push(Note::warning(format!("measuring only times and memory: {cause}")));
+                stat.notes.push(NoteKind::NotCounted.warning(format!("measuring only times and memory: {cause}")));
                 stat.plan = Plan::default();
             }
             outcome => outcome?,
@@ -110,13 +110,15 @@ impl<'a> Stat<'a> {
             && events[first..].iter().all(|event| event.refusal.is_some())
         {
             let cause = events.drain(first..).find_map(|event| event.refusal).unwrap_or_default();
-            stat.notes.push(Note::info(format!("counting software events only: {cause}")));
+            stat.notes.push(NoteKind::NotCounted.info(format!("counting software events only: {cause}")));
         }
         let is_uncore = |event: &&Planned| matches!(event.encoding.scope, Scope::Shared(_)) && event.refusal.is_none();
         let is_whole_machine = target.subject == Subject::Machine && target.cpus.is_empty();
         if let Some(event) = events.iter().find(is_uncore).filter(|_| !is_whole_machine) {
-            stat.notes
-                .push(Note::info(format!("uncore events such as {} count the whole machine", event.encoding.name)));
+            stat.notes.push(
+                NoteKind::Assumed
+                    .info(format!("uncore events such as {} count the whole machine", event.encoding.name)),
+            );
         }
         stat.notes.extend(stat.plan.notes());
         stat.declared = Declared::of(&stat.plan, target.control_group());
@@ -157,7 +159,7 @@ impl<'a> Stat<'a> {
             overall.notes.append(&mut ending.notes);
             overall.interrupted = ending.interrupted;
             if ending.interrupted && repeats > 1 {
-                let note = Note::incomplete(format!("run {} of {repeats} was interrupted", run + 1));
+                let note = NoteKind::PartlyMeasured.incomplete(format!("run {} of {repeats} was interrupted", run + 1));
                 sink.record(Record::Note(&note))?;
                 overall.notes.push(note);
                 break;

@@ -152,7 +152,7 @@ impl Bytes {
             self =
                 Self::peek(Rest::Stream(Box::new(Unpacked { decoder, codec, packed: packed.clone(), produced: 0 })))?;
         }
-        Err(Error::Unusable(format!("it is compressed more than {MAX_LAYERS} times over, which is the limit")))
+        Err(Error::TooLarge(format!("it is compressed more than {MAX_LAYERS} times over, which is the limit")))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The readers' end of a [`Sink`]: numbers what they declare and keeps the stream well formed.
 
-use crate::record::{Block, Event, EventId, GroupId, Note, Record, Run, Severity, Sink, Split, Wants};
+use crate::record::{Block, Event, EventId, GroupId, Note, NoteKind, Record, Run, Severity, Sink, Split, Wants};
 use crate::{Error, Result};
 
 /// `perf stat` with every uncore event in many control groups stays below a tenth of this.
@@ -67,7 +67,7 @@ impl<'a> Feed<'a> {
     pub(crate) fn finish(mut self, outcome: Result<()>) -> Result<Vec<Note>> {
         match outcome {
             Err(error) if self.has_measurements && error.spares_earlier_records() => {
-                self.note(Note::incomplete(format!("{error}; all that could be read is kept")))?;
+                self.note(NoteKind::Damaged.incomplete(format!("{error}; all that could be read is kept")))?;
             }
             outcome => outcome?,
         }
@@ -85,7 +85,7 @@ impl<'a> Feed<'a> {
 
 fn next_id(declared: &mut u32, limit: u32, what: &str) -> Result<u32> {
     if *declared == limit {
-        return Err(Error::Unusable(format!("it has more than {limit} {what}, which is the limit")));
+        return Err(Error::TooLarge(format!("it has more than {limit} {what}, which is the limit")));
     }
     *declared += 1;
     Ok(*declared - 1)

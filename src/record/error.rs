@@ -7,19 +7,26 @@ use std::sync::OnceLock;
 /// The result of anything that can fail in this library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a job could not be done.
+/// Why a job could not be done. To tell the causes apart, match on [`Error::without_file`].
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The input is cut short or corrupt from this place on. What came before it may stand.
     #[error("{place}: {cause}")]
+    #[non_exhaustive]
     Damaged {
         /// Where reading stopped.
         place: Place,
         /// What is wrong there, and the remedy if there is one.
         cause: String,
     },
-    /// Nothing in the input can be trusted or used: it is unknown, ambiguous, or past a limit.
+    /// The input is in no format that is read. The text says what it seems to be.
+    #[error("{0}")]
+    Unrecognised(String),
+    /// The input is past one of the limits in `docs/limits.md`.
+    #[error("{0}")]
+    TooLarge(String),
+    /// The input is ambiguous, or lacks what the job needs.
     #[error("{0}")]
     Unusable(String),
     /// The request makes no sense, or none for this input.
@@ -30,6 +37,7 @@ pub enum Error {
     Read(io::Error),
     /// The output or a temporary file could not be written.
     #[error("cannot write {what}: {cause}")]
+    #[non_exhaustive]
     Write {
         /// What was being written.
         what: String,
@@ -38,6 +46,7 @@ pub enum Error {
     },
     /// Another error, with the file that it concerns.
     #[error("{name}: {error}")]
+    #[non_exhaustive]
     InFile {
         /// The file's name as the user gave it.
         name: String,
@@ -88,13 +97,17 @@ impl Error {
         }
     }
 
+    /// The error itself, without the name of the file that it concerns. This is never [`Error::InFile`].
+    pub fn without_file(&self) -> &Error {
+        match self {
+            Error::InFile { error, .. } => error.without_file(),
+            error => error,
+        }
+    }
+
     /// Whether what was read before this error still stands.
     pub(crate) fn spares_earlier_records(&self) -> bool {
-        match self {
-            Error::Damaged { .. } | Error::Read(_) => true,
-            Error::InFile { error, .. } => error.spares_earlier_records(),
-            _ => false,
-        }
+        matches!(self.without_file(), Error::Damaged { .. } | Error::Read(_))
     }
 }
 

@@ -24,13 +24,14 @@ pub use cost::{Callee, CodeCost};
 pub use error::{Error, Place, Result};
 pub(crate) use error::{OPTION_SPELLING, setting};
 pub use event::{Event, EventId, EventKind, Method, Printed, Status, Weight};
-pub use note::{Note, Severity};
+pub use note::{Note, NoteKind, Severity};
 
 /// A time or a duration, in nanoseconds. Times are on the recording's own clock.
 pub type Nanos = u64;
 
 /// One fact from a recording.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub enum Record<'a> {
     /// What is known of the recording as a whole.
     About(&'a About),

@@ -82,7 +82,7 @@ pub(super) fn amount(amount: Amount) -> String {
 }
 
 fn too_large() -> Error {
-    Error::Unusable("a figure exceeds 1.7e20, which is the limit".into())
+    Error::TooLarge("a figure exceeds 1.7e20, which is the limit".into())
 }
 
 impl From<u64> for Amount {

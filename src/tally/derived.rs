@@ -9,7 +9,7 @@ use crate::Result;
 use crate::metrics::{
     Bound, Metric, MetricOptions, Origin, Processor, SAMPLES_PER_RATIO, Sampling, Signal, bind, require_events,
 };
-use crate::record::{Event, EventKind, Nanos, Note, Status, Weight};
+use crate::record::{Event, EventKind, Nanos, Note, NoteKind, Status, Weight};
 
 /// A metric with its inputs. [`Metric::inputs`] holds their positions in [`Tally::counts`].
 pub(super) struct Derived<'a> {
@@ -33,7 +33,7 @@ impl Tally {
                 outcome = Err(error);
             }
         });
-        outcome.map(|()| notes.into_iter().map(Note::info).collect())
+        outcome.map(|()| notes.into_iter().map(|message| NoteKind::MissingMetric.info(message)).collect())
     }
 
     fn derive_own_metrics(&mut self, options: &MetricOptions, notes: &mut IndexSet<String>) -> Result<()> {

@@ -10,7 +10,7 @@ use super::model::is_default;
 use super::ranking::Column;
 use super::{Amount, Merger, MetricValue, Ranking, Tally};
 use crate::metrics::MetricOptions;
-use crate::record::{Nanos, Note};
+use crate::record::{Nanos, Note, NoteKind};
 use crate::report::{counted, exact_time};
 use crate::track::{Moment, Tracked};
 use crate::{Error, Result};
@@ -116,11 +116,15 @@ fn widened(moments: Vec<Moment>, metric: &Derived<'_>, notes: &mut Vec<Note>) ->
     }
     let name = &metric.metric.name;
     if joined.len() < buckets {
-        notes.push(Note::info(format!("buckets with too few samples for {name} were widened until they had enough")));
+        notes.push(
+            NoteKind::Estimated
+                .info(format!("buckets with too few samples for {name} were widened until they had enough")),
+        );
     }
     if flawed > 0 {
         let left_out = counted(flawed as u64, "bucket");
-        notes.push(Note::info(format!("{name} is not ranked in {left_out} that were not recorded in full")));
+        notes
+            .push(NoteKind::LeftOut.info(format!("{name} is not ranked in {left_out} that were not recorded in full")));
     }
     joined
 }

@@ -129,7 +129,7 @@ impl Tracked {
     /// Refuses more than memory should hold: each event has an entry for every run, even for runs that lack the event.
     pub(crate) fn check_size(events: usize, runs: usize) -> Result<()> {
         if events.saturating_mul(runs) > MAX_FIGURES {
-            return Err(Error::Unusable(format!(
+            return Err(Error::TooLarge(format!(
                 "{events} events in {runs} runs are more than {MAX_FIGURES} figures, which is the limit"
             )));
         }

@@ -9,8 +9,8 @@ use super::{
     Diagnostics, Flaw, FlawKind, Interval, LAST_TIME, LaneId, Lanes, Timeline, Tracked, TrackedEvent, Undrawn,
 };
 use crate::Result;
-use crate::display::{counted, exact_time};
-use crate::record::{EventId, Method, Nanos, Note, Run, Timing};
+use crate::record::{EventId, Method, Nanos, Note, NoteKind, Run, Timing};
+use crate::report::{counted, exact_time};
 
 pub(super) struct Ledger {
     pub lanes: Lanes,
@@ -196,7 +196,8 @@ impl Ledger {
         if *number == 1 {
             let (place, event) = (self.lanes.get(lane).title(), self.accounts[event.index()].totals.event.label());
             let time = exact_time(time);
-            self.notes.push(Note::warning(format!("{name} timestamp: {place} {event} at {time} {meaning}")));
+            self.notes
+                .push(NoteKind::OddTimes.warning(format!("{name} timestamp: {place} {event} at {time} {meaning}")));
         }
     }
 
@@ -297,7 +298,7 @@ impl Ledger {
                 "the kernel throttled sampling {times}, so sampled totals are too low; sample less often"
             ));
         }
-        self.notes.extend(warnings.into_iter().map(Note::warning));
+        self.notes.extend(warnings.into_iter().map(|message| NoteKind::Lost.warning(message)));
     }
 }
 

@@ -122,7 +122,7 @@ impl Places {
         *is_used = true;
         self.columns += events.len();
         if self.columns > MAX_COLUMNS {
-            return Err(Error::Unusable(format!(
+            return Err(Error::TooLarge(format!(
                 "it has more than {MAX_COLUMNS} pairs of an event and a CPU or thread, which is the limit"
             )));
         }

@@ -10,8 +10,8 @@ use super::places::Places;
 use super::readings::Gauges;
 use super::series::Series;
 use super::{Flaw, FlawKind, LAST_TIME, LaneId, Lanes, Timeline, TrackOptions, Tracked, Undrawn};
-use crate::display::exact_time;
 use crate::record::{About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Split, Timing};
+use crate::report::exact_time;
 use crate::select::Selector;
 use crate::{Error, Result};
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::frequent::Frequent;
 use super::report::{Field, SCHEMA, Value, ValueCount, ValueReport, ValueSite};
-use crate::record::{EventId, Note, Record, Sample, Sink, Wants};
+use crate::record::{EventId, Note, NoteKind, Record, Sample, Sink, Wants};
 use crate::report::{SizeRange, counted};
 use crate::resolve::{Address, Location, Request, Resolver};
 use crate::select::Selection;
@@ -102,7 +102,9 @@ impl ValueCollector {
         };
         let mut notes = self.resolver.notes();
         if self.without_value > 0 {
-            notes.push(Note::info(format!("left out {} without a {noun}", counted(self.without_value, "sample"))));
+            notes.push(
+                NoteKind::LeftOut.info(format!("left out {} without a {noun}", counted(self.without_value, "sample"))),
+            );
         }
         Ok((report, notes))
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::buffers::Window;
 use crate::read::bytes::Seekable;
 use crate::read::fields::Order;
-use crate::record::{Nanos, Note};
+use crate::record::{Nanos, Note, NoteKind};
 use crate::{Error, Result};
 
 const HEADER: u64 = 24;
@@ -96,8 +96,8 @@ impl Buffer {
                     || head.get(8..16) == Some(&first.ticks_per_second.to_le_bytes());
                 let note = match resembles_header {
                     _ if start == input.length => None,
-                    true => Some(Note::incomplete(error.to_string())),
-                    false => Some(Note::warning(format!(
+                    true => Some(NoteKind::Damaged.incomplete(error.to_string())),
+                    false => Some(NoteKind::LeftOut.warning(format!(
                         "byte {start}: ignored {} bytes after the last buffer",
                         input.length - start
                     ))),
@@ -105,7 +105,7 @@ impl Buffer {
                 return Ok((buffers, note));
             };
             if buffers.len() == MAX_CPUS {
-                return Err(Error::Unusable(format!(
+                return Err(Error::TooLarge(format!(
                     "it has buffers of more than {MAX_CPUS} CPUs, which is the limit"
                 )));
             }

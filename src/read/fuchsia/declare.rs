@@ -5,7 +5,7 @@ use super::side_files::Spec;
 use super::survey::{IdUse, Survey};
 use crate::read::feed::Feed;
 use crate::read::{IdRevision, Period};
-use crate::record::{Event, EventId, EventKind, GroupId, Method, Note, Split};
+use crate::record::{Event, EventId, EventKind, GroupId, Method, NoteKind, Split};
 use crate::{Error, Result, setting};
 
 /// In tally mode a tick means that the counter wrapped. Intel's have 48 bits; the buffers do not say.
@@ -117,14 +117,15 @@ impl<'a> Declarations<'a> {
         let method = match period {
             Some(_) => Method::Sampled { spacing: None },
             None if seen.is_sampled && is_tally => {
-                feed.note(Note::warning(format!(
-                    "the counter of {name} wrapped; each wrap is taken as 2^48 occurrences"
-                )))?;
+                feed.note(
+                    NoteKind::Assumed
+                        .warning(format!("the counter of {name} wrapped; each wrap is taken as 2^48 occurrences")),
+                )?;
                 period = Some(COUNTER_WRAP);
                 Method::Counted
             }
             None if seen.is_sampled => {
-                feed.note(Note::info(format!(
+                feed.note(NoteKind::NotCounted.info(format!(
                     "the buffers do not say the period of {name}, so it shows in samples and has no total; give {} or {}", setting("periods"), setting("spec")
                 )))?;
                 Method::PeriodUnknown
@@ -132,7 +133,10 @@ impl<'a> Declarations<'a> {
             None => Method::Counted,
         };
         if known.is_none() {
-            feed.note(Note::warning(format!("event id {id:#06x} is not in Fuchsia's table, and is called {name}")))?;
+            feed.note(
+                NoteKind::Assumed
+                    .warning(format!("event id {id:#06x} is not in Fuchsia's table, and is called {name}")),
+            )?;
         }
         let mut event = Event::new(name, method);
         // Fuchsia's table swaps the codes of these two events.

@@ -22,7 +22,7 @@ pub(super) use side_files::{BufferFile, Session, is_spec};
 use super::bytes::{Bytes, Seekable};
 use super::feed::Feed;
 use super::{IdRevision, Progress, ReadOptions};
-use crate::record::{About, Format, Note, Record, Run};
+use crate::record::{About, Format, Note, NoteKind, Record, Run};
 use crate::{Error, Result, setting};
 
 /// The buffers of one recording, and where its spec may lie.
@@ -112,12 +112,12 @@ impl Recording {
                 feed.send(Record::RunEnd(&Run::default()))?;
             }
             if buffer.is_full {
-                remarks.push(Note::incomplete(format!(
+                remarks.push(NoteKind::PartlyMeasured.incomplete(format!(
                     "the buffer of CPU {cpu} was FULL, so counting stopped early; raise buffer_size_in_mb or the rate in the .cpspec"
                 )));
             }
             if buffer.ticks_per_second == 0 && !std::mem::replace(&mut warned_of_clock, true) {
-                remarks.push(Note::warning(format!("the buffer of CPU {cpu} gives 0 ticks per second, so it has totals but no times")));
+                remarks.push(NoteKind::OddTimes.warning(format!("the buffer of CPU {cpu} gives 0 ticks per second, so it has totals but no times")));
             }
             decode::decode(cpu, buffer, input, &mut declarations, feed)
         })?;
@@ -160,7 +160,10 @@ impl Recording {
         let iterations: BTreeSet<u32> = named.iter().map(|&(iteration, _)| iteration).collect();
         let mut expected = iterations.into_iter().flat_map(|iteration| (0..=last_cpu).map(move |cpu| (iteration, cpu)));
         let (iteration, cpu) = expected.find(|buffer| !named.contains(buffer))?;
-        Some(Note::warning(format!("no file is given for CPU {cpu} in iteration {iteration}, so the totals lack it")))
+        Some(
+            NoteKind::PartlyMeasured
+                .warning(format!("no file is given for CPU {cpu} in iteration {iteration}, so the totals lack it")),
+        )
     }
 
     fn survey(&mut self, depth: u64) -> Result<Survey> {
@@ -191,7 +194,7 @@ impl Recording {
         if spec.events.len() != survey.ids.len() || !(lists(IdRevision::SixTen) || lists(IdRevision::FiveEleven)) {
             return Ok(None);
         }
-        feed.note(Note::info(format!("periods are from {}", path.display())))?;
+        feed.note(NoteKind::Assumed.info(format!("periods are from {}", path.display())))?;
         Ok(Some(spec))
     }
 
@@ -208,7 +211,7 @@ impl Recording {
         }
         let (revision, matters) = survey.likeliest_revision();
         if matters {
-            feed.note(Note::warning(format!("its event ids exist in both layouts, 6+10 and 5+11, and were read as fixed counters; {} chooses the layout", setting("id_revision"))))?;
+            feed.note(NoteKind::Assumed.warning(format!("its event ids exist in both layouts, 6+10 and 5+11, and were read as fixed counters; {} chooses the layout", setting("id_revision"))))?;
         }
         Ok(revision)
     }
@@ -223,16 +226,20 @@ impl Recording {
         for copies in self.files.chunk_by(BufferFile::is_same_buffer) {
             let file = &copies[0];
             faults.extend(copies[1..].iter().map(|copy| {
-                Note::warning(format!("{} is left out as a copy of {}", copy.path.display(), file.path.display()))
+                NoteKind::LeftOut.warning(format!(
+                    "{} is left out as a copy of {}",
+                    copy.path.display(),
+                    file.path.display()
+                ))
             }));
             let prefix = if self.opened.is_some() { String::new() } else { format!("{}: ", file.path.display()) };
             let mut note_damage = |outcome: Result<()>, cpu: Option<u32>| match outcome {
                 Err(error)
                     if error.spares_earlier_records()
-                        || matches!(error, Error::Unusable(_) if cpu.is_none() && !prefix.is_empty()) =>
+                        || matches!(error, Error::Unusable(_) | Error::TooLarge(_) if cpu.is_none() && !prefix.is_empty()) =>
                 {
                     let whose = cpu.map(|cpu| format!("; the rest of CPU {cpu} is missing")).unwrap_or_default();
-                    faults.push(Note::incomplete(format!("{prefix}{error}{whose}")));
+                    faults.push(NoteKind::Damaged.incomplete(format!("{prefix}{error}{whose}")));
                     Ok(())
                 }
                 outcome => outcome,
@@ -263,7 +270,7 @@ impl Recording {
                 )?;
                 next_cpu = next_cpu.saturating_add(1);
             }
-            let cut = input.cut_by.as_ref().map(|error| Note::incomplete(error.to_string()));
+            let cut = input.cut_by.as_ref().map(|error| NoteKind::Damaged.incomplete(error.to_string()));
             faults.extend(
                 remark.into_iter().chain(cut).map(|note| Note { message: format!("{prefix}{}", note.message), ..note }),
             );
@@ -283,7 +290,7 @@ fn first_few(mut notes: Vec<Note>) -> Vec<Note> {
     const SHOWN: usize = 4;
     if let Some(severity) = notes.iter().skip(SHOWN).map(|note| note.severity).max() {
         let message = format!("and {} more like these", notes.len() - SHOWN);
-        notes.splice(SHOWN.., [Note { severity, message }]);
+        notes.splice(SHOWN.., [Note { severity, message, ..notes[SHOWN].clone() }]);
     }
     notes
 }

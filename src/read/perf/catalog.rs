@@ -11,7 +11,7 @@ use crate::Result;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
-use crate::record::{About, Event, EventId, Format, Method, Nanos, Note, Record, Status};
+use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status};
 
 /// PMUs whose events carry trace bytes, and count nothing.
 const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
@@ -169,14 +169,15 @@ impl Catalog {
     fn explain(&self, feed: &mut Feed<'_>) -> Result<()> {
         let sampling = || self.attrs.all.iter().filter(|attr| !attr.is_dummy() && !self.is_stat);
         if sampling().any(|attr| !attr.has(field::TIME)) {
-            feed.note(Note::info(
-                "its samples have no times, so it has totals but no timeline; record with `perf record -T`",
-            ))?;
+            feed.note(
+                NoteKind::OddTimes
+                    .info("its samples have no times, so it has totals but no timeline; record with `perf record -T`"),
+            )?;
         }
         if sampling().any(|attr| {
             !attr.has(field::PERIOD | field::READ) && attr.fixed_period().is_none() && !attr.is_bpf_output()
         }) {
-            feed.note(Note::warning(
+            feed.note(NoteKind::NotCounted.warning(
                 "it was sampled by frequency without periods, so totals are unknown; record with `perf record -P`",
             ))?;
         }

@@ -1,7 +1,7 @@
 //! Tells whether a recording holds the whole run of the command that perf started.
 
 use super::catalog::Catalog;
-use crate::record::{Note, Task};
+use crate::record::{Note, NoteKind, Task};
 
 /// What perf calls the process that it has forked, until that process becomes the command.
 const BEFORE_EXEC: &str = "perf-exec";
@@ -46,12 +46,13 @@ impl Coverage {
     /// Why the recording is incomplete. A stream has no end mark, so only the command's exit shows that it is whole.
     pub fn shortfall(&self, catalog: &Catalog) -> Option<Note> {
         if catalog.attrs.all.iter().any(|attr| attr.overwrites && attr.takes_samples() && !attr.is_dummy()) {
-            return Some(Note::incomplete(
+            return Some(NoteKind::PartlyMeasured.incomplete(
                 "it was recorded with --overwrite, which keeps only the latest samples, so its totals are lower bounds",
             ));
         }
         (catalog.is_stream && self.lacks_exit(catalog)).then(|| {
-            Note::incomplete("the stream ends before its command exits, so the recorder was killed or interrupted")
+            NoteKind::PartlyMeasured
+                .incomplete("the stream ends before its command exits, so the recorder was killed or interrupted")
         })
     }
 }

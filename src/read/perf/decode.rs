@@ -13,7 +13,7 @@ use super::stat::StatRounds;
 use crate::order::Batch;
 use crate::read::feed::Feed;
 use crate::read::fields::{Fields, Order};
-use crate::record::{Inode, Mapping, Mode, Nanos, Note, Origin, Record, Run, Task, Wants};
+use crate::record::{Inode, Mapping, Mode, Nanos, NoteKind, Origin, Record, Run, Task, Wants};
 use crate::{Error, Result};
 
 /// Bit 13 of `misc` means one of these, by the record's type.
@@ -176,7 +176,7 @@ impl Decoder {
         };
         if time.is_some() && !self.warned_of_children && misses_children() {
             self.warned_of_children = true;
-            feed.note(Note::warning(
+            feed.note(NoteKind::PartlyMeasured.warning(
                 "the command started threads or processes that were not counted, because this perf turns inheritance off for `:S`; use -a, or a perf newer than 6.12",
             ))?;
         }

@@ -82,7 +82,7 @@ impl Lines {
             self.fill();
         }
         if self.end > limit {
-            return Err(Error::Unusable(format!(
+            return Err(Error::TooLarge(format!(
                 "it is a JSON report of over {} MiB, which is the limit",
                 limit >> 20
             )));

@@ -28,7 +28,7 @@ const MAX_DOCUMENT: usize = 32 << 20;
 /// Reads whatever is not a binary recording. `other_parts` are further files of the same Valgrind run.
 pub(super) fn read(bytes: Bytes, other_parts: &[PathBuf], progress: &Progress, feed: &mut Feed<'_>) -> Result<()> {
     if let Some(advice) = foreign::by_signature(bytes.head()) {
-        return Err(Error::Unusable(advice.into()));
+        return Err(Error::Unrecognised(advice.into()));
     }
     let mut lines = Lines::new(bytes.into_stream());
     let head = lines.head().to_vec();
@@ -53,7 +53,7 @@ pub(super) fn read(bytes: Bytes, other_parts: &[PathBuf], progress: &Progress, f
     };
     match stat::read(lines, is_table, feed)? {
         true => Ok(()),
-        false if table.is_empty() => Err(Error::Unusable(foreign::by_content(&head).into())),
+        false if table.is_empty() => Err(Error::Unrecognised(foreign::by_content(&head).into())),
         false => table.send(feed),
     }
 }

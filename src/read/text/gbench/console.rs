@@ -9,7 +9,7 @@ use super::{Row, Suite};
 use crate::Result;
 use crate::read::feed::Feed;
 use crate::read::text::{number, regex};
-use crate::record::Note;
+use crate::record::NoteKind;
 
 /// The rest of the table is kept in memory, as a JSON report is. This is far above any real suite.
 const MAX_ROWS: usize = 500_000;
@@ -61,9 +61,9 @@ impl Table {
     pub fn send(mut self, feed: &mut Feed<'_>) -> Result<()> {
         if self.rows > MAX_ROWS {
             let message = format!("only the first {MAX_ROWS} rows were read, which is the limit");
-            self.suite.notes.push(Note::incomplete(message));
+            self.suite.notes.push(NoteKind::LeftOut.incomplete(message));
         }
-        self.suite.notes.push(Note::info(
+        self.suite.notes.push(NoteKind::Assumed.info(
             "the console table rounds times to three digits, and does not show whether the program finished; \
              the report of --benchmark_out=FILE does better",
         ));

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::metrics::is_common_event;
 use crate::read::feed::Feed;
-use crate::record::{About, Benchmark, BenchmarkCounter, Format, Note, Record};
+use crate::record::{About, Benchmark, BenchmarkCounter, Format, Note, NoteKind, Record};
 use crate::{Error, Result};
 
 /// The numbers in a row that describe it. All others are counters.
@@ -129,8 +129,8 @@ impl Suite {
     fn leave_out(&mut self, name: &str, has_failed: bool, reason: Option<&str>) {
         let reason = reason.unwrap_or("no reason given");
         let note = match has_failed {
-            true => Note::incomplete(format!("{name} failed: {reason}")),
-            false => Note::info(format!("{name} was skipped: {reason}")),
+            true => NoteKind::CommandFailed.incomplete(format!("{name} failed: {reason}")),
+            false => NoteKind::LeftOut.info(format!("{name} was skipped: {reason}")),
         };
         if self.notes.last() != Some(&note) {
             self.notes.push(note);

@@ -1,7 +1,7 @@
 //! Counts the rows that are missing or cannot be read, to report them once.
 
 use crate::read::feed::Feed;
-use crate::record::Note;
+use crate::record::NoteKind;
 use crate::report::counted;
 use crate::{Error, Place, Result};
 
@@ -31,7 +31,7 @@ impl Flaws {
             Some((line, cause)) if has_rows => {
                 let more =
                     if self.count > 1 { format!("; {} in all", counted(self.count, "flaw")) } else { String::new() };
-                feed.note(Note::incomplete(format!("line {line}: {cause}{more}; the other rows were read")))
+                feed.note(NoteKind::Damaged.incomplete(format!("line {line}: {cause}{more}; the other rows were read")))
             }
             Some((line, cause)) => Err(Error::Damaged { place: Place::Line(line), cause }),
         }

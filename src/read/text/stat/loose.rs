@@ -11,7 +11,7 @@ use super::row::Row;
 use crate::metrics::is_common_event;
 use crate::read::text::lines::Line;
 use crate::read::text::regex;
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 
 /// A metric, a percentage in brackets, a missing count, a clock with its unit, or a count in perf's own column.
 static MARK_OF_PERF: LazyLock<Regex> =
@@ -83,7 +83,7 @@ impl DoubtfulRows {
 
     pub fn warning(mut self) -> Option<Note> {
         let line = self.last_resort().into_iter().find(|line| line.is_likely)?.number;
-        Some(Note::warning(format!(
+        Some(NoteKind::LeftOut.warning(format!(
             "line {line} was passed over: it stands outside any report, and may be the program's own output and no row of perf's"
         )))
     }

@@ -93,7 +93,7 @@ impl Names {
         let words = [row.event, row.unit, row.cgroup];
         if self.names.len() == MAX_NAMES || words.iter().any(|word| word.len() > MAX_NAME_BYTES) {
             let limits = format!("the limits are {MAX_NAMES} events, with names of {MAX_NAME_BYTES} bytes");
-            return Err(Error::Unusable(format!("it has too many events or too long a name: {limits}")));
+            return Err(Error::TooLarge(format!("it has too many events or too long a name: {limits}")));
         }
         let id = NameId(self.names.len() as u32);
         let event = describe(row);

@@ -248,7 +248,7 @@ impl Runs {
     fn make_room(&mut self, feed: &mut Feed<'_>) -> Result<()> {
         let length = self.rows_per_run(&self.waiting);
         if self.waiting_time.is_some() || length == self.waiting.len() {
-            return Err(Error::Unusable(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
+            return Err(Error::TooLarge(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
         }
         let unfinished = self.waiting.split_off(self.waiting.len() - self.waiting.len() % length);
         self.flush(feed)?;

@@ -92,7 +92,7 @@ impl Simpleperf {
             return Ok(false);
         };
         if self.rows.len() == MAX_ROWS {
-            return Err(Error::Unusable(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
+            return Err(Error::TooLarge(format!("one report has more than {MAX_ROWS} rows, which is the limit")));
         }
         self.rows.push(row);
         Ok(true)

@@ -13,7 +13,7 @@ use super::number;
 use crate::read::Progress;
 use crate::read::bytes::Bytes;
 use crate::read::feed::Feed;
-use crate::record::{About, Count, Event, EventId, Format, Method, Note, Origin, Record, Run};
+use crate::record::{About, Count, Event, EventId, Format, Method, NoteKind, Origin, Record, Run};
 use crate::{Error, Place, Result};
 use location::Location;
 use parts::Dumps;
@@ -190,7 +190,7 @@ impl RunReader {
             feed.send(Record::Counts(&Origin::default(), &[Count::sample(EventId(id), amount)], None))?;
         }
         if self.has_negative_costs {
-            feed.note(Note::warning("some of its costs are negative, and were counted as 0"))?;
+            feed.note(NoteKind::Assumed.warning("some of its costs are negative, and were counted as 0"))?;
         }
         self.dumps.missing().map_or(Ok(()), |note| feed.note(note))?;
         feed.send(Record::RunEnd(&Run { command: self.command, ..Run::default() }))

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use crate::read::Progress;
 use crate::read::bytes::Bytes;
 use crate::read::text::number;
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 
 /// What the header of a file of Callgrind's says.
 #[derive(Default)]
@@ -99,6 +99,12 @@ impl Dumps {
         let at_least = if self.has_last { "" } else { "at least " };
         let all = last.saturating_add(lacks_last.into());
         let message = format!("it holds {held} of the {at_least}{all} dumps of its run; give all of the run's files");
-        (held < all).then(|| if self.is_periodic { Note::incomplete(message) } else { Note::warning(message) })
+        (held < all).then(|| {
+            if self.is_periodic {
+                NoteKind::PartlyMeasured.incomplete(message)
+            } else {
+                NoteKind::PartlyMeasured.warning(message)
+            }
+        })
     }
 }
