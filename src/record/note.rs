@@ -34,6 +34,8 @@ pub enum NoteKind {
     NotCounted,
     /// A figure is an estimate, because its counter was shared or its samples are few.
     Estimated,
+    /// A figure is more than any machine could count.
+    Impossible,
     /// A metric has no value.
     MissingMetric,
     /// Functions have no names.

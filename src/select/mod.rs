@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::record::{Event, EventId, Nanos, Origin, Record, Task};
 use crate::report::exact_time;
 use crate::resolve::Tasks;
-use crate::{Error, Result};
+use crate::{Error, Result, setting};
 
 /// A part of a recording. An empty list restricts nothing.
 #[derive(Debug, Clone, Default)]
@@ -216,27 +216,34 @@ impl Selector {
         let refuse = |message: String| Err(Error::Usage(message));
         if !self.selection.events.is_empty() && !self.events.iter().any(|(_, kept)| *kept) {
             let names: Vec<&str> = self.events.iter().map(|(name, _)| name.as_str()).collect();
-            return refuse(format!("--event matches none of its events: {}", names.join(", ")));
+            return refuse(format!("{} matches none of its events: {}", setting("events"), names.join(", ")));
         }
         if self.restricts_places && !self.kept_a_place {
             let Selection { cpus, processes, threads, .. } = &self.selection;
+            let [cpu, process, thread] = ["cpus", "processes", "threads"].map(setting);
             let cause = if !cpus.is_empty() && !self.saw_cpu && self.saw_task {
-                "its records name no CPU, so --cpu cannot apply; `perf record --sample-cpu` records it"
+                format!("its records name no CPU, so {cpu} cannot apply; `perf record --sample-cpu` records it")
             } else if processes.len() + threads.len() > 0 && !self.saw_task && self.saw_cpu {
-                "its records name no thread, so --process and --thread cannot apply"
+                format!("its records name no thread, so {process} and {thread} cannot apply")
             } else {
-                "no record matches --cpu, --process and --thread; \
-                 `cpuperf-import tally --by cpu` (or process, or thread) lists what it holds"
+                format!(
+                    "no record matches {cpu}, {process} and {thread}; a tally with {} cpu, process or thread lists what it holds",
+                    setting("by")
+                )
             };
-            return refuse(cause.into());
+            return refuse(cause);
         }
         match (self.begin, latest) {
             _ if !self.has_window() => Ok(()),
-            (Some(begin), Some(latest)) if self.window.start > latest => {
-                refuse(format!("--from is past its end: it lasts {}", exact_time(latest.saturating_sub(begin))))
-            }
+            (Some(begin), Some(latest)) if self.window.start > latest => refuse(format!(
+                "{} is past its end: it lasts {}",
+                setting("from"),
+                exact_time(latest.saturating_sub(begin))
+            )),
             (Some(_), Some(_)) => Ok(()),
-            _ => refuse("its records have no times, so --from and --to cannot apply".into()),
+            _ => {
+                refuse(format!("its records have no times, so {} and {} cannot apply", setting("from"), setting("to")))
+            }
         }
     }
 }

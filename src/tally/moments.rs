@@ -56,7 +56,7 @@ pub fn tally_moments(
     ranking: &Ranking,
 ) -> Result<(Tally, Vec<Note>)> {
     let (Some(begin), Some(span), false) = (tracked.begin, tracked.span.clone(), moments.is_empty()) else {
-        return Err(Error::Usage("it has no counts over time, so --bucket cannot apply".into()));
+        return Err(Error::Usage(format!("it has no counts over time, so {} cannot apply", crate::setting("bucket"))));
     };
     let mut merger = Merger::default();
     merger.add(Tally::of_tracked(input, &mut tracked)?)?;
@@ -157,7 +157,13 @@ fn describe(
     RankedMoment {
         from_ns,
         to_ns,
-        zoom: format!("--from {} --to {}", exact_time(from_ns), exact_time(to_ns)),
+        zoom: format!(
+            "{} {} {} {}",
+            crate::setting("from"),
+            exact_time(from_ns),
+            crate::setting("to"),
+            exact_time(to_ns)
+        ),
         events,
         metrics: metrics.iter().filter_map(value).collect(),
         flawed: moment.flawed,

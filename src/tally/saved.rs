@@ -23,7 +23,7 @@ impl Tally {
             return Err(Error::Unusable(if schema.starts_with("cpuperf-tally/") {
                 format!("it is a {schema:.40} file, and this version reads {SCHEMA}; install a newer cpuperf-import")
             } else {
-                format!("it is a {schema:.40} report, not a tally; `cpuperf-import tally --format json` writes one")
+                format!("it is a {schema:.40} report, not a tally; only a tally in JSON can be read back")
             }));
         }
         serde_json::from_slice(json).map_err(damaged)

@@ -269,36 +269,36 @@ impl Ledger {
 
     /// Adds the closing warnings, which say how much was odd or lost.
     fn sum_up_notes(&mut self) {
-        let mut warnings = Vec::new();
         for oddity in [Oddity::Backwards, Oddity::Empty, Oddity::Late] {
             let (&mut number, name, _) = self.describe(oddity);
             if number > 0 {
-                warnings.push(format!("{} in all", counted(number, &format!("{name} timestamp"))));
+                self.notes.push(
+                    NoteKind::OddTimes.warning(format!("{} in all", counted(number, &format!("{name} timestamp")))),
+                );
             }
         }
         for TrackedEvent { event, impossible, total, .. } in self.accounts.iter().map(|account| &account.totals) {
             // A recording by frequency starts with a few wild periods, which are not worth a warning.
             if *impossible > total / 100 {
                 let (event, share) = (event.label(), 100.0 * *impossible as f64 / *total as f64);
-                warnings.push(format!(
+                self.notes.push(NoteKind::Impossible.warning(format!(
                     "{share:.0}% of {event} is in intervals that hold more than a CPU can count; a timeline marks them"
-                ));
+                )));
             }
         }
         let Diagnostics { lost_records, throttled, .. } = self.diagnostics;
         if lost_records > 0 {
             let lost = counted(lost_records, "record");
-            warnings.push(format!(
+            self.notes.push(NoteKind::Lost.warning(format!(
                 "the recorder lost {lost}, so sampled totals are too low; use a larger buffer (-m) or sample less often"
-            ));
+            )));
         }
         if throttled > 0 {
             let times = counted(throttled, "time");
-            warnings.push(format!(
+            self.notes.push(NoteKind::Lost.warning(format!(
                 "the kernel throttled sampling {times}, so sampled totals are too low; sample less often"
-            ));
+            )));
         }
-        self.notes.extend(warnings.into_iter().map(|message| NoteKind::Lost.warning(message)));
     }
 }
 

@@ -72,7 +72,8 @@ impl Moments {
         if self.moments.len() > most {
             let events = counted(self.selected as u64, "event");
             return Err(Error::Usage(format!(
-                "--bucket cuts it into more than {most} moments, which is the limit for {events}; widen it"
+                "{} cuts it into more than {most} moments, which is the limit for {events}; widen it",
+                crate::setting("bucket")
             )));
         }
         Ok(())

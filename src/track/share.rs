@@ -82,7 +82,8 @@ impl Buckets {
         let last = number(span.end.saturating_sub(1).max(span.start));
         if last >= MAX_BUCKETS {
             return Err(Error::Usage(format!(
-                "--bucket cuts it into more than {MAX_BUCKETS} buckets, which is the limit; widen it"
+                "{} cuts it into more than {MAX_BUCKETS} buckets, which is the limit; widen it",
+                crate::setting("bucket")
             )));
         }
         Ok(number(span.start)..last + 1)
