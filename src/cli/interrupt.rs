@@ -7,7 +7,7 @@ use crate::output::Output;
 /// Removes the half-written output if a signal ends the process, where the system would not.
 ///
 /// Ctrl-C also reaches a recorder that feeds us through a pipe. With `reads_pipe`,
-/// the first one is left to it, so that we convert all that it recorded.
+/// we ignore the first Ctrl-C, so that the recorder can finish and we convert all that it recorded.
 #[cfg(unix)]
 pub fn guard(output: &Output, reads_pipe: bool) -> io::Result<()> {
     use std::io::IsTerminal;

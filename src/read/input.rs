@@ -251,7 +251,7 @@ impl Input {
         })
     }
 
-    /// Its files as a Fuchsia recording, if it is one and a look costs no data.
+    /// The input as a Fuchsia recording, if it is one. Streams are not examined, since that would consume their data.
     fn fuchsia(&self) -> Option<fuchsia::Recording> {
         let path = match &self.source {
             Source::FuchsiaBuffers(paths) => return Some(fuchsia::Recording::of_files(paths)),

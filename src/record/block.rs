@@ -1,6 +1,6 @@
 //! Many samples at once, which is how a source with millions of them reaches its sink.
 //!
-//! A block means just what its [`Record::Counts`] would mean one by one. It saves a dynamic call for each,
+//! A block means exactly what a [`Record::Counts`] for each of its rows would mean. It saves a dynamic call per sample,
 //! and lets a sink run each of its stages as one tight loop.
 
 use std::ops::Range;
@@ -19,7 +19,7 @@ pub struct Block {
     pub(crate) reads: Vec<BlockRead>,
     /// The amounts of all `reads`.
     pub(crate) amounts: Vec<u64>,
-    /// These outlast [`Block::clear`].
+    /// The groups are kept across [`Block::clear`].
     pub(crate) groups: Groups,
     /// One for each row, or none. Their stacks are in `frames`.
     pub(crate) details: Vec<BlockDetails>,
@@ -29,7 +29,7 @@ pub struct Block {
 /// The lists of events that are read together.
 pub(crate) type Groups = IndexSet<Vec<EventId>>;
 
-/// What a block's samples have. The others of a row's fields mean nothing.
+/// Which fields a block's samples have. A row's other fields are to be ignored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct BlockFields {
     pub time: bool,
@@ -47,7 +47,7 @@ pub(crate) struct BlockRow {
     pub time: Nanos,
     pub pc: u64,
     pub aspace: u64,
-    /// Its count, or the first of those that were read. `None` where none were.
+    /// The event that `amount` counts. For a group read it is the group's first event, or `None` if the read has no counts.
     pub event: Option<EventId>,
     pub amount: u64,
     pub task: Task,
@@ -76,7 +76,7 @@ pub(crate) struct BlockDetails {
 }
 
 impl Block {
-    /// So many rows fit a core's own cache.
+    /// This many rows fit in a core's own cache.
     pub(crate) const ROWS: usize = 4096;
 
     /// A row's counts.
@@ -112,7 +112,7 @@ impl Block {
         self.fields.of(&self.rows[index].origin())
     }
 
-    /// A row's sample, which means something if the block has addresses.
+    /// A row's sample. It is valid only if the block has addresses.
     #[inline(always)]
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
         let row = &self.rows[index];
@@ -136,7 +136,7 @@ impl Block {
 }
 
 impl BlockFields {
-    /// The part of a row's origin that means something.
+    /// A row's origin, without the fields that the block lacks.
     #[inline(always)]
     pub fn of(self, origin: &Origin) -> Origin {
         Origin { time: origin.time.filter(|_| self.time), task: origin.task.filter(|_| self.task), ..*origin }

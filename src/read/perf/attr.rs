@@ -1,4 +1,4 @@
-//! `perf_event_attr`: what each event counts, how its records are laid out, and which ids are its.
+//! `perf_event_attr`: what each event counts, how its records are laid out, and which ids belong to it.
 
 use rustc_hash::FxHashMap;
 
@@ -142,7 +142,7 @@ impl Attr {
         })
     }
 
-    /// An attr's size by its own account, where the oldest say 0.
+    /// The size that an attr states for itself. The oldest attrs state 0.
     pub fn stated_size(fields: Fields<'_>) -> Option<u64> {
         Some(u64::from(fields.at(4)?.u32()?).max(SMALLEST_ATTR as u64))
     }
@@ -194,8 +194,8 @@ impl Attr {
         if self.has_trailer { size_of_fields(self.sample_type, fields) } else { 0 }
     }
 
-    /// Parts a kernel record other than a sample into its own fields and its origin.
-    /// Records that the recorder made up have time 0, which is no time.
+    /// Splits a kernel record other than a sample into its own fields and its origin.
+    /// Records that the recorder synthesised have time 0, which means that they have no time.
     pub fn split_trailer<'a>(&self, body: Fields<'a>) -> Option<(Fields<'a>, Origin)> {
         let (own, trailer) = body.rest().split_at(body.rest().len().checked_sub(self.trailer_size())?);
         let (mut trailer, mut origin) = (body.order.fields(trailer), Origin::default());

@@ -27,7 +27,7 @@ pub struct Details {
     scale: Option<f64>,
 }
 
-/// What became of an attr.
+/// How an attr was declared to the sink.
 #[derive(Debug, Clone)]
 pub struct Declared {
     /// `None` for attrs that count nothing.
@@ -55,7 +55,7 @@ pub struct Catalog {
     pub groups: Vec<Range<usize>>,
     /// The CPUs that `perf stat` counted on. A task's counters are on none.
     pub counted_cpus: Vec<Option<u32>>,
-    /// The recorder's own words, up to any `--`.
+    /// The recorder's own arguments, up to any `--`.
     pub flags: Vec<String>,
     /// The samples that simpleperf says it dropped itself, and the records that it says the kernel lost.
     pub lost_by_recorder: u64,

@@ -103,7 +103,7 @@ impl Decoder {
         !self.catalog.attrs.all.is_empty()
     }
 
-    /// Gives `None` if the record is too short, and else what the sink said.
+    /// Returns `None` if the record is too short, and otherwise the sink's result.
     fn side_band(&mut self, entry: &Entry<'_>, mut body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
         let trailed = self.catalog.attrs.all.get(entry.attr).and_then(|attr| attr.split_trailer(body));
         let mut origin = trailed.map_or(Origin::default(), |(_, origin)| origin);

@@ -20,7 +20,7 @@ const RECENT_GROUPS: usize = 1024;
 struct Group {
     /// How many counters its longest reading had.
     size: usize,
-    /// Those that are events: each one's word in a sample, and its latest value.
+    /// For each counter that is an event: the position of its value in a sample, and its latest value.
     members: Vec<(usize, u64)>,
     /// As [`Taken::event`] and [`Taken::group`].
     events: Option<(EventId, u32)>,
@@ -29,15 +29,15 @@ struct Group {
     enabled: u64,
     running: u64,
     read_at: Option<Nanos>,
-    /// The thread that it last counted for, and its entry in [`Deltas::longest_enabled`].
+    /// The thread that the group last counted for, and that thread's entry in [`Deltas::longest_enabled`].
     longest: Option<(i32, usize)>,
 }
 
 #[derive(Debug, Default)]
 pub struct Deltas {
-    /// By the leader's id, and by the thread where it is inherited.
+    /// Keyed by the leader's id, and for inherited counters by the thread too.
     groups: IndexMap<(u64, i32), Group, FxBuildHasher>,
-    /// The group that was last seen with the same low bits of its key, which is quicker than hashing.
+    /// A cache of positions in `groups`, indexed by the key's low bits. It is quicker than hashing.
     recent: Recent,
     longest_enabled: LongestEnabled,
 }
@@ -54,11 +54,11 @@ impl Default for Recent {
     }
 }
 
-/// What goes with a reading's amounts.
+/// What is known of a group read, besides its amounts.
 pub struct Taken {
-    /// The first of their events.
+    /// The group's first event.
     pub event: EventId,
-    /// The position of all their events in the list of groups.
+    /// The position of the group's events in the block's list of groups.
     pub group: u32,
     pub since: Option<Nanos>,
     pub timing: Option<Timing>,
@@ -66,7 +66,7 @@ pub struct Taken {
 
 impl Deltas {
     /// Appends a sample's counts since the previous reading to `amounts`, and a new list of events to `groups`.
-    /// `sampled` is the attr that took it.
+    /// `sampled` is the position of the attr that took the sample.
     #[inline(always)]
     pub fn count(
         &mut self,
@@ -91,11 +91,11 @@ impl Deltas {
         if leader < group.leader || size != group.size {
             std::hint::cold_path();
             if leader < group.leader && is_inherited {
-                // A new thread has got an old one's id.
+                // A new thread has reused the id of a thread that ended.
                 *group = Group::default();
             }
             if leader < group.leader || size < group.size {
-                // A later reading came first, and has covered this one; or the next will.
+                // The reading is out of order or lacks members. Values are cumulative, so another reading includes its counts.
                 return None;
             }
             group.grow(sample, size, sampled, catalog, groups);
@@ -123,7 +123,7 @@ fn position_of<K: Hash + Eq, V: Default>(key: K, map: &mut IndexMap<K, V, FxBuil
 }
 
 impl Group {
-    /// Finds the events of a reading that is its first, or longer than any before.
+    /// Finds the group's events from its first reading, or from a reading with more members than any before.
     #[inline(never)]
     fn grow(&mut self, sample: Words<'_>, size: usize, sampled: usize, catalog: &Catalog, groups: &mut Groups) {
         let ReadLayout { value, id, stride, .. } = catalog.attrs.all[sampled].read;
@@ -138,7 +138,7 @@ impl Group {
         self.size = size;
     }
 
-    /// The times since the previous reading, from those since the start.
+    /// Turns the cumulative enabled and running times into the times since the previous reading.
     #[inline(never)]
     fn timing(
         &mut self,

@@ -11,7 +11,7 @@ use crate::record::{EventId, Gap, Origin, Record};
 pub struct Gaps {
     /// The sum of the LOST records.
     overflowed: u64,
-    /// The same drops as perf tells them again at its exit, with any that no LOST record followed.
+    /// The total that perf reports at its exit. It repeats the LOST records, and adds the drops after the last of them.
     overflowed_at_exit: u64,
     /// The events that are throttled now, by the stream id of the counter that caused it.
     throttled: BTreeMap<u64, (Origin, Vec<EventId>)>,

@@ -31,7 +31,7 @@ pub struct Entry<'a> {
     pub misc: u16,
     pub attr: usize,
     pub body: &'a [u8],
-    /// Where it is in the file. Samples are checked before they are sorted, so they need none.
+    /// The record's offset in the file, for errors. Samples are checked before they are sorted, so they need no offset.
     pub offset: u64,
 }
 
@@ -145,7 +145,7 @@ impl<A: Arrivals> Intake<A> {
         }
     }
 
-    /// Gives back what took the records. Samples of unknown events are an error, since their counts are missing.
+    /// Returns the sorter. Samples of unknown events are an error, since their counts are missing.
     pub fn finish(mut self) -> (A, Result<()>) {
         let waiting = self.deferred.give_up();
         let pushed = self.push_samples(waiting);
@@ -267,7 +267,7 @@ impl<A: Arrivals> Intake<A> {
             }
             kind::BPF_EVENT | kind::CALLCHAIN_DEFERRED | kind::ATTR.. => return Ok(()),
             _ => {
-                // A stream may describe threads and mappings before any attr; those have no time anyway.
+                // A stream may describe threads and mappings before any attr. Such records have no time anyway.
                 let attr = self.attrs.of_trailer(body);
                 entry.attr = attr.unwrap_or(usize::from(u16::MAX));
                 let origin = attr.and_then(|attr| self.attrs.all[attr].split_trailer(body));
@@ -323,7 +323,7 @@ impl<A: Arrivals> Intake<A> {
     }
 }
 
-/// Checks that a sample holds all that its attr promises, and gives its start up to the last wanted field.
+/// Checks that a sample has every field that its attr lists, and returns its bytes up to the last wanted field.
 #[inline(always)]
 fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u8]> {
     let mut fields = attr.read.rest(body)?;

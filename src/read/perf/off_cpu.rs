@@ -15,7 +15,7 @@ pub const EVENT: &str = "offcpu-time";
 /// Sums get times from here up, so that perf sorts them last.
 const FIRST_PLACEHOLDER: Nanos = u64::MAX << 32;
 
-/// Sends one sample. Gives `None` if it is too short, and else what the sink said.
+/// Sends one sample. Returns `None` if the sample is too short, and otherwise the sink's result.
 pub fn send(attr: &Attr, event: EventId, body: Fields<'_>, feed: &mut Feed<'_>) -> Option<Result<()>> {
     let head = body.order.words(body.rest());
     let mut rest = attr.read.rest(body)?;

@@ -23,7 +23,7 @@ struct Plan {
     /// What a sample without a period counts.
     period: u64,
     fields: BlockFields,
-    /// All that must be equal for two attrs to share a block, as bits.
+    /// A set of bits that is equal for two attrs if their samples can share a block.
     layout: usize,
     /// Whether each sample is followed by its branches, and so must end its block.
     has_branches: bool,
@@ -37,7 +37,7 @@ pub struct Rows {
     plans: Vec<Plan>,
     block: Block,
     deltas: Deltas,
-    /// Those of the latest sample.
+    /// The branch entries of the latest sample.
     branches: Vec<Branch>,
 }
 
@@ -68,7 +68,7 @@ impl Rows {
         Rows { wants, plans, block, deltas, branches }
     }
 
-    /// Sends the sample at position `first` of `batch` and some that follow it, and gives their number.
+    /// Sends the sample at position `first` of `batch` and the following samples that fit its block. Returns how many were sent.
     pub fn send(
         &mut self,
         order: Order,

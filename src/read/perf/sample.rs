@@ -15,7 +15,7 @@ pub mod read_format {
 
 /// The bits of `branch_sample_type`.
 const BRANCH_ANY: u64 = 1 << 3;
-/// Those that pick some branches: calls, returns, conditions, indirect jumps and transactions.
+/// The bits that keep only some kinds of branch: calls, returns, conditions, indirect jumps and transactions.
 const BRANCH_FILTERS: u64 = 0x37f0;
 const BRANCH_CALL_STACK: u64 = 1 << 11;
 const BRANCH_HW_INDEX: u64 = 1 << 17;
@@ -26,7 +26,7 @@ const WRONG_PATH: u64 = 1;
 const ABI_64: u64 = 1 << 1;
 const ABI_SIMD: u64 = 1 << 2;
 
-/// Call chains hold markers, from here up, that say whose frames follow.
+/// In a call chain, a value from here up is a marker that says whether kernel or user frames follow.
 pub const FIRST_MARKER: u64 = -4095i64 as u64;
 const KERNEL_MARKER: u64 = -128i64 as u64;
 pub const USER_MARKER: u64 = -512i64 as u64;
@@ -39,7 +39,7 @@ pub struct ReadLayout {
     size: usize,
     /// The enabled time, which the running time follows.
     pub times: usize,
-    /// The first counter's value and id, and how far the next counter's are from them.
+    /// The first counter's value and id, and the distance from one counter to the next.
     pub value: usize,
     pub id: usize,
     pub stride: usize,
@@ -65,7 +65,7 @@ impl ReadLayout {
         layout
     }
 
-    /// How many counters a sample has values of. No record has room for the most that this gives.
+    /// How many counters a sample has values of. A damaged number is capped at more than any record can hold.
     #[inline(always)]
     pub fn members(&self, sample: Words<'_>) -> usize {
         sample.get(self.size).map_or(1, |size| size.min(1 << 16) as usize)
@@ -242,7 +242,7 @@ pub struct Tails<'a, 'b> {
     pub wants: Wants,
     /// The stacks of all samples so far.
     pub frames: &'a mut Vec<u64>,
-    /// Those of the latest sample that needed them.
+    /// The branch entries of the latest sample that needed any.
     pub branches: &'a mut Vec<Branch>,
     pub user: Option<UserFields<'b>>,
 }

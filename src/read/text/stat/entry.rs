@@ -25,7 +25,7 @@ impl Entry {
         self.remarks.running.is_some_and(|percent| percent < 100.0)
     }
 
-    /// The form for people has only the running percentage, which is then taken of `span`.
+    /// The row's enabled and running times. The form for people has only a percentage, which is then applied to `span`.
     #[inline]
     pub fn timing(&self, span: Nanos) -> Timing {
         let Some(percent) = self.remarks.running.filter(|_| self.is_multiplexed()) else {
@@ -57,7 +57,7 @@ pub(super) fn unscaled_total(entries: &[Entry]) -> Option<u64> {
 /// How many rows each run has. Runs appended without `-o` have nothing between them, and show only by repeating their rows.
 pub(super) fn rows_per_run(entries: &[Entry]) -> usize {
     let period = shortest_period(entries);
-    // One run's counters often agree in their run time to the nanosecond, and those of two runs never do.
+    // One run's counters often agree in their run time to the nanosecond, and the counters of two runs never do.
     let ran_together = || period == 1 && entries[0].running > Some(0) && entries[0].running == entries[1].running;
     if entries.len() < 2 * period || ran_together() { entries.len() } else { period }
 }

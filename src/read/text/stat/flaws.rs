@@ -7,7 +7,7 @@ use crate::{Error, Place, Result};
 
 #[derive(Default)]
 pub(super) struct Flaws {
-    /// The line and the cause of the first one.
+    /// The line and the cause of the first flaw.
     first: Option<(u64, String)>,
     count: u64,
 }

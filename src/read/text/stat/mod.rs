@@ -87,7 +87,7 @@ struct Reader {
     last_line: u64,
     /// Whether the latest line begins a row and lacks its line break.
     is_cut: bool,
-    /// For each form that has no rows, the first line that is a damaged row if it gets any.
+    /// For each form that has no rows yet, the first line that would be a damaged row of that form.
     suspects: Vec<(Form, u64)>,
     objects: json::Joiner,
     /// The titles of the table of metrics that is being read.

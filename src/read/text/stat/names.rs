@@ -11,7 +11,7 @@ use crate::read::feed::Feed;
 use crate::record::{Event, EventId, GroupId, Method, Origin, Record, Status, Task};
 use crate::{Error, Result};
 
-/// As many as the rest of the program takes.
+/// The limit on events that holds for every input.
 const MAX_NAMES: usize = 65_536;
 /// Raw events with many terms reach 200 bytes, and the cgroups of containers 300.
 const MAX_NAME_BYTES: usize = 1024;
@@ -78,7 +78,7 @@ impl Names {
         self.by_words.find(FxBuildHasher.hash_one((row.event, row.cgroup)), is_same).copied()
     }
 
-    /// Why a row with new words is not a new event, if only its unit is new.
+    /// Returns a complaint if the row's event is known, and only its unit differs from the earlier rows.
     pub fn other_unit(&self, row: &Row<'_>) -> Option<String> {
         let Reading::Count(_) = row.reading else { return None };
         let event = describe(row);

@@ -1,7 +1,7 @@
 //! Gathers rows into intervals and runs, and sends them on as records.
 //!
-//! Rows wait until their interval or report is whole, for only then does it show
-//! whether they repeat the totals, begin another run, or lack some of their number.
+//! Rows are held until their interval or report ends. Only then can we tell whether
+//! they repeat the totals, whether they begin another run, and whether a row is missing.
 
 use rustc_hash::FxHashMap;
 
@@ -25,9 +25,9 @@ const NOMINAL_TIME: Nanos = 1_000_000_000;
 /// The intervals of the open run.
 #[derive(Default)]
 struct Intervals {
-    /// The latest one's end, from the start of the run.
+    /// The end of the latest interval, from the start of the run.
     end: Nanos,
-    /// How many rows the latest one had, of those that every interval has.
+    /// How many rows the latest interval had, without the rows that perf may leave out.
     rows: Option<usize>,
     /// Each name's total, unless it was multiplexed: scaled intervals do not add up to the scaled total.
     totals: FxHashMap<NameId, Option<u64>>,
@@ -42,13 +42,13 @@ pub(super) struct Runs {
     waiting: Vec<Entry>,
     /// The time that the waiting rows have in common.
     waiting_time: Option<Nanos>,
-    /// Whether any of them is labelled as a summary.
+    /// Whether any waiting row is labelled as a summary.
     has_summary: bool,
     last_line: u64,
     intervals: Option<Intervals>,
     /// Where the open run begins on the timeline, on which appended runs follow each other.
     start: Nanos,
-    /// Whether a heading or `# started on` opened the run, and so the next one will have one too.
+    /// Whether a heading or `# started on` opened the run, so that the next run will be marked too.
     is_framed: bool,
     run: Run,
     /// The program that perf said a signal killed, and the signal.
@@ -320,7 +320,7 @@ impl Runs {
     fn noises(&self, report: &[Entry]) -> Vec<(EventId, f64)> {
         // The form for people leaves out a noise of 0.
         let unstated = self.run.repeats.map(|_| 0.0);
-        // That of a sum over places does not follow from theirs.
+        // The noise of a sum over CPUs or threads does not follow from the noise of its parts.
         let is_whole = |entry: &Entry| entry.amount.is_ok() && entry.place == PlaceId::Everywhere;
         let counted = report.iter().zip(&self.layout).filter(|(entry, _)| is_whole(entry));
         let noises =

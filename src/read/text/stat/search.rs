@@ -28,7 +28,7 @@ impl Form {
 
 pub(super) enum Found<'a> {
     Row(Form, Row<'a>),
-    /// What would be a damaged row, if the text has this form.
+    /// A line that is a damaged row if the text proves to have this form.
     Garbled(Form),
     Nothing,
 }
@@ -44,7 +44,7 @@ pub(super) fn find(line: &[u8], latest: Option<Nanos>) -> Found<'_> {
     };
     let found = in_any_form(line);
     let glued = match (&found, start_of_time(line)) {
-        // Other output passes for a thread's name, but no time follows a name.
+        // Other output before a row can read as a thread's name. perf never prints a time after a name.
         (Found::Row(_, Row { time: None, place: Place::Thread(..), .. }), Some(start)) => row_at(start),
         (Found::Row(..), _) | (Found::Nothing, None) => None,
         (_, Some(start)) => row_at(start),
@@ -85,7 +85,7 @@ fn in_any_form(text: &[u8]) -> Found<'_> {
     found
 }
 
-/// Where the last number with nine decimals begins, unless the line does there.
+/// Where the last number with nine decimals begins, if other text stands before it.
 fn start_of_time(line: &[u8]) -> Option<usize> {
     let point = memchr::memrchr_iter(b'.', line).find(|point| number::digits(&line[point + 1..]) == 9)?;
     let start = line[..point].iter().rposition(|byte| !byte.is_ascii_digit())? + 1;

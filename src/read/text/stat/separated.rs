@@ -17,7 +17,7 @@ use crate::record::Nanos;
 /// Separators that are tried on any line. A spreadsheet saves with one of them, and reformats numbers.
 pub(super) const USUAL: [&[u8]; 3] = [b",", b";", b"\t"];
 
-/// No counter is switched on and off in less.
+/// Switching a counter on and off takes at least this long.
 const MIN_RUN_TIME: Nanos = 1_000;
 
 /// The run time and the running percentage, with what stands between them.
@@ -171,7 +171,7 @@ impl Separator<'_> {
         memchr::memchr_iter(self.0[0], line).any(|at| (0..3).try_fold(&line[at..], |rest, _| self.skip(rest)).is_some())
     }
 
-    /// Whether a row is so like perf's that it shows the form of the text, where a program's own table would not.
+    /// Whether a row is so like perf's that it proves this separator. A row of a program's own table must not.
     pub fn is_shown_by(self, row: &Row<'_>) -> bool {
         let (running, percent) = (row.running.unwrap_or(0), row.remarks.running.unwrap_or(0.0));
         let name = row.event.split(|&byte| byte == b':').next().and_then(|name| str::from_utf8(name).ok());
