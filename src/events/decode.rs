@@ -7,10 +7,10 @@ use super::code::{AttrCode, kind};
 use super::cpuid::CpuId;
 use super::generic::generic_name;
 use super::machine::{Core, Machine, Vendor};
-use super::pmu::{Alias, Pmu, file_names};
-use super::syntax::parse_number;
-use super::table::{CORE, Row, pairs};
-use super::vendor::Draft;
+use super::pmu::{Alias, Pmu};
+use super::syntax::{pairs, parse_number};
+use super::table::{CORE, Row};
+use super::vendor::{LATENCIES, TableEvent};
 use crate::Result;
 
 /// The user, kernel, interrupt and enable bits of an x86 event select register. The kernel sets these itself.
@@ -19,7 +19,7 @@ const X86_CONTROL_BITS: u64 = 0x53_0000;
 /// The x86 fields that modifiers set: each one's modifier, position and width.
 const X86_MODIFIERS: [(&str, u32, u32); 4] = [("c", 24, 8), ("i", 23, 1), ("e", 18, 1), ("t", 21, 1)];
 
-/// How many kinds of core [`vendor_name`] remembers.
+/// How many core types [`vendor_name`] remembers.
 const TABLES_KEPT: usize = 8;
 
 /// The vendor's name for a raw core event, on the CPU that a recording names.
@@ -57,7 +57,7 @@ impl Machine {
             (_, kind::HARDWARE | kind::SOFTWARE | kind::CACHE) => {
                 return Ok(generic_name(code.kind, code.config).into_iter().collect());
             }
-            (None, kind::TRACEPOINT) => return self.tracepoint_names(code.config),
+            (None, kind::TRACEPOINT) => return Ok(self.tracepoints()?.name_of(code.config).into_iter().collect()),
             _ => {}
         }
         let is_meant = |candidate: &Pmu| match pmu {
@@ -84,27 +84,6 @@ impl Machine {
         names.extend(pmu.alias_names().into_iter().filter(is_alias).map(|name| format!("{}/{name}/", pmu.name)));
         Ok(names)
     }
-
-    fn tracepoint_names(&self, id: u64) -> Result<Vec<String>> {
-        let folder = self.tracepoints()?;
-        let has_id = |name: &String| {
-            let text = std::fs::read_to_string(folder.join(name.replacen(':', "/", 1)).join("id"));
-            text.is_ok_and(|text| parse_number(&text).is_ok_and(|own| own == id))
-        };
-        Ok(self.all_tracepoints().into_iter().find(has_id).into_iter().collect())
-    }
-
-    /// Each tracepoint as `system:name`; none where tracefs cannot be read.
-    pub(crate) fn all_tracepoints(&self) -> Vec<String> {
-        let Ok(folder) = self.tracepoints() else { return Vec::new() };
-        let mut names = Vec::new();
-        for system in file_names(&folder) {
-            let inner = file_names(&folder.join(&system)).into_iter();
-            let events = inner.filter(|name| name != "enable" && name != "filter");
-            names.extend(events.map(|name| format!("{system}:{name}")));
-        }
-        names
-    }
 }
 
 fn registers(code: &AttrCode) -> [u64; 3] {
@@ -116,12 +95,12 @@ fn encoded<'a>(mut rows: Vec<Row<'a>>, pmu: &Pmu) -> impl Iterator<Item = (Row<'
     rows.sort_by_key(|row| (row.note("deprecated").is_some(), row.name.len()));
     rows.into_iter().filter_map(|row| {
         let mut code = AttrCode::default();
-        Draft::of(row).and_then(|draft| draft.apply(pmu, &mut code)).ok()?;
+        TableEvent::of(row).and_then(|entry| entry.apply(pmu, &mut code)).ok()?;
         Some((row, registers(&code)))
     })
 }
 
-/// One kind of core's events, encoded, best name first.
+/// One core type's events, encoded, best name first.
 struct CoreEvents {
     events: Vec<CoreEvent>,
     is_x86: bool,
@@ -138,7 +117,7 @@ struct CoreEvent {
 impl CoreEvents {
     fn new(core: &Core, rows: Vec<Row<'_>>) -> Self {
         let codes =
-            |row: &Row<'_>| Some((parse_number(row.note("second")?).ok()?, Draft::of(*row).ok()?.term("event")?));
+            |row: &Row<'_>| Some((parse_number(row.note("second")?).ok()?, TableEvent::of(*row).ok()?.term("event")?));
         let offcore_codes = rows.iter().find_map(codes);
         let events = encoded(rows, &core.pmu).map(|(row, registers)| CoreEvent {
             name: row.name.into(),
@@ -185,7 +164,7 @@ impl CoreEvents {
             }
         }
         if own1 != config1 {
-            let is_latency = event.has_latency && (3..=0xffff).contains(&config1);
+            let is_latency = event.has_latency && LATENCIES.contains(&config1);
             words[0] = event.name.rsplit_once('_').filter(|_| is_latency)?.0.trim_end_matches("_GT").into();
             words.push(format!("ldlat={config1}"));
         }

@@ -1,24 +1,20 @@
 //! From a name, in any of its forms, to encodings.
 
-use std::fs;
-
-use globset::GlobBuilder;
-
 use super::code::{AttrCode, kind, with_modifiers};
 use super::encoding::Encoding;
 use super::generic::generic_code;
 use super::machine::{Core, Machine};
-use super::pmu::{Pmu, file_names};
-use super::syntax::{Modifiers, parse_number};
-use super::table::{CORE, pairs};
-use super::vendor::Draft;
+use super::pmu::Pmu;
+use super::syntax::{Modifiers, pairs};
+use super::table::CORE;
+use super::vendor::TableEvent;
 use crate::{Error, Result};
 
 /// The longest name in any table has 100 bytes, and a list of every term of a PMU about 300.
 const MAX_NAME_BYTES: usize = 4096;
 
 impl Machine {
-    /// The counters that make up an event: one, or one for each kind of core, uncore unit or matching tracepoint.
+    /// The counters that make up an event: one, or one for each core type, uncore unit or matching tracepoint.
     ///
     /// A wrong name or modifier is an [`Error::Usage`]. A sound name that this machine cannot serve, because
     /// its PMU is absent, is an [`Error::Unusable`].
@@ -43,7 +39,7 @@ impl Machine {
         if found.is_empty() { Err(self.unknown(event, &words)?) } else { Ok(found) }
     }
 
-    /// The encodings of a name without slashes; none if no event has it.
+    /// The encodings of a name without slashes. The list is empty if no event has that name.
     fn find_name(&self, name: &str) -> Result<Vec<Encoding>> {
         let (prefix, event, words) = split_name(name);
         let modifiers = || Modifiers::parse(words.iter().copied());
@@ -72,10 +68,10 @@ impl Machine {
         Ok(found)
     }
 
-    /// A generic or raw event, which a hybrid CPU counts once for each kind of core.
+    /// A generic or raw event, which a hybrid CPU counts once for each core type.
     fn encode_code(&self, name: &str, code: AttrCode, modifiers: &Modifiers) -> Result<Vec<Encoding>> {
         let is_raw = code.kind == kind::RAW;
-        let kinds_of_core = self.pmus().iter().filter(|pmu| code.kind != kind::SOFTWARE && pmu.is_core());
+        let core_types = self.pmus().iter().filter(|pmu| code.kind != kind::SOFTWARE && pmu.is_core());
         if !self.is_hybrid() || code.kind == kind::SOFTWARE {
             let pmu = if is_raw && !modifiers.fields.is_empty() { Some(&self.cores()?[0].pmu) } else { None };
             return Ok(vec![Encoding::new(name, code).modified(modifiers, pmu)?]);
@@ -87,38 +83,38 @@ impl Machine {
             }
             encoding.modified(modifiers, Some(pmu))
         };
-        kinds_of_core.map(encode).collect()
+        core_types.map(encode).collect()
     }
 
     fn encode_vendor(&self, name: &str, event: &str, words: &[&str]) -> Result<Vec<Encoding>> {
         let cores = self.cores()?;
         let mut found = Vec::new();
-        let mut encode = |core: &Core, pmu: &Pmu, draft: Draft<'_>, mut modifiers: Modifiers| {
-            let draft = draft.modified(&std::mem::take(&mut modifiers.fields), core.vendor)?;
-            draft.check_precision(core, modifiers.precise)?;
+        let mut encode = |core: &Core, pmu: &Pmu, entry: TableEvent<'_>, mut modifiers: Modifiers| {
+            let entry = entry.modified(&std::mem::take(&mut modifiers.fields), core.vendor)?;
+            entry.check_precision(core, modifiers.precise)?;
             let mut encoding = Encoding::on(pmu, &self.name_on(pmu, name))?;
-            encoding.set_draft(pmu, &draft)?;
+            encoding.set_listed(pmu, &entry)?;
             encoding.modified(&modifiers, None).map(|encoding| found.push(encoding))
         };
         let mut is_core_event = false;
         for core in cores {
-            let titled = || core.events(core.table.libpfm4_rows()).find(event, words).transpose();
-            let listed = core.events(core.rows()).find(event, words).transpose();
-            if let Some((draft, modifiers)) = listed.or_else(titled).transpose()? {
-                encode(core, &core.pmu, draft, modifiers)?;
+            let by_libpfm4 = || core.lookup(core.table.libpfm4_rows()).find(event, words).transpose();
+            let listed = core.lookup(core.rows()).find(event, words).transpose();
+            if let Some((entry, modifiers)) = listed.or_else(by_libpfm4).transpose()? {
+                encode(core, &core.pmu, entry, modifiers)?;
                 is_core_event = true;
             }
         }
         let core = &cores[0];
         let others = core.table.rows().filter(|row| !is_core_event && row.pmu != CORE && row.pmu != core.pmu.name);
-        if let Some((draft, mut modifiers)) = core.events(others).find(event, words)? {
+        if let Some((entry, mut modifiers)) = core.lookup(others).find(event, words)? {
             // For uncore events, libpfm4's `t` is a threshold, which sysfs calls by one of two names.
-            let instances: Vec<_> = self.pmus().iter().filter(|pmu| pmu.belongs_to(draft.row.pmu)).collect();
-            let first = instances.first().ok_or_else(|| self.absent(draft.row.pmu))?;
+            let instances: Vec<_> = self.pmus().iter().filter(|pmu| pmu.belongs_to(entry.row.pmu)).collect();
+            let first = instances.first().ok_or_else(|| self.absent(entry.row.pmu))?;
             for (term, _) in modifiers.fields.iter_mut().filter(|(term, _)| matches!(*term, "any" | "cmask")) {
                 *term = if first.has_term("thresh") { "thresh" } else { "cmask" };
             }
-            instances.into_iter().try_for_each(|pmu| encode(core, pmu, draft.clone(), modifiers.clone()))?;
+            instances.into_iter().try_for_each(|pmu| encode(core, pmu, entry.clone(), modifiers.clone()))?;
         }
         Ok(found)
     }
@@ -168,9 +164,8 @@ impl Machine {
             let pmu = self.cores()?.iter().map(|core| &core.pmu).chain(self.pmus()).find(is_own);
             // A pattern's tracepoints keep their own names.
             if encoding.code.kind != kind::TRACEPOINT {
-                let kind_of_core = pmu.filter(|pmu| pmu.is_core() && self.is_hybrid());
-                encoding.name =
-                    kind_of_core.map_or(name.into(), |pmu| format!("{}/{event},{terms}/{letters}", pmu.name));
+                let core_type = pmu.filter(|pmu| pmu.is_core() && self.is_hybrid());
+                encoding.name = core_type.map_or(name.into(), |pmu| format!("{}/{event},{terms}/{letters}", pmu.name));
             }
             pairs(terms).try_for_each(|(term, value)| encoding.set_term(pmu, term, value))?;
         }
@@ -189,9 +184,9 @@ impl Machine {
             encoding.code.config = code.config;
         } else if let Some(code) = generic_code(event).filter(|code| own.is_some() && code.kind != kind::SOFTWARE) {
             encoding.code = if self.is_hybrid() { Encoding::generic_on(pmu, event, code)?.code } else { code };
-        } else if let Some((draft, _)) = core.events(rows).find(event, &[])? {
-            draft.check_precision(core, precise)?;
-            encoding.set_draft(pmu, &draft)?;
+        } else if let Some((entry, _)) = core.lookup(rows).find(event, &[])? {
+            entry.check_precision(core, precise)?;
+            encoding.set_listed(pmu, &entry)?;
         } else {
             return Err(Error::Usage(format!(
                 "{} has no event or term `{event}`; `events list` shows its events",
@@ -202,27 +197,12 @@ impl Machine {
     }
 
     fn encode_tracepoints(&self, system: &str, tracepoint: &str, words: &[&str]) -> Result<Vec<Encoding>> {
-        let Ok(folder) = self.tracepoints() else { return Ok(Vec::new()) };
-        let matching = |folder: &std::path::Path, pattern: &str| {
-            let glob = GlobBuilder::new(pattern).case_insensitive(true).build().map(|glob| glob.compile_matcher());
-            file_names(folder).into_iter().filter(move |name| glob.as_ref().is_ok_and(|glob| glob.is_match(name)))
+        let Ok(tracepoints) = self.tracepoints() else { return Ok(Vec::new()) };
+        let encode = |(name, id): (String, u64)| {
+            let encoding = Encoding::new(&with_modifiers(&name, &words.join(":")), AttrCode::new(kind::TRACEPOINT, id));
+            encoding.modified(&Modifiers::parse(words.iter().copied())?, None)
         };
-        let mut found = Vec::new();
-        for system in matching(&folder, system) {
-            for tracepoint in matching(&folder.join(&system), tracepoint) {
-                let id = match fs::read_to_string(folder.join(&system).join(&tracepoint).join("id")) {
-                    Ok(id) => parse_number(&id)?,
-                    Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
-                        return Err(Error::Unusable(format!("only root may read {}", folder.display())));
-                    }
-                    Err(_) => continue,
-                };
-                let name = with_modifiers(&format!("{system}:{tracepoint}"), &words.join(":"));
-                let modifiers = Modifiers::parse(words.iter().copied())?;
-                found.push(Encoding::new(&name, AttrCode::new(kind::TRACEPOINT, id)).modified(&modifiers, None)?);
-            }
-        }
-        Ok(found)
+        tracepoints.matching(system, tracepoint)?.into_iter().map(encode).collect()
     }
 
     /// The PMU's own code for a generic event of one core type. Before Linux 6.6, Arm's driver takes no other.
@@ -247,7 +227,7 @@ impl Machine {
         self.pmus().iter().filter(|pmu| pmu.is_core()).count() > 1
     }
 
-    /// On a hybrid CPU, each kind of core reports under its own name: `cpu_atom/cycles/u`.
+    /// On a hybrid CPU, each core type reports under its own name: `cpu_atom/cycles/u`.
     fn name_on(&self, pmu: &Pmu, name: &str) -> String {
         if !pmu.is_core() || !self.is_hybrid() {
             return name.into();

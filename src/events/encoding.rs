@@ -2,15 +2,14 @@
 
 use super::code::{AttrCode, kind};
 use super::pmu::{Alias, Pmu};
-use super::syntax::{Modifiers, parse_number};
-use super::table::pairs;
-use super::vendor::Draft;
+use super::syntax::{Modifiers, pairs, parse_number};
+use super::vendor::TableEvent;
 use crate::{Error, Result};
 
 /// How to open one counter for an event.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Encoding {
-    /// The name to report it under. The instances of an uncore PMU share one; kinds of core do not.
+    /// The name to report it under. The units of an uncore PMU share a name, and core types do not.
     pub name: String,
     /// The PMU's name in sysfs, where the event is tied to one.
     pub pmu: Option<String>,
@@ -35,7 +34,7 @@ pub struct Encoding {
 pub enum Scope {
     /// For a task or a CPU, anywhere.
     Anywhere,
-    /// For a task or a CPU, but only on these CPUs, which are one kind of core among several.
+    /// For a task or a CPU, but only on these CPUs, which are one core type among several.
     Cores(Vec<u32>),
     /// For the whole machine only, through one counter on each of these CPUs.
     Shared(Vec<u32>),
@@ -53,7 +52,7 @@ impl Encoding {
         Ok(Encoding { pmu: Some(pmu.name.clone()), scope, ..Encoding::new(name, AttrCode::new(pmu.kind()?, 0)) })
     }
 
-    /// A generic event, for one kind of core.
+    /// A generic event, for one core type.
     pub(super) fn generic_on(pmu: &Pmu, name: &str, code: AttrCode) -> Result<Self> {
         let mut encoding = Encoding::on(pmu, name)?;
         encoding.code = AttrCode::new(code.kind, code.config | u64::from(encoding.code.kind) << 32);
@@ -65,10 +64,10 @@ impl Encoding {
         pairs(&alias.terms).try_for_each(|(term, value)| self.set_term(Some(pmu), term, value))
     }
 
-    pub(super) fn set_draft(&mut self, pmu: &Pmu, draft: &Draft<'_>) -> Result<()> {
-        self.scale = draft.row.note("scale").and_then(|scale| scale.parse().ok());
-        self.unit = draft.row.note("unit").map(String::from);
-        draft.apply(pmu, &mut self.code)
+    pub(super) fn set_listed(&mut self, pmu: &Pmu, entry: &TableEvent<'_>) -> Result<()> {
+        self.scale = entry.row.note("scale").and_then(|scale| scale.parse().ok());
+        self.unit = entry.row.note("unit").map(String::from);
+        entry.apply(pmu, &mut self.code)
     }
 
     pub(super) fn set_term(&mut self, pmu: Option<&Pmu>, term: &str, value: &str) -> Result<()> {

@@ -73,7 +73,7 @@ pub(super) const ARM_NAMES: [(&str, &str); 19] = [
     ("iTLB-load-misses", "l1i_tlb_refill"),
 ];
 
-/// The name of an event that a recording stores without one, in a form that perf accepts where there is one.
+/// Names an event for which a recording stores only a code. Where possible, perf accepts the name.
 ///
 /// It reads no table and nothing from this machine, so a PMU that is known only by number shows as `pmu8/cycles/`.
 pub fn name_of_attr(code: &AttrCode) -> String {

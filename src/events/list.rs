@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use super::code::kind;
 use super::generic::generic_names;
 use super::machine::Machine;
-use super::syntax::Modifiers;
+use super::models::table_of;
+use super::syntax::{Modifiers, is_spelled};
 use super::table::CORE;
-use super::vendor::{Draft, is_spelled};
+use super::tracepoints::Tracepoints;
+use super::vendor::TableEvent;
 use crate::{Error, Result};
 
 /// The most names or models that one message suggests.
@@ -50,7 +52,7 @@ impl Machine {
         for core in self.cores()?.iter().filter(|core| models.insert(&core.table.model)) {
             for row in core.table.rows() {
                 all.push(Listed {
-                    precise: Draft::of(row)?.max_precision(core) > 0,
+                    precise: TableEvent::of(row)?.max_precision(core) > 0,
                     deprecated: row.note("deprecated").is_some(),
                     description: row.description.into(),
                     ..Listed::new(
@@ -67,7 +69,12 @@ impl Machine {
                 aliases.map(|(alias, name)| Listed::new(format!("{}/{name}/", pmu.name), &pmu.name, alias.terms)),
             );
         }
-        all.extend(self.all_tracepoints().into_iter().map(|name| Listed::new(name, "tracepoint", String::new())));
+        all.extend(
+            self.tracepoints()
+                .iter()
+                .flat_map(Tracepoints::names)
+                .map(|name| Listed::new(name, "tracepoint", String::new())),
+        );
         Ok(all)
     }
 
@@ -110,7 +117,8 @@ impl Machine {
         let vendors = self.cores()?.iter().flat_map(|core| core.table.rows().chain(core.table.libpfm4_rows()));
         let vendors = vendors.map(|row| row.name.into());
         let aliases = self.pmus().iter().flat_map(|pmu| pmu.alias_names());
-        let tracepoints = with_tracepoints.then(|| self.all_tracepoints()).into_iter().flatten();
+        let tracepoints =
+            with_tracepoints.then(|| self.tracepoints().ok()).flatten().into_iter().flat_map(|all| all.names());
         Ok(generic_names().map(|(name, _)| name).chain(vendors).chain(aliases).chain(tracepoints).collect())
     }
 
@@ -118,7 +126,7 @@ impl Machine {
         let mut seen = BTreeSet::new();
         let models = self.models().iter().filter(|model| seen.insert(&model.name));
         // A table that cannot be read is no reason to withhold the message.
-        let having = models.filter(|model| model.table().is_ok_and(|table| table.defines(name)));
+        let having = models.filter(|model| table_of(model).is_ok_and(|table| table.defines(name)));
         having.map(|model| model.name.as_str()).collect()
     }
 }

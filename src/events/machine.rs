@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::cpuid::CpuId;
+use super::models::{built_in_models, table_of};
 use super::pmu::Pmu;
 use super::pmu_events;
-use super::table::{CORE, Model, Row, Table, pairs};
+use super::syntax::pairs;
+use super::table::{CORE, Model, Row, Table};
+use super::tracepoints::Tracepoints;
 use crate::{Error, Result};
 
 const DEVICES: &str = "bus/event_source/devices";
@@ -49,14 +52,14 @@ pub struct Machine {
     chosen: Option<(Option<CpuId>, Option<usize>)>,
     /// The folder that stands for `/sys`.
     root: PathBuf,
-    /// Whether the PMUs in `root` are this machine's and yet the CPU model is another's.
-    foreign: bool,
+    /// Whether the CPU model is another machine's, so that the PMUs in `root` do not apply.
+    is_other_cpu: bool,
     models: OnceLock<Vec<Model>>,
     pmus: OnceLock<Vec<Pmu>>,
     cores: OnceLock<Vec<Core>>,
 }
 
-/// One kind of CPU core.
+/// One core type.
 #[derive(Debug)]
 pub(super) struct Core {
     pub pmu: Pmu,
@@ -74,7 +77,7 @@ pub(super) enum Vendor {
 }
 
 impl Core {
-    /// Its own events.
+    /// The events of this core type.
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.table.rows().filter(|row| row.pmu == CORE || row.pmu == self.pmu.name)
     }
@@ -84,7 +87,7 @@ impl Machine {
     /// The machine that this program runs on.
     pub fn this() -> Self {
         let (models, pmus, cores) = Default::default();
-        Machine { chosen: None, root: "/sys".into(), foreign: false, models, pmus, cores }
+        Machine { chosen: None, root: "/sys".into(), is_other_cpu: false, models, pmus, cores }
     }
 
     /// The machine that `options` describe.
@@ -101,7 +104,7 @@ impl Machine {
             let own = machine.cpu_id(0);
             let (cpu, index) = machine.choose(text)?;
             let same_table = index.is_some() && index == own.as_ref().and_then(|own| machine.model_index(own));
-            machine.foreign = options.sysfs.is_none() && cpu != own && !same_table;
+            machine.is_other_cpu = options.sysfs.is_none() && cpu != own && !same_table;
             machine.chosen = Some((cpu, index));
         }
         Ok(machine)
@@ -109,7 +112,7 @@ impl Machine {
 
     /// A machine of which only the CPU is known.
     pub(super) fn with_cpu(cpu: CpuId) -> Self {
-        let mut machine = Machine { foreign: true, ..Machine::this() };
+        let mut machine = Machine { is_other_cpu: true, ..Machine::this() };
         let index = machine.model_index(&cpu);
         machine.chosen = Some((Some(cpu), index));
         machine
@@ -131,7 +134,7 @@ impl Machine {
         self.pmus().iter().any(Pmu::is_core)
     }
 
-    /// The kinds of core that the model has, and that cannot be encoded because sysfs does not number them.
+    /// The core types that the model has, and that cannot be encoded because sysfs does not number them.
     pub fn absent_core_pmus(&self) -> Vec<&str> {
         let Some(cores) = self.cores.get() else { return Vec::new() };
         let rows = cores.iter().flat_map(|core| core.table.rows()).filter(|row| row.is_core() && row.pmu != CORE);
@@ -143,7 +146,7 @@ impl Machine {
     }
 
     pub(super) fn models(&self) -> &[Model] {
-        self.models.get_or_init(Model::built_in)
+        self.models.get_or_init(built_in_models)
     }
 
     /// The PMUs that sysfs shows.
@@ -151,7 +154,7 @@ impl Machine {
         self.pmus.get_or_init(|| self.read_pmus())
     }
 
-    /// The kinds of core. There is at least one, even where sysfs shows none.
+    /// The core types. There is at least one, even where sysfs shows none.
     pub(super) fn cores(&self) -> Result<&[Core]> {
         if let Some(cores) = self.cores.get() {
             return Ok(cores);
@@ -170,23 +173,13 @@ impl Machine {
         self.pmus().iter().filter_map(|pmu| Some((pmu.name.as_str(), pmu.kind().ok()?))).collect()
     }
 
-    /// The `events` folder of tracefs.
-    pub(crate) fn tracepoints(&self) -> Result<PathBuf> {
-        let folders = ["kernel/tracing/events", "kernel/debug/tracing/events"].map(|inner| self.root.join(inner));
-        let mounted = folders.into_iter().find(|folder| folder.is_dir());
-        #[cfg(target_os = "linux")]
-        let mounted = mounted.or_else(|| (self.root == Path::new("/sys")).then(super::tracefs::private_mount)?);
-        mounted.ok_or_else(|| {
-            Error::Unusable(
-                "tracepoints cannot be read here; they need root, and `mount -t tracefs nodev /sys/kernel/tracing`"
-                    .into(),
-            )
-        })
+    pub(crate) fn tracepoints(&self) -> Result<Tracepoints> {
+        Tracepoints::beneath(&self.root)
     }
 
     /// The error for an event whose PMU is not in sysfs.
     pub(super) fn absent(&self, pmu: &str) -> Error {
-        Error::Unusable(if self.foreign {
+        Error::Unusable(if self.is_other_cpu {
             format!(
                 "the number of the PMU {pmu} differs from boot to boot; give a copy of that machine's /sys with --sysfs"
             )
@@ -203,7 +196,7 @@ impl Machine {
     }
 
     fn read_pmus(&self) -> Vec<Pmu> {
-        if self.foreign { Vec::new() } else { Pmu::all_in(&self.devices()) }
+        if self.is_other_cpu { Vec::new() } else { Pmu::all_in(&self.devices()) }
     }
 
     fn cpu_id(&self, cpu: u32) -> Option<CpuId> {
@@ -239,7 +232,7 @@ impl Machine {
         let cpu = self.cpu_id(first_cpu.unwrap_or(0));
         let index = self.chosen.as_ref().map_or_else(|| self.model_index(cpu.as_ref()?), |(_, index)| *index);
         let model = index.map(|index| &self.models()[index]);
-        let table = model.map(Model::table).transpose()?.unwrap_or_default();
+        let table = model.map(table_of).transpose()?.unwrap_or_default();
         let id = model.map(|model| model.pattern.clone()).or(cpu.map(|cpu| cpu.to_string())).unwrap_or_default();
         let (vendor, formats): (_, &[Format]) = match id.split('-').next().unwrap_or_default() {
             "GenuineIntel" => (Vendor::Intel, &[X86_FORMAT, INTEL_FORMAT]),

@@ -19,13 +19,13 @@ mod encoding;
 mod generic;
 mod list;
 mod machine;
+mod models;
 mod offcore;
 mod pmu;
 mod pmu_events;
 mod syntax;
 mod table;
-#[cfg(target_os = "linux")]
-mod tracefs;
+mod tracepoints;
 mod vendor;
 
 pub use code::{AttrCode, kind};
@@ -40,7 +40,7 @@ pub(crate) use pmu_events::read_metric_entries;
 pub use syntax::{parse_groups, parse_number, split_list};
 // For examples/generate_event_tables.rs.
 #[doc(hidden)]
-pub use table::{PackedTables, pack_tables};
+pub use models::{PackedTables, pack_tables};
 
 #[cfg(target_os = "linux")]
 pub(crate) use self::{code::with_modifiers, cpuid::cpuinfo};

@@ -4,7 +4,6 @@
 //! suppliers of the data in bits 16 to 30, and snoop outcomes in bits 31 to 37. Names that Intel's
 //! table uses get the bits that they have there; the rest are those of Intel's manual.
 
-use super::vendor::Draft;
 use crate::{Error, Result};
 
 const REQUESTS: u64 = 0xffff;
@@ -56,13 +55,17 @@ const BITS_BEFORE_SKYLAKE: Bits = &[
     (&["STRM_ST"], 1 << 11),
 ];
 
-/// The register's value for `parts`, given the model's offcore events. `None` if a part is unknown.
-pub(super) fn compose(model: &str, events: &[Draft<'_>], parts: &[String]) -> Option<Result<u64>> {
+/// The register's value for `parts`, given the names and values of the model's offcore events. `None` if a part is unknown.
+pub(super) fn compose<'a>(
+    model: &str,
+    listed: impl Iterator<Item = (&'a str, u64)> + Clone,
+    parts: &[String],
+) -> Option<Result<u64>> {
     let older = BEFORE_SKYLAKE.contains(&model);
     if !older && !SKYLAKE.contains(&model) {
         return None;
     }
-    let values = || events.iter().filter_map(|event| Some((event.row.name, event.term("offcore_rsp")?)));
+    let values = || listed.clone();
     let listed_requests = values().fold(OTHER_REQUESTS, |all, (_, value)| all | value);
     let all_requests = if older { REQUESTS_BEFORE_SKYLAKE } else { listed_requests & SKYLAKE_REQUESTS };
     let mut value = 0;
@@ -70,7 +73,7 @@ pub(super) fn compose(model: &str, events: &[Draft<'_>], parts: &[String]) -> Op
         let part = part.to_ascii_uppercase().replace("LLC", "L3");
         let part = if part == "L3_MISS_LOCAL" { "L3_MISS_LOCAL_DRAM".into() } else { part };
         let mut fixed = COMMON_BITS.iter().chain(BITS_BEFORE_SKYLAKE.iter().filter(|_| older));
-        // The bits of one field that all events share which have this name in that field's place.
+        // Finds the events whose name has `part` as its word number `place`, and takes their common bits in `field`.
         let listed = |place: usize, field: u64| {
             let has_part =
                 |name: &str| name.split('.').nth(place).is_some_and(|word| word.replace("LLC", "L3") == part);

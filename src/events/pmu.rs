@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::code::AttrCode;
+use super::code::{AttrCode, kind};
 use super::syntax::parse_number;
 use crate::record::cpu_list;
 use crate::{Error, Result};
@@ -49,17 +49,17 @@ impl Pmu {
 
     /// The value for `perf_event_attr.type`.
     pub fn kind(&self) -> Result<u32> {
-        let Some(folder) = &self.folder else { return Ok(super::kind::RAW) };
+        let Some(folder) = &self.folder else { return Ok(kind::RAW) };
         let cause = || Error::Unusable(format!("{} does not hold a number", folder.join("type").display()));
         self.read("type").and_then(|text| text.parse().ok()).ok_or_else(cause)
     }
 
-    /// Whether it counts a CPU core's own events.
+    /// Whether this PMU belongs to the CPU's cores.
     pub fn is_core(&self) -> bool {
         self.name == "cpu" || self.folder.as_ref().is_none_or(|folder| folder.join("cpus").exists())
     }
 
-    /// The CPUs in the file `cpus` (a kind of core) or `cpumask` (one CPU for each shared unit).
+    /// The CPUs in the file `cpus` (a core type) or `cpumask` (one CPU for each shared unit).
     pub fn cpus(&self, file: &str) -> Option<Vec<u32>> {
         cpu_list::expand(&self.read(file)?)
     }
@@ -96,7 +96,7 @@ impl Pmu {
         self.bits(term).is_some()
     }
 
-    /// Sets a term as it was written, where one without a value is 1.
+    /// Sets a term from its text. A term without a value is 1.
     pub fn set_text(&self, code: &mut AttrCode, term: &str, value: &str) -> Result<()> {
         self.set(code, term, if value.is_empty() { 1 } else { parse_number(value)? })
     }
@@ -145,7 +145,7 @@ impl Pmu {
     }
 }
 
-/// The sorted names in a folder; none if it cannot be read.
+/// The sorted names in a folder. The list is empty if the folder cannot be read.
 pub(super) fn file_names(folder: &Path) -> Vec<String> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytes;
 use serde_json::{Map, Value};
 
-use super::CpuId;
+use super::cpuid::CpuId;
 use super::syntax::parse_number;
 use super::table::{CORE, Model, Source};
 use crate::{Error, Result, setting};

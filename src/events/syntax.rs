@@ -51,6 +51,18 @@ pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
     list.split(is_separator).map(str::trim)
 }
 
+/// Splits `a=1,b` into names and values.
+pub(super) fn pairs(list: &str) -> impl Iterator<Item = (&str, &str)> {
+    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+    items.map(|item| item.split_once('=').map_or((item, ""), |(name, value)| (name.trim(), value.trim())))
+}
+
+/// Whether two names differ only in letter case and in dots for underscores.
+pub(super) fn is_spelled(name: &str, other: &str) -> bool {
+    let plain = |byte: u8| if byte == b'.' { b'_' } else { byte.to_ascii_uppercase() };
+    name.len() == other.len() && name.bytes().map(plain).eq(other.bytes().map(plain))
+}
+
 /// What follows an event's name.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Modifiers {

@@ -1,25 +1,14 @@
-//! Vendors' event tables: the built-in ones, or those of a `pmu-events` folder.
-//!
-//! A table is text, with one tab-separated [`Row`] a line. The built-in tables are one zstd frame
-//! each, so a lookup inflates only its own model's, and an unused table costs nothing.
+//! A vendor's events for one CPU model. A table is text, with one tab-separated [`Row`] a line.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::pmu_events;
-use super::vendor::is_spelled;
-use crate::{Error, Result};
+use super::syntax::{is_spelled, pairs};
 
-/// Each line holds a CPU id pattern, a model's name, and where its frame starts and ends in [`FRAMES`].
-const MODELS: &str = include_str!("tables/models.tsv");
-static FRAMES: &[u8] = include_bytes!("tables/events.zst");
 /// Each line holds a model's name, and then a row.
 const LIBPFM4_AMD: &str = include_str!("tables/libpfm4-amd.tsv");
-/// The largest table has 0.5 MB.
-const MAX_TABLE_BYTES: usize = 4 << 20;
 
-/// The PMU column of a core event on a CPU with one kind of core.
+/// The PMU column of a core event on a CPU with one core type.
 pub(super) const CORE: &str = "cpu";
 
 /// One vendor event.
@@ -31,7 +20,7 @@ pub(super) struct Row<'a> {
     /// The encoding in the PMU's own terms: `event=0xc4,umask=0x20`.
     pub terms: &'a str,
     /// Comma-separated: `pebs=` Intel's level, `deprecated`, `second=` an offcore event's other code, `scale=`, `unit=`.
-    notes: &'a str,
+    pub notes: &'a str,
     pub description: &'a str,
 }
 
@@ -52,18 +41,12 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Splits `a=1,b` into names and values.
-pub(super) fn pairs(list: &str) -> impl Iterator<Item = (&str, &str)> {
-    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
-    items.map(|item| item.split_once('=').map_or((item, ""), |(name, value)| (name.trim(), value.trim())))
-}
-
 /// The events of one CPU model.
 #[derive(Debug, Default)]
 pub(super) struct Table {
     /// The model's folder in `pmu-events`, such as `skylakex`.
     pub model: String,
-    text: String,
+    pub text: String,
 }
 
 impl Table {
@@ -108,56 +91,8 @@ pub(super) struct Model {
 
 #[derive(Debug, Clone)]
 pub(super) enum Source {
+    /// The model's bytes among the built-in tables.
     Frame(Range<usize>),
     /// The architecture's folder, and the model's within it.
     Folder(PathBuf, PathBuf),
-}
-
-impl Model {
-    pub fn built_in() -> Vec<Model> {
-        let parse = |line: &str| {
-            let [pattern, name, start, end] = line.split('\t').collect::<Vec<_>>()[..] else { return None };
-            let source = Source::Frame(start.parse().ok()?..end.parse().ok()?);
-            Some(Model { pattern: pattern.into(), name: name.into(), source })
-        };
-        MODELS.lines().filter_map(parse).collect()
-    }
-
-    pub fn table(&self) -> Result<Table> {
-        let text = match &self.source {
-            Source::Frame(range) => {
-                let bytes = zstd::bulk::decompress(&FRAMES[range.clone()], MAX_TABLE_BYTES).map_err(Error::Read)?;
-                String::from_utf8(bytes).expect("the generator writes text")
-            }
-            Source::Folder(architecture, folder) => pmu_events::read_table(architecture, folder)?,
-        };
-        Ok(Table { model: self.name.clone(), text })
-    }
-}
-
-/// The contents of the two files in `src/events/tables`.
-#[derive(Debug, Default)]
-pub struct PackedTables {
-    /// `models.tsv`, which maps CPU ids to tables.
-    pub models: String,
-    /// `events.zst`, the tables themselves.
-    pub frames: Vec<u8>,
-}
-
-/// Makes the built-in tables from Linux's `tools/perf/pmu-events`, keeping the facts and dropping the prose.
-pub fn pack_tables(folder: &Path) -> Result<PackedTables> {
-    let mut packed = PackedTables::default();
-    let mut frames: HashMap<String, Range<usize>> = HashMap::new();
-    for model in pmu_events::read_models(folder)? {
-        if !frames.contains_key(&model.name) {
-            let line = |row: Row<'_>| [row.name, row.pmu, row.terms, row.notes].join("\t") + "\n";
-            let text: String = model.table()?.rows().map(line).collect();
-            let start = packed.frames.len();
-            packed.frames.extend(zstd::bulk::compress(text.as_bytes(), 19).map_err(Error::output)?);
-            frames.insert(model.name.clone(), start..packed.frames.len());
-        }
-        let Range { start, end } = frames[&model.name];
-        packed.models += &format!("{}\t{}\t{start}\t{end}\n", model.pattern, model.name);
-    }
-    Ok(packed)
 }

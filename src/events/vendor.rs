@@ -4,11 +4,11 @@ use super::code::AttrCode;
 use super::machine::{Core, Vendor};
 use super::offcore;
 use super::pmu::Pmu;
-use super::syntax::{Modifiers, parse_number};
-use super::table::{Row, pairs};
+use super::syntax::{Modifiers, is_spelled, pairs, parse_number};
+use super::table::Row;
 use crate::{Error, Result};
 
-/// libpfm4's names for the events that every Intel or Zen core has, even one that it does not know, and the vendors' names for them.
+/// libpfm4's names for the events that all Intel cores or all Zen cores have, each with the vendors' names.
 const ARCHITECTURAL: [(&[&str], &[&str]); 15] = [
     (&["CYCLES_NOT_IN_HALT"], &["ls_not_halted_cyc"]),
     (&["RETIRED_INSTRUCTIONS"], &["ex_ret_instr"]),
@@ -43,8 +43,8 @@ const RENAMED: [(&str, &str); 9] = [
 /// The unit masks that an event's bare name stands for, best first.
 const DEFAULT_MASKS: [&str; 6] = ["ANY_P", "THREAD_P", "CORE_P", "ALL_BRANCHES", "ANY", "ALL"];
 
-/// The least load-latency threshold that Intel's manual allows.
-const MIN_LATENCY: u64 = 3;
+/// The load-latency thresholds that Intel's manual allows.
+pub(super) const LATENCIES: std::ops::RangeInclusive<u64> = 3..=0xffff;
 
 /// The low byte of the frontend register when it selects stalls of some length.
 const FRONTEND_STALLS: u64 = 6;
@@ -52,17 +52,17 @@ const FRONTEND_STALLS: u64 = 6;
 /// AMD samples these two codes precisely, through IBS: cycles and retired micro-operations.
 const IBS_CODES: [u64; 2] = [0x76, 0xc1];
 
-/// A table's event on its way to an encoding.
+/// An event from a table, with the terms that modifiers may still change.
 #[derive(Debug, Clone)]
-pub(super) struct Draft<'a> {
+pub(super) struct TableEvent<'a> {
     pub row: Row<'a>,
     pub terms: Vec<(&'a str, u64)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> TableEvent<'a> {
     pub fn of(row: Row<'a>) -> Result<Self> {
         let terms = pairs(row.terms).map(|(term, value)| Ok((term, parse_number(value)?)));
-        Ok(Draft { row, terms: terms.collect::<Result<_>>()? })
+        Ok(TableEvent { row, terms: terms.collect::<Result<_>>()? })
     }
 
     pub fn term(&self, name: &str) -> Option<u64> {
@@ -75,14 +75,18 @@ impl<'a> Draft<'a> {
         self
     }
 
-    /// Applies modifiers such as `c=1`. One that contradicts the event's own definition is refused.
+    /// Applies modifiers such as `c=1`. A modifier that contradicts the event's own definition is refused.
     pub fn modified(mut self, fields: &[(&'static str, u64)], vendor: Vendor) -> Result<Self> {
         let refuse = |cause: String| Err(Error::Usage(cause));
         for &(term, value) in fields {
             self = match (term, self.term(term), self.term("frontend")) {
                 ("ldlat", None, _) => return refuse("ldlat applies only to load-latency events".into()),
-                ("ldlat", ..) if !(MIN_LATENCY..=0xffff).contains(&value) => {
-                    return refuse(format!("ldlat={value} is out of range: it takes {MIN_LATENCY} to 65535"));
+                ("ldlat", ..) if !LATENCIES.contains(&value) => {
+                    return refuse(format!(
+                        "ldlat={value} is out of range: it takes {} to {}",
+                        LATENCIES.start(),
+                        LATENCIES.end()
+                    ));
                 }
                 ("fe_thres", ..) if !(1..=0xfff).contains(&value) => {
                     return refuse(format!("fe_thres={value} is out of range: it takes 1 to 4095"));
@@ -97,7 +101,7 @@ impl<'a> Draft<'a> {
                         self.row.name
                     ));
                 }
-                // A PMU need not have a field to leave it off.
+                // Zero is the default, so it is allowed even where the PMU lacks the field.
                 _ if value == 0 => self,
                 _ => self.with(term, value),
             };
@@ -140,21 +144,21 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The events of one PMU.
-pub(super) struct Events<'a> {
+/// Looks names up among the events of one PMU.
+pub(super) struct Lookup<'a> {
     rows: Vec<Row<'a>>,
     model: &'a str,
 }
 
 impl Core {
-    pub fn events<'a>(&'a self, rows: impl Iterator<Item = Row<'a>>) -> Events<'a> {
-        Events { rows: rows.collect(), model: &self.table.model }
+    pub fn lookup<'a>(&'a self, rows: impl Iterator<Item = Row<'a>>) -> Lookup<'a> {
+        Lookup { rows: rows.collect(), model: &self.table.model }
     }
 }
 
-impl<'a> Events<'a> {
+impl<'a> Lookup<'a> {
     /// Resolves a name and the words that followed it, each a unit mask or a modifier.
-    pub fn find(&self, event: &str, words: &[&str]) -> Result<Option<(Draft<'a>, Modifiers)>> {
+    pub fn find(&self, event: &str, words: &[&str]) -> Result<Option<(TableEvent<'a>, Modifiers)>> {
         let (mut masks, mut modifiers) = (Vec::new(), Modifiers::default());
         for word in words {
             // Some unit masks are spelled like modifiers: L2_LINES_IN:E.
@@ -165,10 +169,10 @@ impl<'a> Events<'a> {
         }
         let event = event.to_ascii_uppercase();
         let found = match self.row(&[std::slice::from_ref(&event), &masks].concat().join(".")) {
-            Some(row) => Some(Draft::of(row)?),
+            Some(row) => Some(TableEvent::of(row)?),
             None => self.find_as_libpfm4(&event, masks)?,
         };
-        Ok(found.map(|draft| (draft, modifiers)))
+        Ok(found.map(|entry| (entry, modifiers)))
     }
 
     /// libpfm4 writes `_` for the second dot of a name, so dots and underscores are alike if nothing else fits.
@@ -177,24 +181,24 @@ impl<'a> Events<'a> {
         exact.or_else(|| self.rows.iter().find(|row| is_spelled(row.name, name))).copied()
     }
 
-    fn named(&self, event: &str, mask: &str) -> Result<Option<Draft<'a>>> {
-        self.row(&format!("{event}.{mask}")).map(Draft::of).transpose()
+    fn named(&self, event: &str, mask: &str) -> Result<Option<TableEvent<'a>>> {
+        self.row(&format!("{event}.{mask}")).map(TableEvent::of).transpose()
     }
 
     /// The event's variants: all rows whose name is `event`, a dot, and more.
-    fn family(&self, event: &str) -> Result<Vec<Draft<'a>>> {
+    fn family(&self, event: &str) -> Result<Vec<TableEvent<'a>>> {
         let in_family =
             |row: &&Row<'_>| row.name.split_once('.').is_some_and(|(head, _)| head.eq_ignore_ascii_case(event));
-        self.rows.iter().filter(in_family).map(|row| Draft::of(*row)).collect()
+        self.rows.iter().filter(in_family).map(|row| TableEvent::of(*row)).collect()
     }
 
-    fn find_as_libpfm4(&self, name: &str, mut masks: Vec<String>) -> Result<Option<Draft<'a>>> {
+    fn find_as_libpfm4(&self, name: &str, mut masks: Vec<String>) -> Result<Option<TableEvent<'a>>> {
         let mut parts = name.split('.');
         let event = parts.next().unwrap_or_default();
         masks.splice(..0, parts.map(String::from));
         if let Some((_, names)) = ARCHITECTURAL.iter().find(|(aliases, _)| aliases.contains(&event) && masks.is_empty())
         {
-            return names.iter().find_map(|name| self.row(name)).map(Draft::of).transpose();
+            return names.iter().find_map(|name| self.row(name)).map(TableEvent::of).transpose();
         }
         if matches!(event, "OFFCORE_RESPONSE" | "OFFCORE_RESPONSE_0" | "OFFCORE_RESPONSE_1" | "OCR") {
             return self.find_offcore(event.ends_with('1'), &masks);
@@ -202,34 +206,34 @@ impl<'a> Events<'a> {
         let renamed = RENAMED.iter().find(|(old, _)| *old == event).map(|(_, new)| *new);
         let event = renamed.filter(|_| self.family(event).is_ok_and(|family| family.is_empty())).unwrap_or(event);
         let family = self.family(event)?;
-        let with_term = |term: &str| family.iter().find(|draft| draft.term(term).is_some()).cloned();
+        let with_term = |term: &str| family.iter().find(|entry| entry.term(term).is_some()).cloned();
         Ok(match &masks.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] if family.len() == 1 => family.first().cloned(),
             [] => DEFAULT_MASKS.iter().find_map(|mask| self.named(event, mask).transpose()).transpose()?,
             ["LOAD_LATENCY" | "LATENCY_ABOVE_THRESHOLD"] => {
-                with_term("ldlat").map(|draft| draft.with("ldlat", MIN_LATENCY))
+                with_term("ldlat").map(|entry| entry.with("ldlat", *LATENCIES.start()))
             }
             [mask @ ("IDQ_1_BUBBLE" | "IDQ_2_BUBBLES" | "IDQ_3_BUBBLES" | "IDQ_4_BUBBLES")] => {
                 let bubbles = parse_number(&mask[4..5])?;
-                with_term("frontend").map(|draft| draft.with("frontend", bubbles << 20 | 1 << 8 | FRONTEND_STALLS))
+                with_term("frontend").map(|entry| entry.with("frontend", bubbles << 20 | 1 << 8 | FRONTEND_STALLS))
             }
             [number] if number.starts_with("0X") => {
                 let umask = parse_number(number)?;
                 let code =
                     family.first().filter(|first| family.iter().all(|all| all.term("event") == first.term("event")));
-                code.cloned().map(|mut draft| {
-                    draft.terms.retain(|(term, _)| *term == "event");
-                    draft.with("umask", umask)
+                code.cloned().map(|mut entry| {
+                    entry.terms.retain(|(term, _)| *term == "event");
+                    entry.with("umask", umask)
                 })
             }
             masks => match masks.iter().map(|mask| self.named(event, mask)).collect::<Result<Option<Vec<_>>>>()? {
-                Some(drafts) => Some(combined(drafts, self.model)?),
+                Some(variants) => Some(combined(variants, self.model)?),
                 None => None,
             },
         })
     }
 
-    fn find_offcore(&self, second: bool, masks: &[String]) -> Result<Option<Draft<'a>>> {
+    fn find_offcore(&self, second: bool, masks: &[String]) -> Result<Option<TableEvent<'a>>> {
         let mut events = self.family("OCR")?;
         if events.is_empty() {
             events = self.family("OFFCORE_RESPONSE")?;
@@ -237,42 +241,40 @@ impl<'a> Events<'a> {
         let wanted = masks.join(".");
         let listed = events
             .iter()
-            .find(|draft| draft.row.name.split_once('.').is_some_and(|(_, rest)| is_spelled(rest, &wanted)));
-        let draft = match (listed, events.first()) {
-            (Some(draft), _) => draft.clone(),
+            .find(|entry| entry.row.name.split_once('.').is_some_and(|(_, rest)| is_spelled(rest, &wanted)));
+        let entry = match (listed, events.first()) {
+            (Some(entry), _) => entry.clone(),
             (None, None) => return Ok(None),
             (None, Some(any)) => {
                 let value = match masks {
                     [number] if number.starts_with("0X") => Some(parse_number(number)?),
-                    _ => offcore::compose(self.model, &events, masks).transpose()?,
+                    _ => {
+                        let listed =
+                            events.iter().filter_map(|event| Some((event.row.name, event.term("offcore_rsp")?)));
+                        offcore::compose(self.model, listed, masks).transpose()?
+                    }
                 };
                 let Some(value) = value else { return Ok(None) };
                 any.clone().with("offcore_rsp", value)
             }
         };
         // Where the table lists one code, the kernel picks the free register by itself.
-        Ok(Some(match draft.row.note("second").filter(|_| second) {
-            Some(code) => draft.with("event", parse_number(code)?),
-            None => draft,
+        Ok(Some(match entry.row.note("second").filter(|_| second) {
+            Some(code) => entry.with("event", parse_number(code)?),
+            None => entry,
         }))
     }
 }
 
-/// Whether two names differ only in letter case and in dots for underscores.
-pub(super) fn is_spelled(name: &str, other: &str) -> bool {
-    let plain = |byte: u8| if byte == b'.' { b'_' } else { byte.to_ascii_uppercase() };
-    name.len() == other.len() && name.bytes().map(plain).eq(other.bytes().map(plain))
-}
-
-/// Several unit masks at once. They add up only if each is its own bits of one and the same event.
-fn combined<'a>(drafts: Vec<Draft<'a>>, model: &str) -> Result<Draft<'a>> {
-    let mut all = drafts[0].clone();
-    for draft in &drafts[1..] {
-        let (mask, more) = (all.term("umask").unwrap_or(0), draft.term("umask").unwrap_or(0));
-        let same_event = all.clone().with("umask", 0).terms == draft.clone().with("umask", 0).terms;
+/// Combines unit masks. They must belong to the same event, and share no bits.
+fn combined<'a>(variants: Vec<TableEvent<'a>>, model: &str) -> Result<TableEvent<'a>> {
+    let mut all = variants[0].clone();
+    for entry in &variants[1..] {
+        let (mask, more) = (all.term("umask").unwrap_or(0), entry.term("umask").unwrap_or(0));
+        let same_event = all.clone().with("umask", 0).terms == entry.clone().with("umask", 0).terms;
         let is_numbered = model.starts_with("amdzen") && amd_numbers_masks(all.term("event"), mask | more);
         if !same_event || is_numbered || mask & more != 0 || mask == 0 || more == 0 {
-            let cause = format!("{} and {} cannot be counted as one event", all.row.name, draft.row.name);
+            let cause = format!("{} and {} cannot be counted as one event", all.row.name, entry.row.name);
             return Err(Error::Usage(cause));
         }
         all = all.with("umask", mask | more);

@@ -11,7 +11,7 @@ use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, PERF_SAMPLE_BRANCH_CALL
 
 use super::host::{self, now, value_in};
 use super::kernel::Kernel;
-use crate::events::{AttrCode, CpuId, Machine, kind};
+use crate::events::{CpuId, Machine, kind};
 use crate::read::perf::kind::FINISHED_ROUND;
 use crate::record::Timing;
 
@@ -258,7 +258,8 @@ fn topology(highest_cpu: u32) -> Bytes {
 
 /// The tracepoints' formats, without which perf refuses the file.
 fn tracing_data(events: &[Described], machine: &Machine) -> io::Result<Bytes> {
-    let folder = machine.tracepoints().map_err(io::Error::other)?;
+    let tracepoints = machine.tracepoints().map_err(io::Error::other)?;
+    let folder = &tracepoints.0;
     let mut systems: IndexMap<String, IndexSet<String>> = IndexMap::new();
     for event in events.iter().filter(|event| event.attr.type_ == kind::TRACEPOINT) {
         let listed = |name: &str| {
@@ -266,7 +267,7 @@ fn tracing_data(events: &[Described], machine: &Machine) -> io::Result<Bytes> {
             words.next().zip(words.next()).filter(|(system, tracepoint)| folder.join(system).join(tracepoint).is_dir())
         };
         // Finding a renamed one by its id reads every tracepoint's.
-        let by_id = || listed(machine.decode(None, &AttrCode::new(kind::TRACEPOINT, event.attr.config)).ok()?.first()?);
+        let by_id = || listed(&tracepoints.name_of(event.attr.config)?);
         if let Some((system, tracepoint)) = listed(&event.name).or_else(by_id) {
             systems.entry(system).or_default().insert(tracepoint);
         }
