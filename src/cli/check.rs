@@ -8,12 +8,15 @@ use crate::record::Note;
 use crate::tally::{Collector, Tally};
 use anyhow::{Context, ensure};
 
+use super::diff::only_case;
 use super::flags::{ReadFlags, TrackFlags};
 use super::gate_flags::{LimitFlags, VerdictFlags};
 use super::metric_flags::RecordedCpuFlags;
+use super::symbol_flags::SymbolFlags;
 use super::tally::load::Recordings;
 use super::tally::totals;
-use super::{Outcome, interrupt};
+use super::{Outcome, explain, interrupt};
+use crate::tally::diff::Side;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,6 +46,8 @@ pub struct Args {
     #[command(flatten)]
     track: TrackFlags,
     #[command(flatten)]
+    symbols: SymbolFlags,
+    #[command(flatten)]
     read: ReadFlags,
 }
 
@@ -56,7 +61,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let sides: Vec<Recordings> = args.sides.chunks(1).map(Recordings::open).collect::<Result<_, _>>()?;
     let (read, track) = (args.read.options(), args.track.options(None, None)?);
     let settings = [&args.limits.limits, &read.spec].into_iter().flatten().cloned();
-    let files: Vec<PathBuf> = sides.iter().flat_map(Recordings::files).chain(settings).collect();
+    let files: Vec<PathBuf> =
+        sides.iter().flat_map(Recordings::files).chain(settings).chain(args.symbols.files()).collect();
     let output = args.report.open(&files)?;
     let on_both_sides = shared_file(&sides);
     interrupt::guard(&output, args.sides.iter().any(|side| side == Path::new("-")))?;
@@ -74,6 +80,18 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if let Some(file) = on_both_sides.filter(|_| gate.needs_base() && !gate.limits.is_empty()) {
         judgement.add_problem(format!("{} is on both sides, so it would be compared with itself", file.display()));
     }
+    let profiling = explain::profiling(track, args.symbols.options());
+    explain::explain(&mut judgement, |finding| {
+        let side = |path: &PathBuf| {
+            // A stream cannot be read again.
+            let path = Some(path).filter(|path| path.is_dir() || path.is_file() && *path != Path::new("-"))?;
+            let mut recordings = Recordings::open(std::slice::from_ref(path)).ok()?;
+            recordings.keep_case(&finding.case);
+            let side = recordings.profile(&read, &profiling).ok()?;
+            Some(Side { tally: only_case(side.tally, Some(&finding.case)).ok()?, ..side })
+        };
+        Some([side(args.sides.first()?)?, side(args.sides.get(1)?)?])
+    });
     args.report.write(&judgement, output)
 }
 

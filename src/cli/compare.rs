@@ -4,6 +4,8 @@
 #[cfg(target_os = "linux")]
 mod command;
 #[cfg(target_os = "linux")]
+mod profile;
+#[cfg(target_os = "linux")]
 mod run;
 
 use std::path::PathBuf;
@@ -47,6 +49,9 @@ pub struct Args {
     /// Let the commands use the terminal; otherwise their output is dropped, and errors are shown on failure
     #[arg(long)]
     show_output: bool,
+    /// After a broken limit, do not run each side once more to find the functions behind it
+    #[arg(long)]
+    no_explain: bool,
     #[command(flatten)]
     runs: RunFlags,
     #[command(flatten)]

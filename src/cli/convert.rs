@@ -20,14 +20,16 @@ use indicatif::DecimalBytes;
 
 use super::flags::{ReadFlags, SPLITS, TrackFlags};
 use super::symbol_flags::SymbolFlags;
-use super::{Outcome, interrupt, messages, progress};
+use super::tally::load::Recordings;
+use super::tally::report::format_of;
+use super::{Outcome, export, interrupt, messages, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The recordings, which go on one timeline; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     pub(super) inputs: Vec<PathBuf>,
-    /// The trace: .pftrace, .json or .csv, each also with .gz; - is standard output [default: INPUT.pftrace]
+    /// The trace (.pftrace, .json or .csv) or profile (.svg, .pprof or .folded), each also with .gz; - is standard output [default: INPUT.pftrace]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The trace's format [default: by its extension]
@@ -82,6 +84,12 @@ enum Format {
     Json,
     /// One row per interval
     Csv,
+    /// A flame graph for any browser
+    Svg,
+    /// A profile for `go tool pprof`
+    Pprof,
+    /// One line per call path
+    Folded,
 }
 
 fn split_parser() -> impl TypedValueParser<Value = Split> {
@@ -101,6 +109,9 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         }
     }
     ensure!(!inputs.is_empty(), "{}: the folder is empty", args.inputs[0].display());
+    if let Some(format) = args.profile_format() {
+        return args.export(format, inputs);
+    }
     let (path, format) = args.destination()?;
     let mut options = ConvertOptions {
         format,
@@ -147,6 +158,47 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
 }
 
 impl Args {
+    fn profile_format(&self) -> Option<export::Format> {
+        match self.format {
+            Some(Format::Svg) => Some(export::Format::Svg),
+            Some(Format::Pprof) => Some(export::Format::Pprof),
+            Some(Format::Folded) => Some(export::Format::Folded),
+            Some(_) => None,
+            None => format_of(self.output.as_deref()?),
+        }
+    }
+
+    fn export(&self, format: export::Format, inputs: Vec<Input>) -> anyhow::Result<Outcome> {
+        let for_timelines = [
+            ("--by", self.by.is_some()),
+            ("--bucket", self.bucket.is_some()),
+            ("--metric", !self.metrics.options().formulas.is_empty()),
+            ("--align", self.align),
+            ("--no-samples", self.no_samples),
+            ("--no-branches", self.no_branches),
+            ("--fit", self.fit),
+            ("--open", self.open),
+            ("--fuchsia-json", self.fuchsia_json),
+        ];
+        if let Some((flag, _)) = for_timelines.iter().find(|(_, is_given)| *is_given) {
+            bail!("{flag} applies to a timeline, not to a profile");
+        }
+        let path = self.output.clone().map_or_else(|| self.path_beside_input(format.extension()), Ok)?;
+        let (recordings, read) = (Recordings::of(inputs), self.read.options());
+        let files = recordings.files().into_iter().chain(read.spec.clone()).chain(self.symbols.files());
+        let output = Output::create(&path, &Vec::from_iter(files))?;
+        interrupt::guard(&output, self.inputs.iter().any(|input| input == Path::new("-")))?;
+        let (track, symbols) = (self.track.options(None, None)?, self.symbols.options());
+        export::Export { format, path: &path, read, track, symbols }.run(recordings, output)
+    }
+
+    fn path_beside_input(&self, extension: &str) -> anyhow::Result<PathBuf> {
+        let first = self.inputs[0].components().as_path();
+        let input = PathBuf::from(if output::is_descriptor(first) { Path::new("stdin") } else { first });
+        let input = if input.file_name().is_some() { input } else { input.canonicalize()? };
+        Ok(input.with_added_extension(extension))
+    }
+
     fn destination(&self) -> anyhow::Result<(PathBuf, TraceFormat)> {
         let is_standard = |path: &Path| path == Path::new("-");
         let is_stream = |path: &Path| {
@@ -155,14 +207,14 @@ impl Args {
         let chosen = self.format.map(|format| match format {
             Format::Pftrace => TraceFormat::Perfetto,
             Format::Json => TraceFormat::Chrome,
-            Format::Csv => TraceFormat::Csv,
+            _ => TraceFormat::Csv,
         });
         let fallback = if self.fuchsia_json { TraceFormat::Chrome } else { TraceFormat::Perfetto };
         let (path, format) = match &self.output {
             Some(path) => {
                 ensure!(!path.is_dir(), "{}: it is a folder; -o takes the trace's own name", path.display());
                 let format = chosen.or(TraceFormat::of_path(path)).or(is_stream(path).then_some(fallback));
-                let advice = "its name tells no format; end it in .pftrace, .json or .csv, or give --format";
+                let advice = "its name tells no format; end it in .pftrace, .json, .csv, .svg, .pprof or .folded, or give --format";
                 (path.clone(), format.with_context(|| format!("{}: {advice}", path.display()))?)
             }
             None => {
@@ -172,10 +224,7 @@ impl Args {
                     TraceFormat::Csv => "csv",
                     _ => "json",
                 };
-                let first = self.inputs[0].components().as_path();
-                let input = PathBuf::from(if output::is_descriptor(first) { Path::new("stdin") } else { first });
-                let input = if input.file_name().is_some() { input } else { input.canonicalize()? };
-                (input.with_added_extension(extension), format)
+                (self.path_beside_input(extension)?, format)
             }
         };
         if self.open && (is_stream(&path) || format == TraceFormat::Csv) {

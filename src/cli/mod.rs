@@ -5,8 +5,11 @@ mod check;
 mod code_flags;
 mod compare;
 mod convert;
+mod diff;
 mod dump;
 mod events;
+mod explain;
+mod export;
 mod flags;
 mod gate_flags;
 mod interrupt;
@@ -37,6 +40,8 @@ Examples:
   perf record -o - ./app | cpuperf-import - -o app.pftrace
   cpuperf-import perf.data --from 2s --to 3s --open
   cpuperf-import tally perf.data --by function
+  cpuperf-import perf.data -o flame.svg         draw a flame graph
+  cpuperf-import diff before.data after.data    find the code that changed
   cpuperf-import check base.json head.json --limit 'instructions=+2%'
   cpuperf-import compare old/app new/app        measure both, and show the change
 
@@ -63,11 +68,13 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Print totals and metrics
-    Tally(tally::Args),
+    Tally(Box<tally::Args>),
     /// Compare totals with limits, to gate CI
     Check(check::Args),
     /// Measure two commands in turns, and compare or gate them (Linux)
     Compare(compare::Args),
+    /// Rank functions, lines or call paths by their change between two recordings
+    Diff(diff::Args),
     /// Analyse last-branch records, or export them for a compiler
     Branches(branches::Args),
     /// List the most frequent addresses or latencies at each code site
@@ -110,9 +117,10 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
         None => refuse_wrong_command(&cli.convert.inputs[0]).and_then(|()| convert::run(cli.convert)),
-        Some(Command::Tally(args)) => tally::run(args),
+        Some(Command::Tally(args)) => tally::run(*args),
         Some(Command::Check(args)) => check::run(args),
         Some(Command::Compare(args)) => compare::run(args),
+        Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Branches(args)) => branches::run(args),
         Some(Command::Values(args)) => values::run(args),
         Some(Command::Events(args)) => events::run(args),

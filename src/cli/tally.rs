@@ -6,7 +6,7 @@ pub mod report;
 use std::path::{Path, PathBuf};
 
 use crate::output::Output;
-use crate::profile::CodeSplit;
+use crate::profile::{CodeSplit, FunctionPattern, View};
 use crate::read::{Input, ReadOptions};
 use crate::record::{Nanos, Note};
 use crate::report::parse_time;
@@ -19,13 +19,15 @@ use super::flags::{ReadFlags, SPLITS, TrackFlags};
 use super::metric_flags::RecordedCpuFlags;
 use super::symbol_flags::SymbolFlags;
 use super::{Outcome, interrupt, messages, progress};
-use load::Recordings;
+use load::{Profiling, Recordings};
 pub use report::ReportFlags;
 
 const EXAMPLES: &str = "\
 Examples:
   cpuperf-import tally perf.data
   cpuperf-import tally perf.data --by function
+  cpuperf-import tally perf.data --callers malloc
+  cpuperf-import tally perf.data --source parse               the counts beside each line
   cpuperf-import tally perf.data --bucket 100ms --sort IPC    the worst moments
   cpuperf-import tally run1.txt run2.txt -o baseline.json     two runs, saved
   cpuperf-import tally host-*.json --format csv               merge saved tallies
@@ -44,6 +46,8 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "by")]
     bucket: Option<Nanos>,
     #[command(flatten)]
+    code: CodeViewFlags,
+    #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
     cpu: RecordedCpuFlags,
@@ -55,10 +59,51 @@ pub struct Args {
     read: ReadFlags,
 }
 
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Callers and source")]
+struct CodeViewFlags {
+    /// Count for each function, or each line of --source, all that it called too
+    #[arg(long, alias = "children", conflicts_with = "bucket")]
+    inclusive: bool,
+    /// Split a function's cost, with all that it called, among its callers
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["by", "bucket", "inclusive", "callees", "source"])]
+    callers: Option<FunctionPattern>,
+    /// Split a function's cost among the functions that it called
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["by", "bucket", "inclusive", "source"])]
+    callees: Option<FunctionPattern>,
+    /// Print a function's source, with the counts beside each line
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["by", "bucket", "sort", "top"])]
+    source: Option<FunctionPattern>,
+    /// The folder that holds the source files [default: where the compiler saw them]
+    #[arg(long, value_name = "DIR", requires = "source")]
+    source_dir: Option<PathBuf>,
+}
+
+impl CodeViewFlags {
+    fn view(&self, by: Option<By>) -> anyhow::Result<Option<View>> {
+        ensure!(
+            !self.inclusive || by.is_none_or(|by| by == By::Function),
+            "--inclusive goes with --by function or --source"
+        );
+        let source = self.source.clone().map(|function| View::Source { function, inclusive: self.inclusive });
+        let focused = source.or(self.callers.clone().map(View::Callers)).or(self.callees.clone().map(View::Callees));
+        let splits = [CodeSplit::Function, CodeSplit::Module, CodeSplit::Line, CodeSplit::Path];
+        let own = splits.map(View::Own).into_iter().find(|view| by == Some(By::of_view(view)));
+        Ok(focused.or(self.inclusive.then_some(View::Inclusive)).or(own))
+    }
+}
+
 fn by_parser() -> impl TypedValueParser<Value = By> {
     let places = SPLITS.into_iter().map(|(name, split)| (name, By::Place(split)));
-    let choices: Vec<(&str, By)> =
-        places.chain([("function", By::Function), ("module", By::Module), ("run", By::Run)]).collect();
+    let choices: Vec<(&str, By)> = places
+        .chain([
+            ("function", By::Function),
+            ("module", By::Module),
+            ("line", By::Line),
+            ("path", By::Path),
+            ("run", By::Run),
+        ])
+        .collect();
     PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
         .map(move |word| choices.iter().find(|(name, _)| *name == word).expect("clap offers only these").1)
 }
@@ -75,34 +120,36 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         .chain(args.symbols.files())
         .chain(args.cpu.pmu_events.clone());
     let files = Vec::from_iter(files);
-    let output = match args.by {
-        None | Some(By::Place(_) | By::Run) => args.report.open(&files)?,
-        Some(_) => Output::create(args.report.path()?, &files)?,
-    };
+    let view = args.code.view(args.by)?;
+    let output =
+        if view.is_some() { Output::create(args.report.path()?, &files)? } else { args.report.open(&files)? };
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
-    let (split, code) = match args.by {
-        Some(By::Place(split)) => (Some(split), None),
-        Some(By::Function) => (None, Some(CodeSplit::Function)),
-        Some(By::Module) => (None, Some(CodeSplit::Module)),
-        Some(By::Run) | None => (None, None),
-    };
+    let split = if let Some(By::Place(split)) = args.by { Some(split) } else { None };
     ensure!(args.bucket != Some(0), "--bucket takes the length of a moment, such as 100ms");
     let track = args.track.options(split, args.bucket)?;
-    let mut tally = match args.bucket {
-        Some(width) => moments(recordings, width, &args.report, &read, track)?,
-        None => recordings.read(&read, |input| {
-            let mut collector = Collector::new(input.name(), track.clone());
-            if let Some(split) = code {
-                collector = collector.by_code(split, args.symbols.options().for_recording(input.path()))?;
-            }
-            totals(collector, input, &read)
-        })?,
+    let mut tally = match (args.bucket, &view) {
+        (Some(width), _) => moments(recordings, width, &args.report, &read, track)?,
+        (None, Some(view)) => {
+            recordings.profile(&read, &Profiling::new(view.clone(), track, args.symbols.options()))?.tally
+        }
+        (None, None) => {
+            recordings.read(&read, |input| totals(Collector::new(input.name(), track.clone()), input, &read))?
+        }
     };
+    if let Some(function) = view.as_ref().and_then(View::function) {
+        let is_found = tally.scopes().any(|scope| !scope.function_modules.is_empty());
+        ensure!(
+            is_found,
+            "no function called {} has a cost here; --by function lists those that do",
+            function.as_str()
+        );
+    }
     if args.by == Some(By::Run) {
         tally.split_by_run();
     }
     args.report.derive_metrics(&mut tally)?;
-    let ranking = Ranking { by: args.by, ..args.report.ranking() };
+    let source_dir = args.code.source.map(|_| args.code.source_dir.unwrap_or_default());
+    let ranking = Ranking { by: view.as_ref().map(By::of_view).or(args.by), source_dir, ..args.report.ranking() };
     ranking.check(&tally)?;
     args.report.write_ranked(&tally, &ranking, output)?;
     Ok(Outcome::of_input(tally.complete))

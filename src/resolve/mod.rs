@@ -6,6 +6,7 @@
 mod describe;
 mod frames;
 mod gaps;
+mod named;
 mod spaces;
 mod spans;
 mod stacks;
@@ -17,6 +18,7 @@ mod unwind;
 
 pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
+pub(crate) use named::NamedCode;
 pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
 pub(crate) use tasks::{Life, Tasks, ThreadId};

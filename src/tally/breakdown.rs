@@ -10,7 +10,7 @@ use super::{By, EventTotal, MetricValue, Ranking, Tally};
 use crate::display::{duration, exact_time, grouped};
 use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
-use crate::resolve::short_names;
+use crate::resolve::{file_name, short_names};
 
 /// Further columns of a split go into another table, below.
 const COLUMNS_PER_SHEET: usize = 6;
@@ -20,7 +20,7 @@ impl<'a> Column<'a> {
         if let Column::Metric(metric @ MetricValue { share: Some(_), .. }) = self { Some(metric) } else { None }
     }
 
-    fn title(self) -> String {
+    pub(super) fn title(self) -> String {
         let unit = match self {
             Column::Event(event) => event.unit.as_deref(),
             Column::Metric(metric) => metric.unit.as_deref().filter(|unit| *unit != metric.name),
@@ -43,12 +43,12 @@ impl<'a> Column<'a> {
         }
     }
 
-    fn percent(self, by: By, place: &str) -> Option<f64> {
+    pub(super) fn percent(self, by: By, place: &str) -> Option<f64> {
         let Column::Event(event) = self else { return None };
         Some(100.0 * self.figure(by, place)? / event.total?.to_f64()).filter(|percent| percent.is_finite())
     }
 
-    fn cell(self, by: By, place: &str) -> String {
+    pub(super) fn cell(self, by: By, place: &str) -> String {
         match self {
             Column::Event(event) => cell(event.shares(by).and_then(|shares| shares.get(place)).copied(), amount),
             Column::Metric(metric) if metric.impossible_in.contains(place) => IMPOSSIBLE.into(),
@@ -57,6 +57,13 @@ impl<'a> Column<'a> {
             }
         }
     }
+}
+
+/// The innermost functions of a call path that is given from the outermost: `hash < parse < main < …`.
+pub(super) fn last_calls<'a>(path: impl DoubleEndedIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 4;
+    let calls = path.rev().take(SHOWN + 1).enumerate();
+    short_names(calls.map(|(depth, name)| if depth < SHOWN { name } else { "…" })).join(" < ")
 }
 
 fn estimated(value: f64, is_estimate: bool) -> String {
@@ -99,10 +106,18 @@ impl Tally {
         let titles = columns.iter().map(|column| column.title());
         let mut sheet = match by {
             By::Place(_) | By::Run => Sheet::default().text([by.name(), "name".into()]).figures(titles),
-            _ => Sheet::default().figures(["share"]).figures(titles).text(["module".into(), by.name()]),
+            _ => {
+                let (first, title) =
+                    if by == By::Inclusive { ("with callees", "function".into()) } else { ("share", by.name()) };
+                Sheet::default().figures([first]).figures(titles).text(["module".into(), title, "function".into()])
+            }
         };
         let labels = match by {
-            By::Function => short_names(places.iter().map(|place| place.as_str())),
+            By::Function | By::Inclusive | By::Caller | By::Callee => {
+                short_names(places.iter().map(|place| place.as_str()))
+            }
+            By::Line => places.iter().map(|place| self.short_line(place)).collect(),
+            By::Path => places.iter().map(|place| last_calls(self.name_and_path(place).0.split(';'))).collect(),
             _ => places.iter().map(|&place| place.clone()).collect(),
         };
         for (&place, label) in places.iter().zip(labels) {
@@ -113,12 +128,19 @@ impl Tally {
             let cells = columns.iter().map(|column| column.cell(by, place));
             if by.is_code() {
                 let share = cell(columns[0].percent(by, place), |share| format!("{share:.2}%"));
-                sheet.row([share].into_iter().chain(cells).chain(names.into_iter().rev()));
+                let function = short_names(self.line_functions.get(place).map(String::as_str));
+                sheet.row([share].into_iter().chain(cells).chain(names.into_iter().rev()).chain(function));
             } else {
                 sheet.row(names.into_iter().chain(cells));
             }
         }
         sheet
+    }
+
+    /// A line without its file's folder, or else the function that has no lines.
+    fn short_line(&self, label: &str) -> String {
+        let (name, _) = self.name_and_path(label);
+        if self.line_functions.contains_key(label) { file_name(name).into() } else { short_names([name]).concat() }
     }
 
     /// Without a period, samples are all that is known of each function or module.
@@ -143,7 +165,7 @@ impl Tally {
                 let run = &self.run_info[self.run_named(place)?];
                 Some(run.command.as_ref().filter(|_| !self.commands.is_empty()).unwrap_or(&run.input))
             }
-            By::Function => self.function_modules.get(place).map(String::as_str),
+            _ if by.is_code() => self.function_modules.get(place).map(String::as_str),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! A tally's split by function or module.
+//! A tally's split by function, module, line or call path.
 //!
 //! A function is a module and a symbol, but a saved tally keys it by a label: its name, followed by its module's
 //! path only if another function has that name. So labels differ from tally to tally. While tallies are merged,
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Amount, By, Tally};
 use crate::Result;
-use crate::profile::{CodeRow, CodeSplit, Profile};
+use crate::profile::{CodeRow, CodeSplit, Profile, View};
 use crate::record::EventKind;
 use crate::resolve::file_name;
 
@@ -20,12 +20,26 @@ fn identity(name: &str, path: &str) -> String {
     format!("{name}{SEPARATOR}{path}")
 }
 
+impl By {
+    /// The split that holds a view's rows.
+    pub(crate) fn of_view(view: &View) -> By {
+        match view {
+            View::Own(CodeSplit::Function) => By::Function,
+            View::Own(CodeSplit::Module) => By::Module,
+            View::Own(CodeSplit::Line) | View::Source { inclusive: false, .. } => By::Line,
+            View::Own(CodeSplit::Path) => By::Path,
+            View::Inclusive | View::Source { inclusive: true, .. } => By::Inclusive,
+            View::Callers(_) => By::Caller,
+            View::Callees(_) => By::Callee,
+        }
+    }
+}
+
 impl Tally {
     /// Replaces the split by place, with identities for keys. The profile's events are the tally's counts, in order.
-    pub(super) fn split_by_code(&mut self, split: CodeSplit, profile: &Profile) {
-        let by = if split == CodeSplit::Function { By::Function } else { By::Module };
-        let rows = profile.by_code(split);
-        let key = |row: &CodeRow<'_>| identity(row.function.as_deref().unwrap_or(file_name(row.path)), row.path);
+    pub(super) fn split_by_code(&mut self, view: &View, profile: &Profile) {
+        let (by, rows) = (By::of_view(view), profile.by_code(view));
+        let key = |row: &CodeRow<'_>| identity(&row.name, row.path);
         self.task_names.clear();
         let counts = self.events.iter_mut().filter(|event| event.kind == EventKind::Count);
         for (column, (total, event)) in counts.zip(&profile.events).enumerate() {
@@ -39,7 +53,8 @@ impl Tally {
                 shares.extend(costs.map(|(key, cost)| (key, Amount::with_decimals(cost.total, event.decimals))));
             }
         }
-        if by == By::Function && !self.events.is_empty() {
+        if by != By::Module && !self.events.is_empty() {
+            self.line_functions = rows.iter().filter_map(|row| Some((key(row), row.function?.into()))).collect();
             self.function_modules = rows.iter().map(|row| (key(row), file_name(row.path).into())).collect();
         }
     }
@@ -93,20 +108,21 @@ impl Tally {
         self.rename_code(&labels)
     }
 
-    fn code_keys(&self) -> IndexSet<&str> {
+    pub(super) fn code_keys(&self) -> IndexSet<&str> {
         let splits = self.events.iter().flat_map(|event| event.splits()).filter(|(by, _)| by.is_code());
         let sampled = self.events.iter().flat_map(|event| event.code_samples.keys());
         splits.flat_map(|(_, shares)| shares.keys()).chain(sampled).map(String::as_str).collect()
     }
 
     /// Figures whose keys get one name add up.
-    fn rename_code(&mut self, names: &FxHashMap<String, String>) -> Result<()> {
+    pub(super) fn rename_code(&mut self, names: &FxHashMap<String, String>) -> Result<()> {
         for event in &mut self.events {
             for (_, shares) in event.splits_mut().filter(|(by, _)| by.is_code()) {
                 rename(shares, names, Amount::plus)?;
             }
             rename(&mut event.code_samples, names, |sum, more| Ok(sum.saturating_add(more)))?;
         }
+        rename(&mut self.line_functions, names, |_, function| Ok(function))?;
         rename(&mut self.function_modules, names, |_, module| Ok(module))
     }
 }

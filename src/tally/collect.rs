@@ -2,7 +2,7 @@
 
 use super::{Amount, By, Diagnostics, EventTotal, Merger, RunInfo, Tally};
 use crate::metrics::Processor;
-use crate::profile::{CodeSplit, Profiler};
+use crate::profile::{CodeSplit, Profile, Profiler, View};
 use crate::record::{Block, Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
 use crate::select::{Selection, Selector};
 use crate::symbols::SymbolOptions;
@@ -18,7 +18,7 @@ pub struct Collector {
     options: TrackOptions,
     tracker: EventTracker<()>,
     by: Option<By>,
-    code: Option<(CodeSplit, Profiler)>,
+    code: Option<(View, Profiler)>,
     /// What the input held already summed up.
     totals: Option<Tally>,
     /// Why the recording is incomplete, if it is.
@@ -33,19 +33,30 @@ impl Collector {
         Collector { input: input.into(), options, tracker, by, code: None, totals: None, why_incomplete: Vec::new() }
     }
 
-    /// Splits the totals by function or module, and not by place.
+    /// Splits the totals by code, and not by place.
     pub fn by_code(self, split: CodeSplit, symbols: SymbolOptions) -> Result<Self> {
+        let view = View::Own(split);
+        let profiler = Profiler::new(self.options.selection.clone(), symbols, view.detail(), view.needs_callers());
+        self.by_view(view, profiler)
+    }
+
+    /// The same for any view, with a profiler that keeps at least what the view needs.
+    pub(crate) fn by_view(self, view: View, profiler: Profiler) -> Result<Self> {
         if self.options.measured_from.or(self.options.measured_to).is_some() {
             return Err(Error::Usage("--measured-from and --measured-to do not go with a split by code".into()));
         }
-        let code = Some((split, Profiler::new(self.options.selection.clone(), symbols, split.detail(), false)));
-        let by = Some(if split == CodeSplit::Function { By::Function } else { By::Module });
-        Ok(Collector { by, code, ..self })
+        Ok(Collector { by: Some(By::of_view(&view)), code: Some((view, profiler)), ..self })
     }
 
     /// The tally, and what the user should know of it. [`Tally::derive_metrics`] fills in its metrics.
     pub fn finish(self) -> Result<(Tally, Vec<Note>)> {
+        self.finish_with_profile().map(|(tally, notes, _)| (tally, notes))
+    }
+
+    /// Also gives the profile behind a split by code, unless the input was a saved tally.
+    pub(crate) fn finish_with_profile(self) -> Result<(Tally, Vec<Note>, Option<Profile>)> {
         let mut merger = Merger::default();
+        let mut kept_profile = None;
         let mut notes = Vec::new();
         if self.totals.is_none() {
             let (mut tracked, ()) = self.tracker.finish()?;
@@ -55,10 +66,11 @@ impl Collector {
             if tracked.events.iter().all(|event| event.samples == 0 && event.total == 0) {
                 notes.push(Note::warning(NOTHING_RECORDED));
             }
-            if let Some((split, profiler)) = self.code {
-                let profile = profiler.finish()?;
-                tally.for_each_scope(|scope| scope.split_by_code(split, &profile));
-                notes.extend(profile.notes);
+            if let Some((view, profiler)) = self.code {
+                let profile = kept_profile.insert(profiler.finish()?);
+                tally.for_each_scope(|scope| scope.split_by_code(&view, profile));
+                notes.append(&mut profile.notes);
+                notes.extend(profile.path_note().filter(|_| self.by == Some(By::Path)));
             }
             merger.add(tally)?;
         }
@@ -73,7 +85,7 @@ impl Collector {
             tally.select(&self.options, self.by)?;
             merger.add(tally)?;
         }
-        Ok((merger.finish()?, notes))
+        Ok((merger.finish()?, notes, kept_profile))
     }
 }
 
@@ -101,7 +113,7 @@ impl Sink for Collector {
     }
 
     fn wants(&self) -> Wants {
-        Wants::COUNTS
+        self.code.as_ref().map_or(Wants::COUNTS, |(_, profiler)| profiler.wants())
     }
 }
 

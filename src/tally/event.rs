@@ -21,6 +21,16 @@ pub enum By {
     Function,
     /// The executables and libraries that samples fell in.
     Module,
+    /// Source lines.
+    Line,
+    /// Call paths.
+    Path,
+    /// Functions or lines, each with all that it called. These overlap.
+    Inclusive,
+    /// The callers of one function.
+    Caller,
+    /// The functions that one function called.
+    Callee,
     /// The runs, numbered from 1.
     Run,
 }
@@ -32,6 +42,11 @@ impl By {
             By::Place(split) => split.title().to_lowercase(),
             By::Function => "function".into(),
             By::Module => "module".into(),
+            By::Line => "line".into(),
+            By::Path => "path".into(),
+            By::Inclusive => "inclusive".into(),
+            By::Caller => "caller".into(),
+            By::Callee => "callee".into(),
             By::Run => "run".into(),
         }
     }
@@ -160,6 +175,16 @@ pub struct EventTotal {
     per_function: Shares,
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
     per_module: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    per_line: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    per_path: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    per_inclusive: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    per_caller: Shares,
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    per_callee: Shares,
     /// Merging renumbers the runs, so this split is made afresh and not read back.
     #[serde(skip_deserializing, skip_serializing_if = "Shares::is_empty")]
     per_run: Shares,
@@ -216,6 +241,11 @@ impl EventTotal {
             per_node: Shares::new(),
             per_function: Shares::new(),
             per_module: Shares::new(),
+            per_line: Shares::new(),
+            per_path: Shares::new(),
+            per_inclusive: Shares::new(),
+            per_caller: Shares::new(),
+            per_callee: Shares::new(),
             per_run: Shares::new(),
             code_samples: IndexMap::new(),
         }
@@ -322,5 +352,10 @@ splits!(
     per_node: By::Place(Split::Node),
     per_function: By::Function,
     per_module: By::Module,
+    per_line: By::Line,
+    per_path: By::Path,
+    per_inclusive: By::Inclusive,
+    per_caller: By::Caller,
+    per_callee: By::Callee,
     per_run: By::Run
 );

@@ -75,6 +75,7 @@ impl Scope {
         for (id, name) in other.task_names {
             tally.task_names.entry(id).or_insert(name);
         }
+        tally.line_functions.extend(other.line_functions);
         for (function, module) in other.function_modules {
             tally.function_modules.entry(function).or_insert(module);
         }
@@ -91,6 +92,7 @@ impl Scope {
         tally.diagnostics.throttled = tally.events.iter().map(|event| event.throttled).fold(0, u64::saturating_add);
         tally.task_names.sort_by_cached_key(|id, _| natural_order(id));
         tally.function_modules.sort_keys();
+        tally.line_functions.sort_keys();
         tally.summarise_runs();
         Ok(tally)
     }

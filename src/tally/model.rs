@@ -53,6 +53,9 @@ pub struct Tally {
     /// The path of each function's or module's file, which tells apart programs of one name.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub code_paths: IndexMap<String, String>,
+    /// The function of each source line that events are split among.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub line_functions: IndexMap<String, String>,
     /// The totals and metrics of each command, if the runs measured several. They are not read back.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<Tally>,
@@ -82,6 +85,7 @@ impl Default for Tally {
             task_names: IndexMap::new(),
             function_modules: IndexMap::new(),
             code_paths: IndexMap::new(),
+            line_functions: IndexMap::new(),
             commands: Vec::new(),
             moments: Vec::new(),
             cases: Vec::new(),

@@ -18,6 +18,8 @@ pub struct Ranking {
     pub top: Option<usize>,
     /// The split that the user asked for. A suite shows the splits of its cases only on request.
     pub by: Option<By>,
+    /// Shows a split by line as source code, which is looked for in this folder. An empty one means the recorded paths.
+    pub source_dir: Option<std::path::PathBuf>,
 }
 
 /// An event or metric of a tally.

@@ -42,7 +42,9 @@ impl Tally {
             if is_suite && !scope.name.is_empty() {
                 document.heading(&scope.name);
             }
-            if scope.moments.is_empty() {
+            if let Some((by, folder)) = ranking.by.zip(ranking.source_dir.as_ref()) {
+                scope.add_source(&mut document, by, folder);
+            } else if scope.moments.is_empty() {
                 // Other cases may have the figure to sort by.
                 let sort = ranking.column(scope).or_else(|error| if is_suite { Ok(None) } else { Err(error) })?;
                 scope.add_splits(&mut document, ranking, sort);

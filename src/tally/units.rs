@@ -33,7 +33,7 @@ pub(super) fn name(event: &EventTotal) -> &str {
 }
 
 /// An event's unit. The kernel's clocks count nanoseconds wherever none is stated.
-pub(super) fn of(event: &EventTotal) -> Option<&str> {
+pub(crate) fn of(event: &EventTotal) -> Option<&str> {
     let is_clock = ["task-clock", "cpu-clock"].iter().any(|clock| event.name.starts_with(clock));
     event.unit.as_deref().or(is_clock.then_some("ns"))
 }

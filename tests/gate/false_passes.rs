@@ -91,3 +91,13 @@ fn the_least_json_in_the_docs_can_be_gated() {
     let (least, _) = rest.split_once("```").unwrap();
     Folder::with(least, least).run("check base head --limit time=+10%", 0);
 }
+
+#[test]
+fn a_benchmarks_own_counter_is_not_judged_where_it_follows_the_iterations() {
+    let report = |iterations: u64, allocations: u64| json!({"benchmarks": [{"name": "BM", "iterations": iterations, "real_time": 5, "cpu_time": 5, "allocs": allocations}]});
+    for (head, status) in
+        [(report(1600, 3200), 3), (report(400, 800), 3), (report(1000, 3200), 1), (report(1600, 2000), 0)]
+    {
+        Folder::with(report(1000, 2000), head).run("check base head --limit allocs=+2%", status);
+    }
+}

@@ -6,12 +6,16 @@ mod common;
 mod accidents;
 #[cfg(target_os = "linux")]
 mod compare;
+mod diff;
 mod false_passes;
 mod figures;
 mod limits;
 mod merging;
 mod moments;
 mod noise;
+#[cfg(target_os = "linux")]
+mod planted;
+mod profiles;
 #[cfg(target_os = "linux")]
 mod recipes;
 mod recordings;
@@ -89,7 +93,7 @@ fn validator(name: &str) -> jsonschema::Validator {
 
 #[track_caller]
 fn assert_follows_schema(report: &Value) {
-    let name = if report["schema"] == "cpuperf-check/1" { "check" } else { "tally" };
+    let name = report["schema"].as_str().unwrap().trim_start_matches("cpuperf-").trim_end_matches("/1");
     if let Err(error) = validator(name).validate(report) {
         panic!("{}: {error}", error.instance_path());
     }

@@ -8,9 +8,9 @@ use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::NamedTempFile;
 
-use super::{Args, RunFlags, command};
+use super::{Args, RunFlags, command, profile};
 use crate::cli::tally::report::deliver;
-use crate::cli::{Outcome, messages};
+use crate::cli::{Outcome, explain, messages};
 use crate::events::{Machine, MachineOptions};
 use crate::live::{Ending, Interrupt, Simulator, Stat, StatOptions, Target};
 use crate::output::Output;
@@ -80,6 +80,16 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         let advice = "-e chooses the events, and --simulate counts instructions where there are no hardware counters";
         judgement.warnings.push(advice.into());
     }
+    // This closes the counters, which would compete with the sampled event for the PMU.
+    let simulator = meter.into_simulator();
+    explain::explain(&mut judgement, |finding| {
+        let [base, head] = &cases.iter().find(|case| case.name == finding.case && !args.no_explain)?.targets;
+        let profile = |target| match &simulator {
+            Some(simulator) => profile::simulated(simulator, target, &interrupt),
+            None => profile::sampled(&machine, target, finding, &interrupt),
+        };
+        Some([profile(base)?, profile(head)?])
+    });
     for (mut tally, output) in [base, head].into_iter().zip(saved) {
         let Some(output) = output else { continue };
         tally.derive_metrics(&Default::default())?;
@@ -111,7 +121,11 @@ fn open_saved(args: &Args, inputs: &[PathBuf], report: &Output) -> anyhow::Resul
     Ok(saved)
 }
 
-impl Meter<'_> {
+impl<'a> Meter<'a> {
+    fn into_simulator(self) -> Option<Simulator<'a>> {
+        if let Meter::Valgrind(simulator) = self { Some(simulator) } else { None }
+    }
+
     /// Makes one run, and puts it down to the command as the user wrote it.
     fn measure(&mut self, target: &Target, line: &str, interrupt: &Interrupt) -> Result<(Tally, Ending)> {
         let (mut tally, ending) = match self {

@@ -2,11 +2,17 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crate::Result;
+use crate::profile::{Profiler, View};
 use crate::read::{Input, ReadOptions};
 use crate::record::Note;
-use crate::tally::{Merger, Tally};
+use crate::resolve::Detail;
+use crate::symbols::SymbolOptions;
+use crate::tally::diff::Side;
+use crate::tally::{Collector, Merger, Tally};
+use crate::track::TrackOptions;
 use rayon::prelude::*;
 
 use crate::cli::{messages, progress};
@@ -17,7 +23,37 @@ pub struct Recordings {
     cases: Vec<Option<String>>,
 }
 
+/// How to split recordings by code.
+pub struct Profiling {
+    view: View,
+    track: TrackOptions,
+    symbols: SymbolOptions,
+    stacks: Option<Detail>,
+    is_quiet: bool,
+}
+
+impl Profiling {
+    pub fn new(view: View, track: TrackOptions, symbols: SymbolOptions) -> Self {
+        Profiling { view, track, symbols, stacks: None, is_quiet: false }
+    }
+
+    /// Also keeps each recording's profile, with whole stacks in this detail.
+    pub fn with_stacks(self, detail: Detail) -> Self {
+        Profiling { stacks: Some(detail), ..self }
+    }
+
+    /// Prints no notes.
+    pub fn quiet(self) -> Self {
+        Profiling { is_quiet: true, ..self }
+    }
+}
+
 impl Recordings {
+    /// Recordings that belong to no case.
+    pub fn of(inputs: Vec<Input>) -> Self {
+        Recordings { cases: vec![None; inputs.len()], inputs }
+    }
+
     /// A folder is a suite. Each of its files is a case, and so is each folder in it, whose files are runs.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut recordings = Recordings { inputs: Vec::new(), cases: Vec::new() };
@@ -44,6 +80,36 @@ impl Recordings {
 
     pub fn files(&self) -> Vec<PathBuf> {
         self.inputs.iter().flat_map(Input::files).collect()
+    }
+
+    /// Drops the files of a folder's other cases.
+    pub fn keep_case(&mut self, name: &str) {
+        let is_kept = |case: &Option<String>| {
+            case.as_ref().is_none_or(|case| name == case || name.starts_with(&format!("{case}/")))
+        };
+        let all = std::mem::take(&mut self.inputs).into_iter().zip(std::mem::take(&mut self.cases));
+        (self.inputs, self.cases) = all.filter(|(_, case)| is_kept(case)).unzip();
+    }
+
+    /// Reads them into a tally that is split by code.
+    pub fn profile(self, options: &ReadOptions, profiling: &Profiling) -> Result<Side> {
+        let profiles = Mutex::new(Vec::new());
+        let tally = self.read(options, |input| {
+            let Profiling { view, track, symbols, stacks, is_quiet } = profiling;
+            let (detail, with_callers) = (stacks.unwrap_or(view.detail()), stacks.is_some() || view.needs_callers());
+            let profiler =
+                Profiler::new(track.selection.clone(), symbols.for_recording(input.path()), detail, with_callers);
+            let mut collector = Collector::new(input.name(), track.clone()).by_view(view.clone(), profiler)?;
+            let notes = input.read(options, &mut collector)?;
+            let (tally, more, profile) = collector.finish_with_profile()?;
+            let named = profile.filter(|_| stacks.is_some()).map(|profile| (input.name().to_owned(), profile));
+            profiles.lock().expect("a panic ends the process").extend(named);
+            Ok((tally, if *is_quiet { Vec::new() } else { [notes, more].concat() }))
+        })?;
+        // They were read in parallel.
+        let mut profiles = profiles.into_inner().expect("a panic ends the process");
+        profiles.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Side { tally, profiles: profiles.into_iter().map(|(_, profile)| profile).collect() })
     }
 
     /// Tallies each recording with `tally`, prints their notes in order, and adds them up.

@@ -59,7 +59,7 @@ enum Format {
 
 impl ReportFlags {
     pub fn ranking(&self) -> Ranking {
-        Ranking { sort: self.sort.clone(), reverse: self.reverse, top: self.top, by: None }
+        Ranking { sort: self.sort.clone(), reverse: self.reverse, top: self.top, ..Ranking::default() }
     }
 
     /// Opens the destination. Doing so before the work spares the user from waiting for a refusal.

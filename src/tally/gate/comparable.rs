@@ -3,6 +3,7 @@
 use super::Rule;
 use super::figure::Runs;
 use super::measure::Measure;
+use super::pairs::Case;
 use super::sides::flaw_of;
 use crate::metrics::Scope;
 use crate::tally::{Amount, EventTotal, Tally, units};
@@ -57,4 +58,22 @@ pub(super) fn comparable(base: &Measure, runs: &Runs, head: &Measure) -> Result<
         return Err("BASE and HEAD hold different kinds of figure, such as a total and a count per iteration".into());
     }
     units::exponent(base, head).and_then(|exponent| runs.shifted(exponent)).map_err(|error| format!("BASE's {error}"))
+}
+
+/// A counter that a benchmark sets itself may be a sum over however many iterations the harness chose to run.
+/// It is refused if its change is nearer to the change in iterations than to none.
+pub(super) fn require_equal_iterations(case: &Case<'_>, head: &Measure, change_percent: f64) -> Result<(), String> {
+    let mean_iterations = |scope: Option<&Tally>| {
+        let runs = &scope?.run_info;
+        Some(runs.iter().map(|run| run.iterations.map(|count| count as f64)).sum::<Option<f64>>()? / runs.len() as f64)
+    };
+    let may_be_a_sum = !head.is_timed && head.event.as_ref().is_some_and(|(event, _)| event.user_counter);
+    let Some((in_base, in_head)) = mean_iterations(case.base).zip(mean_iterations(case.head)) else { return Ok(()) };
+    let (change, expected) = ((change_percent / 100.0).ln_1p(), (in_head / in_base).ln());
+    if may_be_a_sum && (change - expected).abs() < change.abs() {
+        return Err(format!(
+            "it changed with the number of iterations, {in_base:.0} to {in_head:.0}; give the counter kAvgIterations"
+        ));
+    }
+    Ok(())
 }

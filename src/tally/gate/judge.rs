@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use super::comparable::{comparable, usable};
+use super::comparable::{comparable, require_equal_iterations, usable};
 use super::figure::Sample;
 use super::noise::{Change, Interval, TAIL};
 use super::pairs::{Case, Pair};
@@ -161,6 +161,9 @@ impl Judge<'_> {
         }
         if is_relative && head.event.as_ref().is_some_and(|(event, _)| event.kind == EventKind::Value) {
             return Err(format!("{} is a reading, not a count; only a maximum or a minimum can judge it", head.label));
+        }
+        if is_relative && let Some(change) = finding.change_percent {
+            require_equal_iterations(case, head, change)?;
         }
         let unfloored = (limit.floor_for_events_only && head.event.is_none()).then(|| limit.without_floor());
         self.decide(finding, unfloored.as_ref().unwrap_or(limit), difference)?;

@@ -27,6 +27,7 @@ use serde::Serialize;
 use statrs::statistics::Statistics;
 
 use super::derived::require_inputs;
+use super::diff::Diff;
 use super::{Amount, Tally};
 use crate::metrics::MetricOptions;
 use crate::select::Pattern;
@@ -89,6 +90,18 @@ pub struct Judgement {
     pub results: Vec<Finding>,
     /// The change of each figure over a suite.
     pub geometric_means: Vec<GeometricMean>,
+    /// The functions behind broken limits.
+    pub(crate) explanations: Vec<Explanation>,
+}
+
+/// The functions that account for the change in one case.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Explanation {
+    pub case: String,
+    /// The event or metric whose limit was broken.
+    pub name: String,
+    #[serde(flatten)]
+    pub diff: Diff,
 }
 
 /// One figure of one case, under one limit.
@@ -179,7 +192,15 @@ impl Gate {
             Verdict::Noisy => Verdict::Pass,
             gravest => gravest,
         };
-        let mut judgement = Judgement { verdict, problems: Vec::new(), warnings, commands, results, geometric_means };
+        let mut judgement = Judgement {
+            verdict,
+            problems: Vec::new(),
+            warnings,
+            commands,
+            results,
+            geometric_means,
+            explanations: Vec::new(),
+        };
         problems.into_iter().for_each(|problem| judgement.add_problem(problem));
         Ok(judgement)
     }

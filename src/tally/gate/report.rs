@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Commands, Figure, Finding, Judgement, Verdict};
+use super::{Commands, Explanation, Figure, Finding, Judgement, Verdict};
 use crate::report::{Document, Sheet, cell, counted, grouped, printable};
 use crate::tally::report::about_case;
 use crate::tally::saved::versioned_json;
@@ -63,6 +63,23 @@ impl Finding {
             sides.map(|(side, figure)| figure.map(|figure| format!("{side} {}", self.readable(figure.typical))));
         let change = self.change_percent.map(|change| format!("change {}", signed(change)));
         sides.into_iter().chain([change]).flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Explanation {
+    fn add_to(&self, document: &mut Document) {
+        let rows = Vec::from_iter(&self.diff.rows);
+        let text = match rows.is_empty() {
+            true => format!(
+                "no function accounts for the change in {}; the profiles have {}",
+                self.name,
+                self.diff.headline()
+            ),
+            false => format!("where {} changed:", self.diff.event),
+        };
+        let warnings = self.diff.warnings.iter().map(|warning| format!("warning: {warning}"));
+        document.lines(warnings.chain([about_case(&self.case, &text)]));
+        document.sheet(self.diff.sheet(&rows));
     }
 }
 
@@ -132,6 +149,7 @@ impl Judgement {
         let warnings = self.warnings.iter().map(|text| format!("warning: {text}"));
         document.lines(self.command_lines().chain(self.problems.iter().cloned()).chain(warnings));
         document.sheet(self.sheet());
+        self.explanations.iter().for_each(|explanation| explanation.add_to(&mut document));
         let is_wall_time = |finding: &&Finding| finding.verdict == Verdict::Compared && finding.name == "duration_time";
         document.lines(self.results.iter().filter(is_wall_time).filter_map(Finding::speed));
         document.lines(self.geometric_means.iter().map(|mean| {
@@ -196,7 +214,11 @@ impl Judgement {
         for finding in &self.results {
             let name = finding.name.clone() + &cell(finding.limit.as_ref(), |limit| format!(" {limit}"));
             let (reason, facts) = (finding.reason.as_deref().unwrap_or("no limit was set"), finding.facts());
-            add(&finding.case, name, status(finding.verdict, reason, &facts), &facts);
+            let mut details = Document::default();
+            details.lines([facts.clone()]);
+            let is_its_own = |why: &&Explanation| finding.verdict == Verdict::Fail && why.case == finding.case;
+            self.explanations.iter().filter(is_its_own).for_each(|explanation| explanation.add_to(&mut details));
+            add(&finding.case, name, status(finding.verdict, reason, &details.terminal()), &facts);
         }
         let commands: Vec<_> = self.command_lines().map(|line| printable(&line).into_owned()).collect();
         if !commands.is_empty() {
