@@ -6,9 +6,9 @@
 mod flags;
 
 use clap::Parser;
-use cpuperf_import::report::{exact_time, parse_time};
 use cpuperf_import::events::{AttrCode, kind, vendor_name};
 use cpuperf_import::metrics::{Formula, MetricOptions};
+use cpuperf_import::report::{exact_time, parse_time};
 use cpuperf_import::tally::Amount;
 use cpuperf_import::tally::gate::{Gate, Limit};
 use cpuperf_import_fuzz::{Choices, tally_of};

@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use cpuperf_import::Result;
 use cpuperf_import::branches::{BranchCollector, BranchOptions, Focus, Order};
 use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
+use cpuperf_import::profile::CodeSplit;
 use cpuperf_import::read::{Input, Period, ReadOptions};
 use cpuperf_import::record::{Record, Sink, Split};
 use cpuperf_import::select::Selection;
-use cpuperf_import::profile::CodeSplit;
 use cpuperf_import::symbols::SymbolOptions;
 use cpuperf_import::tally::{Collector, Merger, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
@@ -121,8 +121,12 @@ fn moments(mut job: Job) -> Result<()> {
     (job.open)().read(&job.read, &mut tracker)?;
     let (tracked, moments) = tracker.finish()?;
     let sort = job.choices.pick([None, Some("IPC"), Some("CPUs utilized"), Some("cycles")]).map(String::from);
-    let (tally, _) =
-        tally_moments("input", (tracked, moments.into_moments()), &Default::default(), &Ranking { sort, ..Ranking::default() })?;
+    let (tally, _) = tally_moments(
+        "input",
+        (tracked, moments.into_moments()),
+        &Default::default(),
+        &Ranking { sort, ..Ranking::default() },
+    )?;
     report(&tally, job.choices)
 }
 

@@ -57,7 +57,8 @@ impl CodeFlags {
         };
         let symbols = self.symbols.options().for_recording(input.path());
         let mut inputs = input.files();
-        inputs.extend(other_input.into_iter().chain(&symbols.kallsyms).chain(&self.read.options().spec).cloned());
+        inputs.extend(other_input.into_iter().chain(&self.read.options().spec).cloned());
+        inputs.extend(self.symbols.files());
         let output = Output::create(&self.output, &inputs)?;
         interrupt::guard(&output, self.inputs.iter().any(|input| input == Path::new("-")))?;
         Ok(Analysis { flags: self, input, output, selection, symbols })

@@ -9,7 +9,7 @@ use anyhow::ensure;
 #[command(next_help_heading = "Function names")]
 pub struct SymbolFlags {
     /// Read no symbols, and call every address MODULE+OFFSET
-    #[arg(long, conflicts_with_all = ["symfs", "kallsyms"])]
+    #[arg(long, conflicts_with_all = ["symfs", "kallsyms", "vmlinux"])]
     no_symbols: bool,
     /// A copy of the recorded machine's files, which recorded paths are relative to
     #[arg(long, value_name = "DIR", value_parser = parse_folder)]
@@ -17,17 +17,20 @@ pub struct SymbolFlags {
     /// A copy of the recorded machine's /proc/kallsyms
     #[arg(long, value_name = "FILE", value_parser = parse_file)]
     kallsyms: Option<PathBuf>,
+    /// The recorded kernel's ELF image, which adds its inlined functions and source lines
+    #[arg(long, value_name = "FILE", value_parser = parse_file)]
+    vmlinux: Option<PathBuf>,
 }
 
 impl SymbolFlags {
     pub fn options(&self) -> SymbolOptions {
-        let (symfs, kallsyms) = (self.symfs.clone(), self.kallsyms.clone());
-        SymbolOptions { enabled: !self.no_symbols, symfs, kallsyms, ..SymbolOptions::default() }
+        let SymbolFlags { no_symbols, symfs, kallsyms, vmlinux } = self.clone();
+        SymbolOptions { enabled: !no_symbols, symfs, kallsyms, vmlinux, ..SymbolOptions::default() }
     }
 
     /// The files that the flags name, which no output may replace.
-    pub fn files(&self) -> Option<PathBuf> {
-        self.kallsyms.clone()
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.kallsyms.iter().chain(&self.vmlinux).cloned().collect()
     }
 }
 

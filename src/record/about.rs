@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::stored::StoredFiles;
 use super::{EventId, Nanos};
 
 /// What is known of a recording as a whole. Whatever it does not state stays empty.
@@ -27,6 +28,8 @@ pub struct About {
     pub topology: BTreeMap<u32, CpuPlace>,
     /// The recorded kernel's symbols in the format of `/proc/kallsyms`, if the recording embeds them.
     pub kallsyms: Option<String>,
+    /// The symbols of programs and libraries, if the recording embeds them.
+    pub stored_files: StoredFiles,
 }
 
 /// The kinds of input.

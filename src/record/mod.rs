@@ -15,6 +15,7 @@ pub(crate) mod cpu_list;
 mod error;
 mod event;
 mod note;
+mod stored;
 
 pub use about::{About, CpuPlace, Format, Run};
 pub use benchmark::{Benchmark, BenchmarkCounter};
@@ -25,6 +26,8 @@ pub use error::{Error, Place, Result};
 pub(crate) use error::{OPTION_SPELLING, setting};
 pub use event::{Event, EventId, EventKind, Method, Printed, Status, Weight};
 pub use note::{Note, NoteKind, Severity};
+pub(crate) use stored::StoredFile;
+pub use stored::StoredFiles;
 
 /// A time or a duration, in nanoseconds. Times are on the recording's own clock.
 pub type Nanos = u64;

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::spaces::{AddressSpaces, View};
 use super::table::address_label;
 use crate::record::Mode;
-use crate::symbols::{Location, ModuleKind, demangle, file_name, short_name};
+use crate::symbols::{Location, demangle, file_name, short_name};
 
 /// The cache of names starts afresh just under a size at which its table, of 8 MB, would double.
 const CACHED_NAMES: usize = 229_000;
@@ -91,14 +91,9 @@ impl AddressSpaces {
         &self.names[&location]
     }
 
-    /// The address that a disassembly shows, where the file is at hand, and else the file offset.
-    /// Code that is in no file keeps its recorded address.
+    /// The address that a disassembly shows.
     pub(crate) fn address(&mut self, location: Location) -> Address {
-        if let ModuleKind::Kernel { base, .. } = self.symbols.module(location.module).kind {
-            return Address(base.wrapping_add(location.offset));
-        }
-        let linked = self.symbols.binary(location.module).and_then(|binary| binary.address_of(location.offset));
-        Address(linked.unwrap_or(location.offset))
+        Address(self.symbols.address(location))
     }
 
     /// `None` if nothing is known but the address.
@@ -109,7 +104,10 @@ impl AddressSpaces {
             module_offset: Address(location.offset),
             function_offset: function.as_ref().map(|function| location.offset - function.extent.start),
             function: function.map(|function| function.name.to_string()),
-            line: self.symbols.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
+            line: match self.symbols.generated_line(location) {
+                Some((file, number)) => Some(format!("{file}:{number}")),
+                None => self.symbols.binary(location.module).and_then(|binary| binary.line_at(location.offset)),
+            },
         })
     }
 }

@@ -131,6 +131,11 @@ impl Frames {
             let binary = symbols.binary(location.module).filter(|_| detail >= Detail::Inlined);
             let dwarf = binary.and_then(|binary| Some((binary.inlined()?, binary.address_of(location.offset)?)));
             frame = dwarf.and_then(|(inlined, address)| self.within(function, inlined, address, detail, location));
+            if let Some((path, number)) = symbols.generated_line(location).filter(|_| detail == Detail::Lines) {
+                let file = *self.files.entry(path.into()).or_insert_with_key(|path| self.table.add_file(path));
+                let key = FrameKey { line: Some(SourceLine { file, number }), ..FrameKey::of(function) };
+                frame = Some(self.frame(key, location));
+            }
             if frame.is_none() {
                 let whole = *frame.insert(self.frame(FrameKey::of(function), start));
                 if !is_generated && self.spans.insert(location, extent, whole) {

@@ -167,7 +167,10 @@ impl Resolver {
                     self.resolve(origin, counts.iter().copied(), sample, &mut take);
                 }
             }
-            Record::Branches(origin, _) => self.latest = self.latest.max(origin.time),
+            Record::Branches(origin, _) => {
+                self.latest = self.latest.max(origin.time);
+                self.advance(origin);
+            }
             Record::Switch { .. } => {}
             Record::Event(_, event) => self.events.push(event.clone()),
             Record::About(about) => {
@@ -212,6 +215,7 @@ impl Resolver {
             Some(_) => counts.find(|count| self.selector.keeps_event(count.event)),
         };
         let Some(first) = first.filter(|_| sample.is_some() || self.counts_without_samples) else { return };
+        self.advance(origin);
         let task = origin.task.unwrap_or(Task::NONE);
         let slot = task.tid as usize % RECENT_THREADS;
         if (self.recent[slot].task, self.recent[slot].version) != (task, self.version) {
@@ -233,6 +237,14 @@ impl Resolver {
         let Count { event, amount, is_sample, .. } = first;
         let resolved = ResolvedSample { time, amount, stack, thread, event, cpu, mode: sample.mode, is_sample };
         take(resolved, Recorded { sample, followers: &self.followers });
+    }
+
+    /// Maps the code that was generated before a record.
+    #[inline(always)]
+    fn advance(&mut self, origin: &Origin) {
+        if self.spaces.advance(origin.time.unwrap_or(0)) {
+            self.version += 1;
+        }
     }
 
     #[inline(never)]

@@ -1,6 +1,6 @@
 //! Follows what each process has mapped, through forks, execs and exits.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::buffers;
-use crate::record::{Mapping, Mode, Record, Task};
-use crate::symbols::{Location, ModuleId, SharedRanges, Symbols, VDSO};
+use crate::record::{Mapping, Mode, Nanos, Record, Task};
+use crate::symbols::{CodeLoad, Location, ModuleId, Process, SharedRanges, Symbols, VDSO, is_jitdump};
 
 /// How the kernel's names for memory without a file begin.
 const ANONYMOUS: [&str; 8] = ["//anon", "/anon_hugepage", "/dev/zero", "/SYSV", "/memfd:", "[anon", "[heap", "[stack"];
@@ -22,8 +22,8 @@ const RECENT_REGIONS: usize = 1024;
 enum Region {
     /// Part of a module. An address less `bias`, wrapping, is an offset in it.
     Module { module: ModuleId, bias: u64 },
-    /// Code that this process generated.
-    Generated { pid: i32 },
+    /// Code that a process generated. Unless a jitdump file describes it, an address is its own offset in this module.
+    Generated(ModuleId),
 }
 
 /// Names one state of an address space: under equal layouts, an address means the same code.
@@ -62,7 +62,11 @@ struct RecentRegion {
 #[derive(Debug, Default)]
 struct Space {
     regions: SharedRanges<Region>,
+    /// The functions of a jitdump file. They are kept apart because a compiler maps its memory again and again.
+    compiled: SharedRanges<Region>,
     version: u32,
+    /// The time of its fork or exec.
+    start: Option<Nanos>,
     /// The threads that keep it alive.
     threads: FxHashSet<i32>,
 }
@@ -75,6 +79,9 @@ pub(crate) struct AddressSpaces {
     kernel: Space,
     processes: FxHashMap<i32, Space>,
     ended: VecDeque<i32>,
+    /// The functions of jitdump files whose time is still to come, with their processes, and the earliest such time.
+    coming: BTreeMap<Nanos, Vec<(i32, CodeLoad)>>,
+    next_load: Nanos,
     versions: u32,
     recent: Box<[RecentRegion; RECENT_REGIONS]>,
     /// Caches of demangled names, by a function's start and end, and by address.
@@ -92,6 +99,8 @@ impl AddressSpaces {
             kernel,
             processes,
             ended,
+            coming: BTreeMap::new(),
+            next_load: Nanos::MAX,
             versions: 0,
             recent,
             demangled,
@@ -107,17 +116,45 @@ impl AddressSpaces {
                     self.map(None, range.clone(), Region::Module { module, bias: range.start });
                 }
             }
-            Record::Mapping(mapping @ &Mapping { pid: Some(pid), executable: true, .. }) => self.map_user(pid, mapping),
-            Record::Thread { task, exec, .. } => {
+            Record::Mapping(mapping @ &Mapping { pid: Some(pid), executable, path, .. })
+                if executable || self.symbols.is_bytecode(path) =>
+            {
+                self.map_user(pid, mapping)
+            }
+            Record::Thread { task, exec, time, .. } => {
                 if exec {
-                    self.processes.remove(&task.pid);
+                    self.processes.insert(task.pid, Space { start: time, ..Space::default() });
                 }
                 self.add_thread(task);
             }
-            Record::Fork { parent, child, .. } => self.fork(parent, child),
+            Record::Fork { parent, child, time } => self.fork(parent, child, time),
             Record::Exit { task, .. } => self.exit(task),
             _ => {}
         }
+    }
+
+    /// Maps the code that was generated up to `time`. Says whether there was any, which ends all views.
+    #[inline]
+    pub(super) fn advance(&mut self, time: Nanos) -> bool {
+        let is_due = time >= self.next_load;
+        if is_due {
+            self.map_compiled(time);
+        }
+        is_due
+    }
+
+    #[cold]
+    fn map_compiled(&mut self, time: Nanos) {
+        while let Some(due) = self.coming.first_entry().filter(|entry| *entry.key() <= time) {
+            for (pid, CodeLoad { addresses, start, .. }) in due.remove() {
+                let Some(space) = self.processes.get_mut(&pid) else { continue };
+                let bias = addresses.start.wrapping_sub(start.offset);
+                space.compiled.insert(addresses, Region::Module { module: start.module, bias });
+                self.versions = self.versions.wrapping_add(1);
+                space.version = self.versions;
+            }
+        }
+        self.next_load = self.coming.keys().next().copied().unwrap_or(Nanos::MAX);
     }
 
     /// Whether the recording has shown any code at all.
@@ -155,10 +192,13 @@ impl AddressSpaces {
             Mode::User | Mode::Unknown => [process, Some(&self.kernel)],
             Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => [None, None],
         };
-        let (module, bias) = match spaces.into_iter().flatten().find_map(|space| space.regions.get(address, &mut same))
-        {
+        let region_in = |space: &Space| match space.regions.get(address, &mut same)? {
+            memory @ Region::Generated(_) => space.compiled.get(address, &mut same).or(Some(memory)),
+            region => Some(region),
+        };
+        let (module, bias) = match spaces.into_iter().flatten().find_map(region_in) {
             Some(Region::Module { module, bias }) => (module, bias),
-            Some(Region::Generated { pid }) => (self.symbols.add_generated(pid), 0),
+            Some(Region::Generated(module)) => (module, 0),
             None if mode == Mode::Kernel || (mode == Mode::Unknown && is_upper) => (ModuleId::UNKNOWN_KERNEL, 0),
             None => (ModuleId::UNKNOWN, 0),
         };
@@ -166,15 +206,23 @@ impl AddressSpaces {
     }
 
     fn map_user(&mut self, pid: i32, mapping: &Mapping<'_>) {
+        let process = Process { pid, start: self.processes.get(&pid).and_then(|space| space.start) };
+        if is_jitdump(mapping.path) {
+            for load in self.symbols.add_jitdump(process, mapping) {
+                self.next_load = self.next_load.min(load.time);
+                self.coming.entry(load.time).or_default().push((pid, load));
+            }
+            return;
+        }
+        let end = mapping.start.saturating_add(mapping.length);
         let region = if mapping.path.is_empty() || ANONYMOUS.iter().any(|name| mapping.path.starts_with(name)) {
-            Region::Generated { pid }
+            Region::Generated(self.symbols.add_generated(process, mapping.start..end))
         } else {
             // Old kernels report the vDSO's address as its file offset.
             let file_offset = if mapping.path == VDSO { 0 } else { mapping.file_offset };
-            let module = self.symbols.add_file(&Mapping { file_offset, ..*mapping });
+            let (module, file_offset) = self.symbols.add_file(&Mapping { file_offset, ..*mapping });
             Region::Module { module, bias: mapping.start.wrapping_sub(file_offset) }
         };
-        let end = mapping.start.saturating_add(mapping.length);
         self.highest_user_address = self.highest_user_address.max(end);
         self.map(Some(pid), mapping.start..end, region);
     }
@@ -191,12 +239,17 @@ impl AddressSpaces {
         self.processes.entry(task.pid).or_default().threads.insert(task.tid);
     }
 
-    fn fork(&mut self, parent: Task, child: Task) {
+    fn fork(&mut self, parent: Task, child: Task, time: Option<Nanos>) {
         if child.pid != parent.pid && child.pid == child.tid {
-            let inherited =
-                |space: &mut Space| Space { regions: space.regions.fork(), version: space.version, ..Space::default() };
+            self.advance(time.unwrap_or(0));
+            let inherited = |space: &mut Space| Space {
+                regions: space.regions.fork(),
+                compiled: space.compiled.fork(),
+                version: space.version,
+                ..Space::default()
+            };
             let space = self.processes.get_mut(&parent.pid).map(inherited).unwrap_or_default();
-            self.processes.insert(child.pid, space);
+            self.processes.insert(child.pid, Space { start: time, ..space });
         }
         self.add_thread(child);
     }
@@ -231,12 +284,12 @@ mod tests {
         };
         let (shell, worker) = (Task { pid: 1, tid: 1 }, Task { pid: 1, tid: 2 });
         spaces.add_thread(shell);
-        spaces.map(Some(1), 10..20, Region::Generated { pid: 1 });
-        spaces.fork(shell, worker);
+        spaces.map(Some(1), 10..20, Region::Module { module: ModuleId::NO_ADDRESS, bias: 0 });
+        spaces.fork(shell, worker, None);
         spaces.exit(shell);
         for pid in 10..10_000 {
             let child = Task { pid, tid: pid };
-            spaces.fork(worker, child);
+            spaces.fork(worker, child, None);
             spaces.exit(child);
             assert!(is_mapped(&mut spaces, pid), "samples may follow the exit");
         }

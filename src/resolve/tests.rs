@@ -1,5 +1,9 @@
 //! Address spaces, call stacks, and the symbols that come as text.
 
+#[cfg(target_os = "linux")]
+mod images;
+mod jitdump;
+
 use super::*;
 use crate::record::{About, Format, Mapping};
 
@@ -182,4 +186,26 @@ fn generated_code_has_the_latest_name_in_its_process_map() {
     let names = [(5, 0x7010), (5, 0x7085), (5, 0x7100), (5, 0x7110), (5, 0x7200), (6, 0x7010)]
         .map(|(pid, address)| resolver.name_at(Some(pid), Mode::User, address).to_owned());
     assert_eq!(names, ["old", "JS:*new app.js:3", "ns::foo(int)", "f", "[jit]+0x7200", "[jit]+0x7010"]);
+}
+
+#[test]
+fn a_bpf_program_is_a_function_that_needs_no_kallsyms() {
+    let (mut resolver, start) = (resolver(|_| {}), 0xffff_ffff_c000_1000);
+    map(&mut resolver, None, [start, 0x80, 0], "[bpf_prog_6deef7357e7b4530_filter]", &[]);
+    assert_eq!(resolver.name_at(None, Mode::Kernel, start + 0x7f), "bpf_prog_6deef7357e7b4530_filter");
+    assert_eq!(notes(&resolver), "");
+}
+
+#[test]
+fn a_note_gives_the_recorded_path_and_the_places_tried() {
+    let mut resolver = resolver(|options| {
+        options.symfs = Some("/absent/copy".into());
+        options.build_id_cache = Some("/absent/cache".into());
+    });
+    map(&mut resolver, Some(1), [0x1000, 0x1000, 0], "/absent/bin/app", &[0xab, 0xcd]);
+    resolver.name_at(Some(1), Mode::User, 0x1010);
+    let places = "/absent/copy/absent/bin/app, /absent/copy/app, /absent/bin/app, /absent/copy/.debug/.build-id/ab/cd, \
+                  /absent/cache/.build-id/ab/cd";
+    let notes = notes(&resolver).replace('\\', "/");
+    assert!(notes.starts_with("functions in /absent/bin/app have") && notes.contains(places), "{notes}");
 }

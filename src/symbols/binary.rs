@@ -2,13 +2,14 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use object::{Object, ObjectKind};
 
-use super::dwarf::Dwarf;
 use super::elf::{ElfFile, Segment, for_class};
 use super::inlined::Inlined;
 use super::plt::{Stubs, Target, target};
+use super::split::SplitPlaces;
 use super::symtab::{SymbolTable, symbols};
 use super::unwind_tables::{Section, UnwindModule, UnwindTable};
 
@@ -20,23 +21,43 @@ pub(crate) struct Binary {
     /// The file in which `dwz` has put what several debug files share.
     supplement: Option<ElfFile>,
     symbols: SymbolTable,
-    dwarf: OnceCell<Option<Dwarf>>,
+    split_places: SplitPlaces,
+    /// Where a debug file was looked for.
+    pub(super) debug_places: Vec<PathBuf>,
+    /// For the kernel, whose offsets count from where it was mapped: the address that the linker gave to that place.
+    pub(super) linked_base: Option<u64>,
+    inlined: OnceCell<Option<Inlined>>,
     stubs: OnceCell<Stubs>,
     /// By [`Section`].
     unwind_tables: [OnceCell<Option<UnwindTable>>; 2],
 }
 
 impl Binary {
-    pub(super) fn new(file: ElfFile, debug: Option<ElfFile>, supplement: Option<ElfFile>) -> Self {
+    pub(super) fn new(
+        file: ElfFile,
+        debug: Option<ElfFile>,
+        supplement: Option<ElfFile>,
+        split_places: SplitPlaces,
+    ) -> Self {
         let symbols_of = |file: &ElfFile| for_class!(file, symbols, &file.snapshot).unwrap_or_default();
         let full = debug.as_ref().map(symbols_of).filter(|symbols: &SymbolTable| symbols.is_full);
-        let symbols = full.unwrap_or_else(|| symbols_of(&file));
+        let symbols = match full {
+            // MiniDebugInfo, which has no DWARF, leaves out the functions that the file exports.
+            Some(mut symbols) if !debug.as_ref().is_some_and(ElfFile::has_dwarf) => {
+                symbols.merge(symbols_of(&file));
+                symbols
+            }
+            full => full.unwrap_or_else(|| symbols_of(&file)),
+        };
         Binary {
             file,
             debug,
             supplement,
             symbols,
-            dwarf: OnceCell::new(),
+            split_places,
+            debug_places: Vec::new(),
+            linked_base: None,
+            inlined: OnceCell::new(),
             stubs: OnceCell::new(),
             unwind_tables: Default::default(),
         }
@@ -52,6 +73,9 @@ impl Binary {
 
     /// The address that the linker gave to the code at a file offset.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
+        if let Some(base) = self.linked_base {
+            return base.checked_add(offset);
+        }
         self.segments().iter().filter(|segment| segment.executable).find_map(|segment| {
             segment.address.checked_add(offset.checked_sub(segment.offset).filter(|&into| into < segment.file_size)?)
         })
@@ -105,11 +129,7 @@ impl Binary {
     }
 
     pub fn inlined(&self) -> Option<&Inlined> {
-        self.dwarf().map(Dwarf::inlined)
-    }
-
-    fn dwarf(&self) -> Option<&Dwarf> {
-        let load = || Dwarf::load(self.debug.as_ref().unwrap_or(&self.file), self.supplement.as_ref());
-        self.dwarf.get_or_init(load).as_ref()
+        let file = self.debug.as_ref().unwrap_or(&self.file);
+        self.inlined.get_or_init(|| Inlined::load(file, self.supplement.as_ref(), self.split_places.clone())).as_ref()
     }
 }

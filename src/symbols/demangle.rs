@@ -11,6 +11,8 @@ const MAX_DEPTH: u32 = 256;
 
 /// A C++ or Rust name as it is written. Any other stays as it is.
 pub(crate) fn demangle(name: &str) -> Cow<'_, str> {
+    // Android's dynamic linker has this before each of its symbols.
+    let name = name.strip_prefix("__dl_").filter(|name| name.starts_with("_Z")).unwrap_or(name);
     // A C function called `f` would otherwise pass for the mangled type `float`.
     if !name.starts_with("_Z") && !name.starts_with("_R") {
         return name.into();
@@ -48,6 +50,7 @@ mod tests {
     fn names_are_those_of_cppfilt_but_for_conditions_in_return_types() {
         for (mangled, want) in [
             ("f", "f"),
+            ("__dl__Z4openv", "open()"),
             ("_Z3addii@plt", "add(int, int)@plt"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             (SWAP, "std::swap<Order>(Order&, Order&)"),

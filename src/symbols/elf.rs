@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use object::{CompressedData, CompressionFormat, Object, ObjectSection, ObjectSegment, ReadCache};
 
+use super::apk;
 use super::snapshot::Snapshot;
 
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
@@ -47,8 +48,14 @@ pub(super) struct ElfFile {
 }
 
 impl ElfFile {
+    /// The path may be that of a library inside an APK.
     pub fn open(path: &Path) -> Option<Self> {
-        Self::new(path, Snapshot::of_file(path)?)
+        let in_archive = || {
+            let (archive, name) = apk::split(path)?;
+            let snapshot = Snapshot::of_file(archive)?;
+            snapshot.part(apk::libraries(archive).into_iter().find(|library| library.name == name)?.bytes)
+        };
+        Self::new(path, Snapshot::of_file(path).or_else(in_archive)?)
     }
 
     pub fn new(path: &Path, snapshot: Snapshot) -> Option<Self> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::binary::Binary;
 use super::elf::ElfFile;
-use super::files::same_build;
+use super::finder::same_build;
 use super::modules::{ModuleId, ModuleKind};
 use super::sources::Symbols;
 use crate::{Error, Result};

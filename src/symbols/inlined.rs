@@ -7,13 +7,17 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use addr2line::gimli::{self, AttributeValue, DebugInfoOffset, DwTag, EndianSlice, RunTimeEndian, UnitOffset};
+use addr2line::gimli::{self, AttributeValue, DebugInfoOffset, DwTag, UnitOffset};
 
+use super::dwarf::{Contents, Section, UnitRef};
+use super::elf::ElfFile;
 use super::lines::{LineTable, source_path};
+use super::split::{SplitFiles, SplitPlaces, SplitUnit};
 
-pub(super) type Section = EndianSlice<'static, RunTimeEndian>;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
 type Entry = gimli::DebuggingInformationEntry<Section>;
-pub(super) type UnitRef<'a> = gimli::UnitRef<'a, Section>;
 
 /// A name is usually one or two references away.
 const MAX_REFERENCES: usize = 16;
@@ -23,6 +27,9 @@ pub(crate) struct Inlined {
     supplement: Option<Units>,
     /// The positions of its own units.
     by_address: Extents<usize>,
+    /// The units borrow from these two, which are therefore declared, and dropped, last.
+    split_files: SplitFiles,
+    _contents: Contents,
 }
 
 struct Units {
@@ -34,6 +41,7 @@ struct Units {
 struct Unit {
     header: gimli::UnitHeader<Section>,
     parsed: OnceCell<Option<Box<gimli::Unit<Section>>>>,
+    split: OnceCell<Option<Box<SplitUnit>>>,
     /// Those at its top level, and then also those within types and other functions, which are rare.
     functions: [OnceCell<Extents<Function>>; 2],
     lines: OnceCell<LineTable>,
@@ -65,7 +73,10 @@ pub(crate) struct SourceFile {
 }
 
 impl Inlined {
-    pub(super) fn new(dwarf: &Arc<gimli::Dwarf<Section>>) -> Self {
+    /// `None` if the file has no DWARF. `supplement` is the file in which `dwz` has put what it shares with others.
+    pub(super) fn load(file: &ElfFile, supplement: Option<&ElfFile>, split: SplitPlaces) -> Option<Self> {
+        let mut contents = Contents::default();
+        let dwarf = Arc::new(contents.dwarf(file, supplement)?);
         let own = Units::new(dwarf.clone());
         let (mut extents, mut is_listed) = (Vec::new(), vec![false; own.list.len()]);
         for list in dwarf.debug_aranges.headers().map_while(Result::ok) {
@@ -78,14 +89,27 @@ impl Inlined {
             let ranges = own.parse(index).and_then(|unit| unit.unit_ranges().ok());
             extents.extend(ranges.into_iter().flatten().map_while(Result::ok).map(|range| (range, index)));
         }
-        Inlined { by_address: Extents::new(extents), own, supplement: dwarf.sup.clone().map(Units::new) }
+        Some(Inlined {
+            by_address: Extents::new(extents),
+            own,
+            supplement: dwarf.sup.clone().map(Units::new),
+            split_files: SplitFiles::new(split),
+            _contents: contents,
+        })
+    }
+
+    /// A unit's entries, which with split DWARF are in another file than its lines.
+    fn entries<'a>(&'a self, file: &'a Units, index: usize) -> Option<UnitRef<'a>> {
+        let unit = file.parse(index)?;
+        let split = file.list[index].split.get_or_init(|| self.split_files.unit(unit).map(Box::new));
+        Some(split.as_ref().map_or(unit, |split| split.entries()))
     }
 
     /// The calls that are inlined at an address, outermost first. `None` if its function has none anywhere.
     pub fn at(&self, address: u64) -> Option<impl Iterator<Item = CallId>> {
         let own = &self.own;
         let function_in = |index: usize, goes_deep: bool| {
-            let unit = own.parse(index)?;
+            let unit = self.entries(own, index)?;
             let functions =
                 own.list[index].functions[usize::from(goes_deep)].get_or_init(|| functions(unit, goes_deep));
             let function = functions.holding(address).next()?;
@@ -116,7 +140,7 @@ impl Inlined {
 
     /// The source line in the caller at which a call was inlined.
     pub fn call_site(&self, CallId(unit, offset): CallId) -> Option<(SourceFile, u32)> {
-        let entry = self.own.parse(unit)?.entry(offset).ok()?;
+        let entry = self.entries(&self.own, unit)?.entry(offset).ok()?;
         let AttributeValue::FileIndex(number) = entry.attr_value(gimli::DW_AT_call_file)? else { return None };
         let line = entry.attr_value(gimli::DW_AT_call_line)?.udata_value().filter(|&line| line != 0)?;
         Some((SourceFile { unit, number: number as u32 }, line as u32))
@@ -130,7 +154,7 @@ impl Inlined {
     pub fn name(&self, CallId(mut index, mut offset): CallId) -> Option<&[u8]> {
         let mut file = &self.own;
         for _ in 0..MAX_REFERENCES {
-            let unit = file.parse(index)?;
+            let unit = self.entries(file, index)?;
             let entry = unit.entry(offset).ok()?;
             let first_of = |names: &[gimli::DwAt]| names.iter().find_map(|&name| entry.attr_value(name));
             if let Some(name) =
@@ -139,8 +163,12 @@ impl Inlined {
                 return unit.attr_string(name).ok().map(|name| name.slice());
             }
             let target = match first_of(&[gimli::DW_AT_abstract_origin, gimli::DW_AT_specification])? {
-                AttributeValue::UnitRef(target) => target.to_debug_info_offset(&unit.header)?,
-                AttributeValue::DebugInfoRef(target) => target,
+                AttributeValue::UnitRef(target) => {
+                    offset = target;
+                    continue;
+                }
+                // A split unit's offsets are not those of the program's own sections.
+                AttributeValue::DebugInfoRef(target) if unit.dwo_id.is_none() => target,
                 AttributeValue::DebugInfoRefSup(target) => {
                     file = self.supplement.as_ref()?;
                     target
@@ -156,8 +184,13 @@ impl Inlined {
 
 impl Units {
     fn new(dwarf: Arc<gimli::Dwarf<Section>>) -> Self {
-        let unit =
-            |header| Unit { header, parsed: OnceCell::new(), functions: Default::default(), lines: OnceCell::new() };
+        let unit = |header| Unit {
+            header,
+            parsed: OnceCell::new(),
+            split: OnceCell::new(),
+            functions: Default::default(),
+            lines: OnceCell::new(),
+        };
         let list = dwarf.units().map_while(Result::ok).map(unit).collect();
         Units { dwarf, list }
     }

@@ -15,11 +15,12 @@ use object::Endianness;
 use object::elf::{FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
-use super::files::{Finder, Unnamed, same_build};
+use super::finder::{Finder, same_build};
 use super::kallsyms::{Function, Listing, PAGE};
 use super::modules::KernelPart;
 use super::snapshot::open_regular;
 use super::text::Lines;
+use super::unnamed::Cause;
 
 /// So many searches of the text take about as long as reading all of it.
 const MAX_SEARCHES: u32 = 5000;
@@ -49,21 +50,21 @@ pub(super) struct Kallsyms {
 
 impl Kallsyms {
     /// The symbols that can also name loadable modules.
-    pub(super) fn find(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Unnamed> {
+    pub(super) fn find(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Cause> {
         if let Some(path) = &finder.options.kallsyms {
-            Self::open(Lines::open(path).ok_or(Unnamed::KallsymsUnusable)?, kernel, false, true)
+            Self::open(Lines::open(path).ok_or(Cause::KallsymsUnusable)?, kernel, false, true)
         } else if let Some(text) = kernel.embedded_symbols.clone() {
             Self::open(Lines::new(Cursor::new(text)), kernel, false, true)
         } else if is_running(finder, kernel) {
-            let text = Lines::open(Path::new("/proc/kallsyms")).ok_or(Unnamed::KernelHidden)?;
+            let text = Lines::open(Path::new("/proc/kallsyms")).ok_or(Cause::KernelHidden)?;
             Self::open(text, kernel, true, finder.is_live)
         } else {
-            Self::cached(finder, kernel).ok_or(Unnamed::OtherKernel)
+            Self::cached(finder, kernel).ok_or(Cause::OtherKernel)
         }
     }
 
     /// The quickest symbols that can name the core kernel.
-    pub(super) fn find_core(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Unnamed> {
+    pub(super) fn find_core(finder: &Finder, kernel: &RecordedKernel) -> Result<Self, Cause> {
         let is_given = finder.options.kallsyms.is_some() || kernel.embedded_symbols.is_some();
         (!is_given).then(|| Self::cached(finder, kernel)).flatten().map_or_else(|| Self::find(finder, kernel), Ok)
     }
@@ -84,7 +85,7 @@ impl Kallsyms {
     }
 
     /// Text that the kernel printed is `in_order`, and so is read only as far as needed.
-    fn open(lines: Lines, kernel: &RecordedKernel, in_order: bool, vouched_for: bool) -> Result<Self, Unnamed> {
+    fn open(lines: Lines, kernel: &RecordedKernel, in_order: bool, vouched_for: bool) -> Result<Self, Cause> {
         let mut table = Kallsyms {
             unread: Some(lines),
             read: Listing::default(),
@@ -102,16 +103,16 @@ impl Kallsyms {
             in_order && (found.is_some() || reference.is_none())
         });
         if table.read.last_address().is_none() {
-            return Err(if in_order { Unnamed::KernelHidden } else { Unnamed::KallsymsUnusable });
+            return Err(if in_order { Cause::KernelHidden } else { Cause::KallsymsUnusable });
         }
         match (found, reference) {
             (Some(found), Some((_, recorded))) => table.shift = found.wrapping_sub(*recorded),
             _ if vouched_for => {}
-            _ => return Err(Unnamed::OtherKernel),
+            _ => return Err(Cause::OtherKernel),
         }
         // Without a build id, only an equal address shows that the kernel was not rebuilt.
         if table.shift != 0 && kernel.build_id.is_empty() && !vouched_for {
-            return Err(Unnamed::OtherKernel);
+            return Err(Cause::OtherKernel);
         }
         table.same_boot &= table.shift == 0;
         Ok(table)
@@ -152,7 +153,7 @@ impl Kallsyms {
             KernelPart::Loadable { name } => listing.modules.get(name.as_bytes()).is_some_and(|&(number, lowest)| {
                 number == owner && (self.same_boot || lowest.wrapping_sub(base) < PAGE)
             }),
-            KernelPart::Unmapped => self.same_boot,
+            KernelPart::Unmapped | KernelPart::Function { .. } => self.same_boot,
         };
         belongs.then_some((extent.start.wrapping_sub(shift)..extent.end.wrapping_sub(shift), name))
     }

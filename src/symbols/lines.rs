@@ -2,7 +2,7 @@
 
 use addr2line::gimli;
 
-use super::inlined::UnitRef;
+use super::dwarf::UnitRef;
 
 /// A place in the source, by the number that its unit has for the file. Line 0 means that the code has no line.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

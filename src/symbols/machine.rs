@@ -26,6 +26,34 @@ pub(super) fn own_vdso() -> Option<ElfFile> {
     ElfFile::new(Path::new(VDSO), Snapshot::of_bytes(copy))
 }
 
+/// When this machine was started. `/proc` cuts the time since then to hundredths of a second.
+pub(super) fn boot_date() -> Option<SystemTime> {
+    let seconds: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    SystemTime::now().checked_sub(Duration::try_from_secs_f64(seconds + 0.01).ok()?)
+}
+
+/// The earliest date that a time since this boot can stand for, on any clock.
+pub(super) fn earliest_date_of(time: Nanos) -> Option<SystemTime> {
+    // perf's clock is not kept in step with the others. A crystal is off by less than this share.
+    const DRIFT: f64 = 2e-4;
+    boot_date()?.checked_add(Duration::from_nanos(time).mul_f64(1.0 - DRIFT))
+}
+
+/// How far the boot clock is ahead of the monotonic one. A delay between the two reads only lowers a result.
+#[cfg(target_os = "linux")]
+pub(crate) fn time_suspended() -> Nanos {
+    use rustix::time::{ClockId, clock_gettime};
+
+    let read = |clock: ClockId| Duration::try_from(clock_gettime(clock)).unwrap_or_default();
+    let lead = |_| read(ClockId::Boottime).saturating_sub(read(ClockId::Monotonic));
+    (0..3).map(lead).max().unwrap_or_default().as_nanos() as Nanos
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn time_suspended() -> Nanos {
+    0
+}
+
 /// The latest date that a time of perf's clock can stand for.
 ///
 /// No system call reads that clock. The scheduler shows its own copy, which leaves out the time spent in interrupts.

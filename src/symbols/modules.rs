@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::record::{Inode, Nanos};
+use crate::record::{Inode, Mapping, Nanos};
 
 pub(crate) const VDSO: &str = "[vdso]";
 
@@ -51,7 +51,9 @@ pub(crate) enum ModuleKind {
     File(Option<Inode>),
     /// Code that a process generated.
     Generated {
-        pid: i32,
+        process: Process,
+        /// Whether its offsets are those of a jitdump file's functions, and not addresses.
+        from_jitdump: bool,
     },
     Kernel {
         part: KernelPart,
@@ -59,11 +61,26 @@ pub(crate) enum ModuleKind {
     },
 }
 
+/// One program's run in a process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Process {
+    pub pid: i32,
+    /// The time of its fork or exec, unless that was before the recording began.
+    pub start: Option<Nanos>,
+}
+
 /// The part of the kernel that an address was mapped to.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum KernelPart {
     Core,
-    Loadable { name: String },
+    Loadable {
+        name: String,
+    },
+    /// A function that the kernel generated, such as a BPF program.
+    Function {
+        name: String,
+        length: u64,
+    },
     Unmapped,
 }
 
@@ -100,6 +117,23 @@ impl Module {
 pub(super) struct FirstMapping {
     pub offsets: Range<u64>,
     pub time: Option<Nanos>,
+    pub inode: Option<Inode>,
+    /// The processes that mapped it first, in whose containers it may be.
+    pub pids: Vec<i32>,
+    /// Whether the recording gave it the build id of another file.
+    pub had_wrong_id: bool,
+}
+
+impl FirstMapping {
+    pub fn of(mapping: &Mapping<'_>) -> Self {
+        FirstMapping {
+            offsets: mapping.file_offset..mapping.file_offset.saturating_add(mapping.length),
+            time: mapping.time,
+            inode: mapping.inode,
+            pids: Vec::from_iter(mapping.pid),
+            had_wrong_id: false,
+        }
+    }
 }
 
 /// The last part of a path of the recorded machine.

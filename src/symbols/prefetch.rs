@@ -10,11 +10,12 @@ use std::thread::{Builder, JoinHandle};
 
 use rustc_hash::FxHashMap;
 
-use super::Detail;
 use super::binary::Binary;
-use super::files::{Finder, Unnamed};
+use super::finder::Finder;
 use super::kernel::{Kallsyms, RecordedKernel};
 use super::modules::{FirstMapping, Module, ModuleId};
+use super::options::Detail;
+use super::unnamed::Cause;
 
 /// Some recordings have an id for every file. Then no more than this many are read in vain.
 const MAX_FILES: usize = 16;
@@ -23,8 +24,8 @@ const LARGE_CODE: u64 = 8 << 20;
 
 pub(super) struct Prefetcher {
     detail: Detail,
-    files: FxHashMap<ModuleId, JoinHandle<Result<Binary, Unnamed>>>,
-    kernel: Option<JoinHandle<Result<Kallsyms, Unnamed>>>,
+    files: FxHashMap<ModuleId, JoinHandle<Option<Binary>>>,
+    kernel: Option<JoinHandle<Result<Kallsyms, Cause>>>,
     kernel_is_wanted: Arc<AtomicBool>,
 }
 
@@ -38,19 +39,19 @@ impl Prefetcher {
         Prefetcher { detail, files: FxHashMap::default(), kernel: None, kernel_is_wanted: Arc::default() }
     }
 
-    pub fn start_file(&mut self, finder: &Finder, id: ModuleId, module: Module, mapping: &FirstMapping) {
+    pub fn start_file(&mut self, finder: &Finder, id: ModuleId, module: &Module, mapping: &FirstMapping) {
         let was_hit = !module.build_id.is_empty();
         let is_large = mapping.offsets.end - mapping.offsets.start > LARGE_CODE;
         if self.detail == Detail::Modules || !(was_hit || is_large) || self.files.len() == MAX_FILES {
             return;
         }
-        let (finder, mapping, detail) = (finder.clone(), mapping.clone(), self.detail);
+        let (finder, module, mapping, detail) = (finder.clone(), module.clone(), mapping.clone(), self.detail);
         let thread = Builder::new().spawn(move || {
-            let binary = finder.binary(&module, &mapping)?;
+            let binary = finder.binary(&module, &mapping).ok()?;
             if was_hit && detail > Detail::Functions {
                 binary.inlined();
             }
-            Ok(binary)
+            Some(binary)
         });
         self.files.extend(thread.ok().map(|thread| (id, thread)));
     }
@@ -69,11 +70,11 @@ impl Prefetcher {
         self.kernel = thread.ok();
     }
 
-    pub fn take_file(&mut self, id: ModuleId) -> Option<Result<Binary, Unnamed>> {
-        joined(self.files.remove(&id))
+    pub fn take_file(&mut self, id: ModuleId) -> Option<Binary> {
+        joined(self.files.remove(&id))?
     }
 
-    pub fn take_kernel(&mut self) -> Option<Result<Kallsyms, Unnamed>> {
+    pub fn take_kernel(&mut self) -> Option<Result<Kallsyms, Cause>> {
         self.kernel_is_wanted.store(true, Ordering::Relaxed);
         joined(self.kernel.take())
     }

@@ -6,6 +6,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -23,6 +24,8 @@ type Version = (u64, Option<SystemTime>);
 #[derive(Clone)]
 pub(super) struct Snapshot {
     source: Source,
+    /// Where in the source the bytes begin.
+    start: u64,
     length: u64,
     position: u64,
 }
@@ -39,11 +42,17 @@ fn version_of(metadata: Metadata) -> Version {
 impl Snapshot {
     pub fn of_file(path: &Path) -> Option<Self> {
         let version = version_of(path.metadata().ok().filter(Metadata::is_file)?);
-        Some(Snapshot { length: version.0, source: Source::File { path: path.into(), version }, position: 0 })
+        Some(Snapshot { length: version.0, source: Source::File { path: path.into(), version }, start: 0, position: 0 })
     }
 
     pub fn of_bytes(bytes: Vec<u8>) -> Self {
-        Snapshot { length: bytes.len() as u64, source: Source::Memory(bytes.into()), position: 0 }
+        Snapshot { length: bytes.len() as u64, source: Source::Memory(bytes.into()), start: 0, position: 0 }
+    }
+
+    /// Some of the bytes, as if they were a file.
+    pub fn part(self, bytes: Range<u64>) -> Option<Self> {
+        let length = bytes.end.checked_sub(bytes.start).filter(|_| bytes.end <= self.length)?;
+        Some(Snapshot { start: self.start + bytes.start, length, position: 0, ..self })
     }
 
     pub fn length(&self) -> u64 {
@@ -60,6 +69,8 @@ impl Snapshot {
     }
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        offset.checked_add(buffer.len() as u64).filter(|&end| end <= self.length)?;
+        let offset = self.start + offset;
         match &self.source {
             Source::Memory(bytes) => bytes.get(offset as usize..)?.read_exact(buffer).ok(),
             Source::File { path, version } => {

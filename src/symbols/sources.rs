@@ -1,25 +1,30 @@
 //! The symbols of each module, read when they are first needed.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::PathBuf;
 
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binary;
 use super::demangle::STUB;
-use super::files::{Finder, Unnamed};
-use super::kernel::{Kallsyms, RecordedKernel};
-use super::modules::{FirstMapping, KernelPart, Location, Module, ModuleId, ModuleKind, VDSO, file_name};
+use super::finder::Finder;
+use super::generated::never_replaced;
+use super::jitdump::{Function, Jitdump};
+use super::kernel::Kallsyms;
+use super::modules::{FirstMapping, KernelPart, Location, Module, ModuleId, ModuleKind, Process, VDSO};
+use super::options::{Detail, SymbolOptions};
 use super::prefetch::Prefetcher;
-use super::text::JitMap;
-use super::{Detail, SymbolOptions};
-use crate::record::{About, Mapping, Note};
+use super::recorded::{KERNEL, RecordedModules};
+use super::text::SymbolList;
+use super::unnamed::{self, Cause, Unnamed};
+use super::vmlinux;
+use crate::record::{About, Mapping, Nanos, Note, StoredFiles};
 
-const KERNEL: &str = "[kernel.kallsyms]";
-/// A note lists this many modules.
-const LISTED_MODULES: usize = 4;
+const JIT: &str = "[jit]";
+/// A process's first so many stretches of generated code are enough to recognise its map.
+const MAX_STRETCHES: usize = 256;
 
 /// A function as its symbol table has it.
 pub(crate) struct Symbol<'a> {
@@ -38,145 +43,238 @@ impl Symbol<'_> {
     }
 }
 
+/// A function of a jitdump file takes its place in a process.
+#[derive(Debug, Clone)]
+pub(crate) struct CodeLoad {
+    pub time: Nanos,
+    pub addresses: Range<u64>,
+    pub start: Location,
+}
+
 enum Source {
     Binary(Box<Binary>),
-    Jit(JitMap),
+    /// Functions by their offsets in the module.
+    List(SymbolList),
+    Jitdump(Jitdump),
+    /// One of the kernel's two tables.
+    Kallsyms,
+}
+
+/// What the recording shows of a process that generates code.
+#[derive(Default)]
+struct Generator {
+    /// Its executable memory without a file.
+    memory: Vec<Range<u64>>,
+    /// If it has a jitdump file: why that may lack functions.
+    jitdump: Option<Option<Unnamed>>,
 }
 
 /// The modules of one recording, and the names in them.
 pub(crate) struct Symbols {
     pub(super) finder: Finder,
-    modules: IndexMap<Module, FirstMapping, FxBuildHasher>,
-    kernel: RecordedKernel,
+    modules: RecordedModules,
+    generators: FxHashMap<Process, Generator>,
+    generator_pids: FxHashSet<i32>,
     loaded: FxHashMap<ModuleId, Result<Source, Unnamed>>,
     prefetcher: Prefetcher,
-    core_kernel: Option<Result<Kallsyms, Unnamed>>,
-    kernel_modules: Option<Result<Kallsyms, Unnamed>>,
+    core_kernel: Option<Result<Kallsyms, Cause>>,
+    kernel_modules: Option<Result<Kallsyms, Cause>>,
+    /// The symbols that the recording itself holds, and those of them that have been needed.
+    stored_files: StoredFiles,
+    stored: FxHashMap<ModuleId, SymbolList>,
     /// The modules with an address that could not be named, and why.
-    unnamed: FxHashMap<ModuleId, Unnamed>,
+    unnamed: BTreeMap<ModuleId, Unnamed>,
 }
 
 impl Symbols {
     /// `detail` says what is worth reading before it is asked for.
     pub fn new(options: SymbolOptions, detail: Detail) -> Self {
-        let mut symbols = Symbols {
+        Symbols {
             prefetcher: Prefetcher::new(if options.enabled { detail } else { Detail::Modules }),
             finder: Finder::new(options),
-            modules: IndexMap::default(),
-            kernel: RecordedKernel::default(),
+            modules: RecordedModules::new(),
+            generators: FxHashMap::default(),
+            generator_pids: FxHashSet::default(),
             loaded: FxHashMap::default(),
             core_kernel: None,
             kernel_modules: None,
-            unnamed: FxHashMap::default(),
-        };
-        symbols.add(Module::new("[unknown]", &[], ModuleKind::Unknown));
-        symbols.add(Module::new("[kernel]", &[], ModuleKind::Kernel { part: KernelPart::Unmapped, base: 0 }));
-        symbols.add(Module::new("[no address]", &[], ModuleKind::Unknown));
-        symbols
+            stored_files: StoredFiles::default(),
+            stored: FxHashMap::default(),
+            unnamed: BTreeMap::new(),
+        }
     }
 
     /// Learns which machine was recorded.
     pub fn learn(&mut self, about: &About) {
         self.finder.learn(about);
-        self.kernel.embedded_symbols = about.kallsyms.as_ref().map(|text| text.as_bytes().into());
+        self.modules.kernel.embedded_symbols = about.kallsyms.as_ref().map(|text| text.as_bytes().into());
+        self.stored_files = about.stored_files.clone();
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {
-        self.modules.get_index(id.index()).expect("only `add` makes an id").0
+        self.modules.get(id).0
     }
 
     pub fn modules(&self) -> impl Iterator<Item = (ModuleId, &Module)> {
-        (0..).map(ModuleId).zip(self.modules.keys())
+        self.modules.iter()
     }
 
-    fn add(&mut self, module: Module) -> ModuleId {
-        let entry = self.modules.entry(module);
-        let id = ModuleId(entry.index() as u32);
-        entry.or_default();
-        id
+    /// Whether a file holds bytecode. It is mapped as data, yet simpleperf's stacks have addresses in it.
+    pub fn is_bytecode(&self, path: &str) -> bool {
+        self.stored_files.get(path).is_some_and(|file| file.is_bytecode)
     }
 
-    /// The module of the code that a process generated.
-    pub fn add_generated(&mut self, pid: i32) -> ModuleId {
-        self.add(Module::new("[jit]", &[], ModuleKind::Generated { pid }))
-    }
-
-    /// The module of a file that a process mapped.
-    pub fn add_file(&mut self, mapping: &Mapping<'_>) -> ModuleId {
-        let inode = mapping.inode.filter(|_| mapping.build_id.is_empty());
-        let (known, module) =
-            (self.modules.len(), Module::new(mapping.path_bytes, mapping.build_id, ModuleKind::File(inode)));
-        let id = self.add(module.clone());
-        if id.index() < known {
-            return id;
+    /// The module of the code that a process generates, which has just mapped `memory` for it.
+    pub fn add_generated(&mut self, process: Process, memory: Range<u64>) -> ModuleId {
+        let known = &mut self.generators.entry(process).or_default().memory;
+        if known.len() < MAX_STRETCHES && !known.contains(&memory) {
+            known.push(memory);
         }
-        let offsets = mapping.file_offset..mapping.file_offset.saturating_add(mapping.length);
-        self.modules[id.index()] = FirstMapping { offsets, time: mapping.time };
-        // A 32-bit process has another vDSO of the same name, and without a build id nothing tells them apart.
-        let is_32_bit = mapping.start.saturating_add(mapping.length) <= 1 << 32;
-        if module.path == VDSO && module.build_id.is_empty() && is_32_bit != (usize::BITS == 32) {
-            self.loaded.insert(id, Err(Unnamed::NoVdso));
-        } else {
-            self.prefetcher.start_file(&self.finder, id, module, &self.modules[id.index()]);
+        self.generator_pids.insert(process.pid);
+        self.modules.add(Module::new(JIT, &[], ModuleKind::Generated { process, from_jitdump: false }))
+    }
+
+    /// Reads the jitdump file that a process mapped, and gives its functions with their times in the recording.
+    pub fn add_jitdump(&mut self, process: Process, mapping: &Mapping<'_>) -> Vec<CodeLoad> {
+        let generator = self.generators.entry(process).or_default();
+        if !self.finder.options.enabled || generator.jitdump.is_some() {
+            return Vec::new();
         }
-        id
+        let file = Module::new(mapping.path_bytes, &[], ModuleKind::File(None));
+        let dump = match self.finder.jitdump(&file, &FirstMapping::of(mapping)) {
+            Ok(dump) => dump,
+            Err(why) => {
+                generator.jitdump = Some(Some(why));
+                return Vec::new();
+            }
+        };
+        let module = self.modules.add(Module::new(JIT, &[], ModuleKind::Generated { process, from_jitdump: true }));
+        let load = |function: &Function, time: Nanos| CodeLoad {
+            time,
+            addresses: function.addresses.clone(),
+            start: Location { module, offset: function.offset },
+        };
+        let loads: Vec<CodeLoad> = match self.finder.clock_offset(&dump, mapping.time) {
+            Some(offset) => dump.functions.iter().map(|own| load(own, own.time.saturating_add(offset))).collect(),
+            None => never_replaced(&dump.functions).into_iter().map(|function| load(function, 0)).collect(),
+        };
+        let flaw = (loads.len() < dump.functions.len()).then_some(Cause::OtherClock);
+        let flaw = (!dump.is_whole).then_some(Cause::DamagedJitdump).or(flaw);
+        generator.jitdump = Some(flaw.map(Unnamed::from));
+        self.loaded.insert(module, Ok(Source::Jitdump(dump)));
+        loads
+    }
+
+    /// The module of a file that a process mapped, and the offset in that module at which the mapping starts.
+    pub fn add_file(&mut self, mapping: &Mapping<'_>) -> (ModuleId, u64) {
+        let known = self.modules.len();
+        let (id, offset) = self.modules.add_file(&self.finder, mapping);
+        if id.index() == known {
+            let (module, first) = self.modules.get(id);
+            // A 32-bit process has another vDSO of the same name, and without a build id nothing tells them apart.
+            let is_32_bit = mapping.start.saturating_add(mapping.length) <= 1 << 32;
+            if module.path == VDSO && module.build_id.is_empty() && is_32_bit != (usize::BITS == 32) {
+                self.loaded.insert(id, Err(Cause::NoVdso.into()));
+            } else {
+                self.prefetcher.start_file(&self.finder, id, module, first);
+            }
+        }
+        (id, offset)
     }
 
     /// The module of a part of the kernel, and its addresses. `None` if they were hidden from the recorder.
     pub fn add_kernel(&mut self, mapping: &Mapping<'_>) -> Option<(ModuleId, Range<u64>)> {
-        let mut range = mapping.start..mapping.start.saturating_add(mapping.length);
-        let (path, part) = match mapping.path.strip_prefix(KERNEL) {
-            Some(symbol) => {
-                self.kernel.build_id = mapping.build_id.into();
-                let is_given = !symbol.is_empty() && mapping.file_offset != 0;
-                self.kernel.reference = is_given.then(|| (symbol.into(), mapping.file_offset));
-                // Old versions of perf let the kernel's mapping begin at 0, over every process.
-                if range.start < mapping.file_offset / 2 {
-                    range.start = mapping.file_offset;
-                }
-                (KERNEL, KernelPart::Core)
-            }
-            None => {
-                let file = file_name(mapping.path).trim_matches(['[', ']']);
-                let name = file.split(".ko").next().unwrap_or(file).replace('-', "_");
-                (mapping.path, KernelPart::Loadable { name })
-            }
-        };
-        (range.start != 0).then_some(())?;
-        if part == KernelPart::Core && self.core_kernel.is_none() {
-            self.prefetcher.start_kernel(&self.finder, &self.kernel, range.end);
+        let (id, range) = self.modules.add_kernel(mapping)?;
+        if matches!(self.module(id).kind, ModuleKind::Kernel { part: KernelPart::Core, .. })
+            && self.core_kernel.is_none()
+        {
+            self.prefetcher.start_kernel(&self.finder, &self.modules.kernel, range.end);
         }
-        Some((self.add(Module::new(path, mapping.build_id, ModuleKind::Kernel { part, base: range.start })), range))
+        Some((id, range))
     }
 
     /// Finds a module's symbols, unless that has been tried.
     fn load(&mut self, id: ModuleId) {
-        let Symbols { finder, modules, kernel, loaded, prefetcher, core_kernel, kernel_modules, .. } = self;
-        let Some((module, mapping)) = modules.get_index(id.index()).filter(|_| finder.options.enabled) else { return };
-        match module.kind {
-            ModuleKind::Unknown => {}
+        if !self.finder.options.enabled || self.loaded.contains_key(&id) {
+            return;
+        }
+        self.stored.extend(self.stored_symbols(id).map(|list| (id, list)));
+        let (module, mapping) = self.modules.get(id);
+        let source = match module.kind {
+            ModuleKind::Unknown => return,
             ModuleKind::File(_) => {
-                loaded.entry(id).or_insert_with(|| {
-                    let binary = prefetcher.take_file(id).unwrap_or_else(|| finder.binary(module, mapping));
-                    Ok(Source::Binary(Box::new(binary?)))
-                });
+                // A failure is not final, since the containers of further processes may have the file.
+                let binary = self.prefetcher.take_file(id).map_or_else(|| self.finder.binary(module, mapping), Ok);
+                let binary =
+                    binary.map_err(|why| if mapping.had_wrong_id { Cause::HostsBuildId.after(why.tried) } else { why });
+                binary.map(|binary| Source::Binary(Box::new(binary)))
             }
-            ModuleKind::Generated { pid } => {
-                loaded.entry(id).or_insert_with(|| finder.jit_map(pid).map(Source::Jit));
+            ModuleKind::Generated { process, .. } => {
+                let generator = &self.generators[&process];
+                let map = self.finder.jit_map(process, &generator.memory, |pid| self.generator_pids.contains(&pid));
+                match (map, &generator.jitdump) {
+                    (Err(_), Some(flaw)) => flaw.clone().map_or(Ok(SymbolList::default()), Err),
+                    (map, _) => map,
+                }
+                .map(Source::List)
             }
-            ModuleKind::Kernel { part: KernelPart::Core, .. } => {
-                let find = || Kallsyms::find_core(finder, kernel);
-                core_kernel.get_or_insert_with(|| prefetcher.take_kernel().unwrap_or_else(find));
+            ModuleKind::Kernel { part: KernelPart::Core, base } => self.find_core_kernel(base),
+            ModuleKind::Kernel { part: KernelPart::Function { ref name, length }, .. } => {
+                let mut list = SymbolList::default();
+                list.insert(0..length, name.as_bytes());
+                Ok(Source::List(list))
             }
             ModuleKind::Kernel { .. } => {
-                kernel_modules.get_or_insert_with(|| Kallsyms::find(finder, kernel));
+                let table =
+                    self.kernel_modules.get_or_insert_with(|| Kallsyms::find(&self.finder, &self.modules.kernel));
+                table.as_ref().map(|_| Source::Kallsyms).map_err(|&cause| cause.into())
+            }
+        };
+        self.loaded.insert(id, source);
+    }
+
+    fn stored_symbols(&self, id: ModuleId) -> Option<SymbolList> {
+        let (module, mapping) = self.modules.get(id);
+        if let ModuleKind::Kernel { part: KernelPart::Core | KernelPart::Unmapped, base } = module.kind {
+            return Some(SymbolList::of_stored(self.stored_files.get(KERNEL)?, base));
+        }
+        let file = self.stored_files.get(&module.path)?;
+        let code_offset = file.code_offset.unwrap_or(mapping.offsets.start);
+        Some(SymbolList::of_stored(file, file.code_address.wrapping_sub(code_offset)))
+    }
+
+    /// An image's DWARF takes a second to read, so it comes before kallsyms only where the user has supplied it.
+    fn find_core_kernel(&mut self, base: u64) -> Result<Source, Unnamed> {
+        let (finder, kernel) = (&self.finder, &self.modules.kernel);
+        let image_among = |places: &[PathBuf]| {
+            let image = places.iter().find_map(|place| vmlinux::open(finder, place, kernel, base))?;
+            Some(Source::Binary(Box::new(image)))
+        };
+        if let Some(path) = &finder.options.vmlinux {
+            return image_among(std::slice::from_ref(path))
+                .ok_or_else(|| Cause::OtherVmlinux.after(vec![path.clone()]));
+        }
+        let mut places = if kernel.build_id.is_empty() { Vec::new() } else { vmlinux::usual_places(finder) };
+        if finder.options.symfs.is_some() && finder.options.kallsyms.is_none() {
+            let copies: Vec<PathBuf> = places.iter().map(|place| finder.rooted(place)).collect();
+            if let Some(image) = image_among(&copies) {
+                return Ok(image);
             }
         }
+        let find = || Kallsyms::find_core(finder, kernel);
+        let Err(cause) = self.core_kernel.get_or_insert_with(|| self.prefetcher.take_kernel().unwrap_or_else(find))
+        else {
+            return Ok(Source::Kallsyms);
+        };
+        places.extend(finder.debug_files_by_id(&kernel.build_id));
+        places.extend(finder.cache_entries(&kernel.build_id).iter().map(|entry| entry.join("elf")));
+        image_among(&places).ok_or_else(|| cause.after(places))
     }
 
     /// The symbol that covers a location.
     pub fn symbol(&mut self, Location { module, offset }: Location) -> Option<Symbol<'_>> {
         self.load(module);
+        // Makes a symbol of an extent that is given in the terms in which `offset` is `address`.
         let symbol = |address: u64, is_stub: bool| {
             move |(extent, mangled): (Range<u64>, _)| Symbol {
                 mangled,
@@ -184,34 +282,35 @@ impl Symbols {
                 is_stub,
             }
         };
-        let why = match &self.modules.get_index(module.index())?.0.kind {
-            ModuleKind::Kernel { part, base } => {
-                let table = if *part == KernelPart::Core { &mut self.core_kernel } else { &mut self.kernel_modules };
-                match table.as_mut()? {
-                    Err(why) => *why,
-                    Ok(kallsyms) => {
-                        let address = base.wrapping_add(offset);
-                        let found = kallsyms.function_at(part, *base, address);
-                        return found.filter(|(extent, _)| extent.contains(&address)).map(symbol(address, false));
-                    }
-                }
+        let source = self.loaded.get(&module)?;
+        let found = match (source, &self.modules.get(module).0.kind) {
+            (Ok(Source::List(list)), _) => list.function_at(offset).map(symbol(offset, false)),
+            (Ok(Source::Jitdump(dump)), _) => dump.function_at(offset).map(symbol(offset, false)),
+            (Ok(Source::Binary(binary)), _) => {
+                let address = binary.address_of(offset)?;
+                let found = binary.function_at(address).map(symbol(address, false));
+                found.or_else(|| binary.stub_at(address).map(symbol(address, true)))
             }
-            _ => match self.loaded.get(&module)? {
-                Err(why) => *why,
-                Ok(Source::Jit(map)) => return map.function_at(offset).map(symbol(offset, false)),
-                Ok(Source::Binary(binary)) => {
-                    let address = binary.address_of(offset)?;
-                    let found = binary.function_at(address).map(symbol(address, false));
-                    let found = found.or_else(|| binary.stub_at(address).map(symbol(address, true)));
-                    if found.is_some() || !binary.is_stripped() {
-                        return found;
-                    }
-                    Unnamed::Stripped
-                }
-            },
+            (Ok(Source::Kallsyms), ModuleKind::Kernel { part, base }) => {
+                let table = if *part == KernelPart::Core { &mut self.core_kernel } else { &mut self.kernel_modules };
+                let address = base.wrapping_add(offset);
+                let found = table.as_mut()?.as_mut().ok()?.function_at(part, *base, address);
+                found.filter(|(extent, _)| extent.contains(&address)).map(symbol(address, false))
+            }
+            _ => None,
         };
-        self.unnamed.insert(module, why);
-        None
+        let found = found.or_else(|| self.stored.get(&module)?.function_at(offset).map(symbol(offset, false)));
+        if found.is_none() && !self.unnamed.contains_key(&module) {
+            let why = match source {
+                Err(why) => why.clone(),
+                Ok(Source::Binary(binary)) if binary.is_stripped() => {
+                    Cause::Stripped.after(binary.debug_places.clone())
+                }
+                Ok(_) => return None,
+            };
+            self.unnamed.insert(module, why);
+        }
+        found
     }
 
     /// A module's file, if it is at hand.
@@ -223,22 +322,34 @@ impl Symbols {
         }
     }
 
+    fn jitdump(&self, module: ModuleId) -> Option<&Jitdump> {
+        match self.loaded.get(&module)? {
+            Ok(Source::Jitdump(dump)) => Some(dump),
+            _ => None,
+        }
+    }
+
+    /// The source file and line of generated code.
+    pub fn generated_line(&self, location: Location) -> Option<(Cow<'_, str>, u32)> {
+        let (file, number) = self.jitdump(location.module)?.line_at(location.offset)?;
+        Some((String::from_utf8_lossy(file), number))
+    }
+
+    /// The address that a disassembly shows, where the file is at hand, and else the file offset.
+    /// Code that is in no file keeps its recorded address.
+    pub fn address(&mut self, Location { module, offset }: Location) -> u64 {
+        match self.module(module).kind {
+            ModuleKind::Kernel { base, .. } => Some(base.wrapping_add(offset)),
+            ModuleKind::Generated { .. } => self.jitdump(module).and_then(|dump| dump.address_of(offset)),
+            _ => self.binary(module).and_then(|binary| binary.address_of(offset)),
+        }
+        .unwrap_or(offset)
+    }
+
     /// What could not be named so far, and why: one note for each cause.
     pub fn notes(&self) -> Vec<Note> {
-        let mut causes: BTreeMap<Unnamed, BTreeSet<&str>> = BTreeMap::new();
-        let is_expected = |why: Unnamed| why == Unnamed::OtherKernel && !self.finder.identifies_kernel;
-        for (module, why) in self.unnamed.iter().filter(|(_, why)| !is_expected(**why)) {
-            causes.entry(*why).or_default().insert(self.module(*module).name());
-        }
-        let note = |(why, modules): (Unnamed, BTreeSet<&str>)| {
-            let mut list = modules.iter().copied().take(LISTED_MODULES).collect::<Vec<_>>().join(", ");
-            if modules.len() > LISTED_MODULES {
-                list += &format!(" and {} more", modules.len() - LISTED_MODULES);
-            }
-            // A stripped file still names what it exports.
-            let some = if why == Unnamed::Stripped { "some " } else { "" };
-            Note::info(format!("{some}functions in {list} have no names: {}", why.explanation()))
-        };
-        causes.into_iter().map(note).collect()
+        let is_expected = |why: &Unnamed| why.cause == Cause::OtherKernel && !self.finder.identifies_kernel;
+        let modules = self.unnamed.iter().filter(|(_, why)| !is_expected(why));
+        unnamed::notes(modules.map(|(&id, why)| (self.module(id).path.as_str(), why)))
     }
 }

@@ -88,6 +88,15 @@ impl SymbolTable {
         (self.functions, self.before) = (sorted, before);
     }
 
+    /// Adds the functions of another table of the same code.
+    pub(super) fn merge(&mut self, other: SymbolTable) {
+        let Ok(names) = u32::try_from(self.strings.len()) else { return };
+        let mut all = std::mem::take(&mut self.functions);
+        all.extend(other.functions.iter().map(|symbol| Symbol { name: symbol.name.saturating_add(names), ..*symbol }));
+        self.strings.extend(other.strings);
+        self.fill(all.iter().copied(), all.len());
+    }
+
     #[inline]
     fn stretch(&self, address: u64) -> usize {
         usize::try_from(address.saturating_sub(self.lowest) >> self.shift).unwrap_or(usize::MAX)

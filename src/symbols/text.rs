@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::ranges::RangeMap;
 use super::snapshot::open_regular;
 use crate::buffers::Window;
+use crate::record::StoredFile;
 
 /// Longer lines are cut into pieces, which then parse as no symbol.
 const MAX_LINE: usize = 64 * 1024;
@@ -87,29 +88,47 @@ pub(super) fn hex_word(text: &[u8]) -> Option<(u64, &[u8])> {
     Some((u64::from_str_radix(digits, 16).ok()?, rest))
 }
 
-/// A `perf-PID.map`: lines of start, size and name. Code that was generated later replaces earlier code.
+/// Functions that come as a list. Where they overlap, the later replaces the earlier.
 #[derive(Debug, Default)]
-pub(super) struct JitMap {
+pub(super) struct SymbolList {
     functions: RangeMap<(u64, u64, PooledName)>,
     names: NamePool,
 }
 
-impl JitMap {
+impl SymbolList {
+    /// Reads a `perf-PID.map`: lines of start, size and name.
     pub(super) fn read(mut lines: Lines) -> Self {
-        let mut map = JitMap::default();
+        let mut list = SymbolList::default();
         while let Some(line) = lines.next() {
             if let Some((start, rest)) = hex_word(line)
                 && let Some((size, name)) = hex_word(rest)
                 && !name.trim_ascii().is_empty()
             {
-                let end = start.saturating_add(size);
-                map.functions.insert(start..end, (start, end, map.names.add(name.trim_ascii())));
+                list.insert(start..start.saturating_add(size), name.trim_ascii());
             }
         }
-        map
+        list
+    }
+
+    /// The functions that a recording stores for a file, by offset. An offset is an address less `bias`, wrapping.
+    pub(super) fn of_stored(file: &StoredFile, bias: u64) -> Self {
+        let mut list = SymbolList::default();
+        for (addresses, name) in &file.functions {
+            list.insert(addresses.start.wrapping_sub(bias)..addresses.end.wrapping_sub(bias), name.as_bytes());
+        }
+        list
+    }
+
+    pub(super) fn insert(&mut self, extent: Range<u64>, name: &[u8]) {
+        self.functions.insert(extent.clone(), (extent.start, extent.end, self.names.add(name)));
     }
 
     pub(super) fn function_at(&self, address: u64) -> Option<(Range<u64>, &[u8])> {
         self.functions.get(address, &mut (0..u64::MAX)).map(|(start, end, name)| (start..end, self.names.get(name)))
+    }
+
+    pub(super) fn has_code_in(&self, range: &Range<u64>) -> bool {
+        let mut same = range.clone();
+        self.functions.get(range.start, &mut same).is_some() || same.end < range.end
     }
 }

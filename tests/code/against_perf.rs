@@ -58,7 +58,7 @@ fn totals_by_function_and_module_equal_perf_reports() {
         // Old versions of perf cannot demangle the newer Rust names.
         let mut want = BTreeMap::<_, (u64, u64)>::new();
         for (name, sums) in perf_totals(&recording, &["-F", "sample,period,sym", "--dsos", "app", "--no-demangle"]) {
-            let entry = want.entry(addr2line::demangle_auto(name.into(), None).into_owned()).or_default();
+            let entry = want.entry(format!("{:#}", rustc_demangle::demangle(&name))).or_default();
             *entry = (entry.0 + sums.0, entry.1 + sums.1);
         }
         assert!(want[hot].0 > 20, "{want:?}");

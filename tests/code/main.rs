@@ -5,14 +5,19 @@ mod common;
 
 mod branches;
 mod recording;
+mod stored;
 mod values;
 
 #[cfg(target_os = "linux")]
 mod against_perf;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod containers;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exports;
 #[cfg(target_os = "linux")]
 mod files;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod generated;
 #[cfg(target_os = "linux")]
 mod program;
 #[cfg(target_os = "linux")]

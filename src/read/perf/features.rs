@@ -3,6 +3,7 @@
 use super::attr::Attr;
 use super::catalog::Catalog;
 use super::sample::BRANCH_COUNTERS;
+use super::simpleperf::{self, PLAIN_FILES, PROTOBUF_FILES};
 use crate::events::kind::TRACEPOINT;
 use crate::read::fields::{Fields, Order};
 use crate::record::cpu_list::{self, MAX_CPUS};
@@ -28,8 +29,10 @@ const EXIT_STATUS: u64 = 255;
 /// In a build-id record's `misc`: the id's length follows it.
 const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
-pub fn is_useful(id: u64) -> bool {
+/// Symbols that do not fit the limit on a section's size are left out, since the recording is whole without them.
+pub fn is_useful(id: u64, fits_limit: bool) -> bool {
     matches!(id, TRACING_DATA..=GROUPS | SIMPLEPERF_META | EXIT_STATUS)
+        || (matches!(id, PLAIN_FILES | PROTOBUF_FILES) && fits_limit)
 }
 
 /// Adds a feature to `catalog`, or gives `None` if it is corrupt.
@@ -63,6 +66,7 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
                 build_id(misc, section.order.fields(section.bytes(size.checked_sub(8)?.into())?), catalog)?;
             }
         }
+        PLAIN_FILES | PROTOBUF_FILES => simpleperf::read_files(id, section, &mut about.stored_files),
         EVENT_NAMES => event_names(section, catalog)?,
         CPU_TOPOLOGY => cpu_topology(section, catalog)?,
         NUMA_TOPOLOGY => {
@@ -118,7 +122,11 @@ fn measured_command(words: &[String]) -> Option<String> {
 pub fn build_id(misc: u16, mut body: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
     let (_pid, id) = (body.i32()?, body.bytes(24)?);
     let length = if misc & BUILD_ID_HAS_SIZE != 0 { usize::from(id[20]).min(20) } else { 20 };
-    catalog.build_ids.insert(body.c_string().into_owned(), id[..length].to_vec());
+    let known = catalog.build_ids.entry(body.c_string().into_owned()).or_insert_with(|| id[..length].to_vec());
+    // Containers have different files under one path, and nothing says which of them a mapping shows.
+    if *known != id[..length] {
+        known.clear();
+    }
     Some(())
 }
 

@@ -107,7 +107,7 @@ fn read_features(input: &mut Seekable, table_at: u64, ids: &[u64], order: Order,
     for (&id, place) in ids.iter().zip(std::iter::from_fn(|| pair(&mut table))) {
         let what = format!("feature {id}");
         check_bounds(input, &place, &what)?;
-        if features::is_useful(id) {
+        if features::is_useful(id, place.end - place.start <= MAX_SECTION) {
             let bytes = section(input, place.clone(), &what)?;
             features::read(id, order.fields(&bytes), catalog)
                 .ok_or_else(|| Error::at_byte(place.start, format!("{what} is corrupt")))?;

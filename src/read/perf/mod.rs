@@ -18,6 +18,7 @@ mod off_cpu;
 mod pieces;
 mod rows;
 mod sample;
+mod simpleperf;
 mod stat;
 #[cfg(test)]
 mod tests;

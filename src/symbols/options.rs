@@ -1,0 +1,52 @@
+//! What a caller may choose about names.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// How finely code is told apart. Each step costs more to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Detail {
+    Modules,
+    /// The functions of the symbol tables.
+    Functions,
+    /// Also the functions that were inlined into them.
+    Inlined,
+    /// Also the source lines of all of them.
+    Lines,
+}
+
+/// Where names may come from.
+#[derive(Debug, Clone)]
+pub struct SymbolOptions {
+    /// Whether to read symbols at all. Without them, addresses are still placed in their modules.
+    pub enabled: bool,
+    /// A copy of the recorded machine's files, which recorded paths are relative to.
+    pub symfs: Option<PathBuf>,
+    /// A copy of the recorded kernel's `/proc/kallsyms`.
+    pub kallsyms: Option<PathBuf>,
+    /// The recorded kernel's ELF image, which adds its inlined functions and source lines.
+    pub vmlinux: Option<PathBuf>,
+    /// perf's build-id cache. By default `$PERF_BUILDID_DIR`, or else `~/.debug`.
+    pub build_id_cache: Option<PathBuf>,
+    /// When the recording was written. A newer file is used only if its build id vouches for it.
+    pub recorded_at: Option<SystemTime>,
+}
+
+impl Default for SymbolOptions {
+    fn default() -> Self {
+        let chosen = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+        let build_id_cache = chosen.or_else(|| Some(std::env::home_dir()?.join(".debug")));
+        SymbolOptions { enabled: true, symfs: None, kallsyms: None, vmlinux: None, build_id_cache, recorded_at: None }
+    }
+}
+
+impl SymbolOptions {
+    /// These options for the recording at `path`, which is `None` for a stream.
+    pub fn for_recording(&self, path: Option<&Path>) -> Self {
+        let metadata = path.and_then(|path| path.metadata().ok()).filter(|file| file.is_file() || file.is_dir());
+        SymbolOptions {
+            recorded_at: metadata.and_then(|file| file.modified().ok()).or(self.recorded_at),
+            ..self.clone()
+        }
+    }
+}
