@@ -4,13 +4,14 @@ pub mod load;
 pub mod report;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::output::Output;
 use crate::profile::{CodeSplit, FunctionPattern, View};
 use crate::read::{Input, ReadOptions};
 use crate::record::{Nanos, Note};
 use crate::report::parse_time;
-use crate::tally::{By, Collector, Ranking, Tally, tally_moments};
+use crate::tally::{By, Collector, Ranking, Sparklines, Tally, tally_moments};
 use crate::track::{EventTracker, Moments, TrackOptions};
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -45,6 +46,9 @@ pub struct Args {
     /// List the stretches of this length, such as 100ms; --sort ranks them
     #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "by")]
     bucket: Option<Nanos>,
+    /// Draw each figure's course over one recording [default: on a terminal]
+    #[arg(long, conflicts_with_all = ["bucket", "inclusive", "callers", "callees", "source"])]
+    sparklines: bool,
     #[command(flatten)]
     code: CodeViewFlags,
     #[command(flatten)]
@@ -127,11 +131,15 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let split = if let Some(By::Place(split)) = args.by { Some(split) } else { None };
     ensure!(args.bucket != Some(0), "--bucket takes the length of a moment, such as 100ms");
     let track = args.track.options(split, args.bucket)?;
+    let can_draw = recordings.inputs.len() == 1 && view.is_none();
+    ensure!(can_draw || !args.sparklines, "--sparklines goes with one recording, and no split by code");
+    let draws_sparklines = can_draw && (args.sparklines || args.report.is_for_a_terminal());
     let mut tally = match (args.bucket, &view) {
         (Some(width), _) => moments(recordings, width, &args.report, &read, track)?,
         (None, Some(view)) => {
             recordings.profile(&read, &Profiling::new(view.clone(), track, args.symbols.options()))?.tally
         }
+        (None, None) if draws_sparklines => with_sparklines(recordings, &args.report, &read, &track)?,
         (None, None) => {
             recordings.read(&read, |input| totals(Collector::new(input.name(), track.clone()), input, &read))?
         }
@@ -159,6 +167,23 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
 pub fn totals(mut collector: Collector, input: &mut Input, read: &ReadOptions) -> crate::Result<(Tally, Vec<Note>)> {
     let notes = input.read(read, &mut collector)?;
     collector.finish().map(|(tally, more)| (tally, [notes, more].concat()))
+}
+
+fn with_sparklines(
+    recording: Recordings,
+    report: &ReportFlags,
+    read: &ReadOptions,
+    track: &TrackOptions,
+) -> crate::Result<Tally> {
+    let (lines, metrics) = (OnceLock::new(), report.metrics.options());
+    let tally = recording.read(read, |input| {
+        let mut collector = Collector::new(input.name(), track.clone());
+        let mut sparklines = Sparklines::new(track.clone(), &mut collector);
+        let notes = input.read(read, &mut sparklines)?;
+        lines.get_or_init(|| sparklines.finish(&metrics));
+        collector.finish().map(|(tally, more)| (tally, [notes, more].concat()))
+    })?;
+    Ok(Tally { sparklines: lines.into_inner().flatten().unwrap_or_default(), ..tally })
 }
 
 fn moments(

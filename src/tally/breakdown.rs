@@ -2,11 +2,10 @@
 
 use indexmap::IndexSet;
 
-use super::amount::amount;
 use super::merge::natural_order;
 use super::ranking::{Column, DEFAULT_TOP};
 use super::report::IMPOSSIBLE;
-use super::{By, EventTotal, MetricValue, Ranking, Tally};
+use super::{Amount, By, EventTotal, MetricValue, Ranking, Tally, units};
 use crate::display::{duration, exact_time, grouped};
 use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
@@ -22,7 +21,7 @@ impl<'a> Column<'a> {
 
     pub(super) fn title(self) -> String {
         let unit = match self {
-            Column::Event(event) => event.unit.as_deref(),
+            Column::Event(event) => event.unit.as_deref().filter(|unit| !units::is_scaled(Some(unit))),
             Column::Metric(metric) => metric.unit.as_deref().filter(|unit| *unit != metric.name),
         };
         self.name() + &cell(unit, |unit| format!(" ({unit})"))
@@ -50,7 +49,9 @@ impl<'a> Column<'a> {
 
     pub(super) fn cell(self, by: By, place: &str) -> String {
         match self {
-            Column::Event(event) => cell(event.shares(by).and_then(|shares| shares.get(place)).copied(), amount),
+            Column::Event(event) => {
+                cell(event.shares(by).and_then(|shares| shares.get(place)).copied(), in_unit_of(event))
+            }
             Column::Metric(metric) if metric.impossible_in.contains(place) => IMPOSSIBLE.into(),
             Column::Metric(metric) => {
                 cell(self.figure(by, place), |value| estimated(value, metric.estimate || by.is_code()))
@@ -64,6 +65,10 @@ pub(super) fn last_calls<'a>(path: impl DoubleEndedIterator<Item = &'a str>) -> 
     const SHOWN: usize = 4;
     let calls = path.rev().take(SHOWN + 1).enumerate();
     short_names(calls.map(|(depth, name)| if depth < SHOWN { name } else { "…" })).join(" < ")
+}
+
+fn in_unit_of(event: &EventTotal) -> impl Fn(Amount) -> String {
+    |figure| units::readable(figure, units::of(event))
 }
 
 fn estimated(value: f64, is_estimate: bool) -> String {
@@ -175,7 +180,7 @@ impl Tally {
         let mut sheet = Sheet::default().figures(["from", "to"]).figures(titles).text(["zoom in with", ""]);
         for moment in &self.moments {
             let cells = self.columns().map(|column| match column {
-                Column::Event(event) => cell(moment.events.get(&event.label()).copied(), amount),
+                Column::Event(event) => cell(moment.events.get(&event.label()).copied(), in_unit_of(event)),
                 Column::Metric(metric) if moment.metric(metric).is_some_and(|here| here.impossible) => {
                     IMPOSSIBLE.into()
                 }
@@ -198,7 +203,7 @@ impl Tally {
         let mut sheet = Sheet::default().text(["run", "input"]).figures(["duration"]).figures(titles);
         for (run, info) in self.run_info.iter().enumerate().take(DEFAULT_TOP) {
             let about = [(run + 1).to_string(), info.input.clone(), cell(info.duration_ns, duration)];
-            sheet.row(about.into_iter().chain(events.iter().map(|event| cell(event.in_run(run), amount))));
+            sheet.row(about.into_iter().chain(events.iter().map(|event| cell(event.in_run(run), in_unit_of(event)))));
         }
         document.sheet(sheet);
         let left_out = self.run_info.len().saturating_sub(DEFAULT_TOP) as u64;

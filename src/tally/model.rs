@@ -62,6 +62,9 @@ pub struct Tally {
     /// Stretches of the run, if it was cut into buckets. They are not read back.
     #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
     pub moments: Vec<RankedMoment>,
+    /// The course over time of each event and metric, by its name, for a table.
+    #[serde(skip)]
+    pub sparklines: IndexMap<String, String>,
     /// The cases of a suite.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<Tally>,
@@ -88,6 +91,7 @@ impl Default for Tally {
             line_functions: IndexMap::new(),
             commands: Vec::new(),
             moments: Vec::new(),
+            sparklines: IndexMap::new(),
             cases: Vec::new(),
         }
     }

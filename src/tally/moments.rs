@@ -104,12 +104,7 @@ fn widened(moments: Vec<Moment>, metric: &Derived<'_>, notes: &mut Vec<Note>) ->
         match joined.last_mut() {
             Some(last) if !(last.flawed || moment.flawed || metric.has_enough(samples(last, metric))) => {
                 last.span.end = moment.span.end;
-                for (sum, count) in last.counts.iter_mut().zip(moment.counts) {
-                    sum.count += count.count;
-                    sum.amount += count.amount;
-                    sum.idle += count.idle;
-                    sum.samples += count.samples;
-                }
+                last.add(&moment);
             }
             _ => joined.push(moment),
         }

@@ -1,8 +1,7 @@
 //! A tally laid out for people.
 
-use super::amount::amount;
 use super::spellings::core_type_sums;
-use super::{Amount, EventTotal, MetricValue, Ranking, Tally};
+use super::{Amount, EventTotal, MetricValue, Ranking, Tally, units};
 use crate::Result;
 use crate::record::Status;
 use crate::report::{Document, Sheet, cell, counted, duration, grouped, number};
@@ -79,7 +78,7 @@ impl Tally {
         let mut sheet = Sheet::default().text(["case", "event"]).figures(["total"]).text(["unit"]);
         sheet =
             sheet.figures(["per second", "mean per run", "stddev", "runs", "running", "scaled", "samples", "range"]);
-        sheet = sheet.figures(["perf stat prints"]).text([""]);
+        sheet = sheet.figures(["perf stat prints"]).text(["", "over time"]);
         for scope in self.scopes() {
             let runs = scope.run_info.len();
             let mut sums = core_type_sums(&scope.events, runs)?;
@@ -98,7 +97,11 @@ impl Tally {
     }
 
     /// `printed` is the recorder's own figure, where that was scaled in a way that does not add up.
-    fn event_row(&self, label: String, event: &EventTotal, printed: Option<Amount>) -> [String; 14] {
+    fn event_row(&self, label: String, event: &EventTotal, printed: Option<Amount>) -> [String; 15] {
+        let amount = |figure: Amount| units::readable(figure, units::of(event));
+        let is_scaled = units::is_scaled(units::of(event));
+        let rate = |rate: f64| Amount::from_f64(rate).filter(|_| is_scaled).map_or_else(|| number(rate), amount);
+        let course = self.sparklines.get(&label).cloned().unwrap_or_default();
         let total = match (event.total.or(event.last), event.status) {
             // Peaks do not add up.
             (Some(_), _) if event.name == "max-rss" && event.runs.len() > 1 => String::new(),
@@ -106,9 +109,9 @@ impl Tally {
             (None, Status::Counted) => "period unknown".into(),
             (None, status) => status_name(status).into(),
         };
-        let unit = match (&event.unit, event.per_iteration) {
+        let unit = match (event.unit.clone().filter(|_| !is_scaled), event.per_iteration) {
             (unit, true) => format!("{}/iteration", unit.as_deref().unwrap_or_default()),
-            (unit, false) => unit.clone().unwrap_or_default(),
+            (unit, false) => unit.unwrap_or_default(),
         };
         // A mean over different commands would describe none of them.
         let (mean, runs) = (event.mean().filter(|_| self.commands.is_empty()), self.run_info.len());
@@ -119,7 +122,7 @@ impl Tally {
             label,
             total,
             unit,
-            cell(self.rate_of(event).filter(|_| has_rate), number),
+            cell(self.rate_of(event).filter(|_| has_rate), rate),
             cell(mean.filter(|_| runs > 1 && !event.is_mean()), amount),
             cell(spread.filter(|spread| spread.is_finite()), |spread| format!("±{spread:.2}%")),
             cell(mean.filter(|_| runs > 1), |_| grouped(event.runs.len() as u64)),
@@ -132,11 +135,12 @@ impl Tally {
             cell(event.min.zip(event.max), |(min, max)| format!("{} to {}", amount(min), amount(max))),
             cell(printed, amount),
             if event.impossible { IMPOSSIBLE.into() } else { String::new() },
+            course,
         ]
     }
 
     fn metric_sheet(&self) -> Sheet {
-        let mut sheet = Sheet::default().text(["case", "metric"]).figures(["value"]).text(["", ""]);
+        let mut sheet = Sheet::default().text(["case", "metric"]).figures(["value"]).text(["", "", "over time"]);
         for scope in self.scopes() {
             for metric in scope.metrics.iter().filter(|metric| !metric.mixed && metric.share.is_none()) {
                 let unit = metric.unit.clone().filter(|unit| *unit != metric.name).unwrap_or_default();
@@ -146,6 +150,7 @@ impl Tally {
                     number(metric.value),
                     unit,
                     metric.caveat().into(),
+                    scope.sparklines.get(&metric.name).cloned().unwrap_or_default(),
                 ]);
             }
         }

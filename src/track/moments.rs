@@ -17,6 +17,8 @@ const MAX_MOMENTS: usize = 1_000_000;
 #[derive(Debug)]
 pub struct Moments {
     width: Nanos,
+    /// The width doubles whenever the moments would span more buckets than this.
+    most_buckets: Option<u64>,
     /// Each selected event's position among the selected events.
     columns: Vec<usize>,
     selected: usize,
@@ -47,10 +49,29 @@ pub struct MomentCount {
     pub samples: f64,
 }
 
+impl Moment {
+    /// Adds another moment's counts, and leaves the span as it is.
+    pub(crate) fn add(&mut self, other: &Moment) {
+        self.counts.resize(self.counts.len().max(other.counts.len()), MomentCount::default());
+        for (sum, count) in self.counts.iter_mut().zip(&other.counts) {
+            sum.count += count.count;
+            sum.amount += count.amount;
+            sum.idle += count.idle;
+            sum.samples += count.samples;
+        }
+        self.flawed |= other.flawed;
+    }
+}
+
 impl Moments {
     /// Buckets of `width` nanoseconds, or of 1 if that is 0.
     pub fn new(width: Nanos) -> Self {
-        Moments { width: width.max(1), columns: Vec::new(), selected: 0, moments: BTreeMap::new() }
+        Moments { width: width.max(1), most_buckets: None, columns: Vec::new(), selected: 0, moments: BTreeMap::new() }
+    }
+
+    /// As fine buckets as will fit the recording into this many.
+    pub(crate) fn at_most(buckets: u64) -> Self {
+        Moments { most_buckets: Some(buckets.max(2)), ..Moments::new(1) }
     }
 
     /// The buckets that anything fell in, in order of time.
@@ -62,8 +83,26 @@ impl Moments {
         self.moments.into_values().map(padded).collect()
     }
 
-    fn buckets(&self, lanes: &Lanes) -> Buckets {
+    /// The buckets, once they are wide enough to take in `span`.
+    fn buckets(&mut self, span: &Range<Nanos>, lanes: &Lanes) -> Buckets {
+        while let Some(most) = self.most_buckets {
+            let [first, last] = [span.start, span.end].map(|time| time.saturating_sub(lanes.begin()) / self.width);
+            let first = self.moments.first_key_value().map_or(first, |(&number, _)| number.min(first));
+            let last = self.moments.last_key_value().map_or(last, |(&number, _)| number.max(last));
+            if last.saturating_sub(first) < most {
+                break;
+            }
+            self.double_width();
+        }
         Buckets { begin: lanes.begin(), width: self.width }
+    }
+
+    fn double_width(&mut self) {
+        self.width = self.width.saturating_mul(2);
+        for (number, half) in std::mem::take(&mut self.moments) {
+            let span = Buckets { begin: 0, width: self.width }.span_of(number / 2);
+            self.moments.entry(number / 2).or_insert(Moment { span, counts: Vec::new(), flawed: false }).add(&half);
+        }
     }
 
     /// Each moment has an entry for every event.
@@ -100,7 +139,7 @@ impl Timeline for Moments {
     }
 
     fn interval(&mut self, interval: &Interval, lanes: &Lanes) -> Result<()> {
-        for (number, part) in self.buckets(lanes).cut(*interval)? {
+        for (number, part) in self.buckets(&(interval.start..interval.end), lanes).cut(*interval)? {
             let cell = self.cell(number, part.event)?;
             *cell = MomentCount {
                 count: cell.count + part.count,
@@ -114,14 +153,14 @@ impl Timeline for Moments {
 
     fn undrawn(&mut self, undrawn: &Undrawn, lanes: &Lanes) -> Result<()> {
         if let Some(time) = undrawn.time {
-            let number = self.buckets(lanes).touched_by(&(time..time))?.start;
+            let number = self.buckets(&(time..time), lanes).touched_by(&(time..time))?.start;
             self.cell(number, undrawn.event)?.count += undrawn.count;
         }
         Ok(())
     }
 
     fn flaw(&mut self, flaw: &Flaw, lanes: &Lanes) -> Result<()> {
-        for number in self.buckets(lanes).touched_by(&flaw.span)? {
+        for number in self.buckets(&flaw.span, lanes).touched_by(&flaw.span)? {
             self.moment(number)?.flawed = true;
         }
         Ok(())

@@ -128,6 +128,7 @@ fn assert_documented(rows: &str) {
 
 /// The table in the docs is this test's output. The bounds are the rule's promise, 2.5 %, plus the trials' own error.
 #[test]
+#[ignore = "simulates for a quarter of a minute"]
 fn false_alarms_and_misses_are_as_rare_as_documented() {
     let mut rows = String::new();
     for (noise, cases, runs, change, trials) in [

@@ -94,3 +94,22 @@ fn names_stay_text() {
         assert!(titles.any(|title| title.starts_with("<script>a:b") && title.contains("(300 Ir")), "{line}");
     }
 }
+
+#[test]
+fn a_sparkline_follows_the_rate_and_times_have_their_unit() {
+    let row = |tenth: u32| {
+        let faults = if (21..=40).contains(&tenth) { 700 } else { 100 };
+        let time = f64::from(tenth) / 10.0;
+        format!("{time:.9},{faults},,page-faults,1000,100.00,,\n{time:.9},10.00,msec,task-clock,1000,100.00,,\n")
+    };
+    let folder = Folder::with("", String::from_iter((1..=82).map(row)));
+    let table = folder.run("tally head --sparklines", 0).out;
+    let line = |name: &str| table.lines().find(|line| line.starts_with(name)).unwrap();
+    let mut bars: Vec<char> = line("page-faults").rsplit(' ').next().unwrap().chars().collect();
+    assert_eq!(bars.iter().position(|&bar| bar == '█').map(|at| (at + 1) * 4 / bars.len()), Some(1), "{table}");
+    bars.retain(|bar| "▂█".contains(*bar));
+    bars.dedup();
+    assert_eq!(bars, ['▂', '█', '▂'], "{table}");
+    assert_says(line("task-clock"), "820.0 ms");
+    assert!(!folder.run("tally head", 0).out.contains('█'), "a pipe gets none");
+}

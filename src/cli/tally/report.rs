@@ -1,6 +1,6 @@
 //! The flags that choose a tally's form and destination, which `stat` shares.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
@@ -60,6 +60,11 @@ enum Format {
 impl ReportFlags {
     pub fn ranking(&self) -> Ranking {
         Ranking { sort: self.sort.clone(), reverse: self.reverse, top: self.top, ..Ranking::default() }
+    }
+
+    /// Whether the report is a table on a terminal.
+    pub fn is_for_a_terminal(&self) -> bool {
+        matches!(self.format, None | Some(Format::Table)) && self.output.is_none() && std::io::stdout().is_terminal()
     }
 
     /// Opens the destination. Doing so before the work spares the user from waiting for a refusal.
