@@ -34,7 +34,7 @@ pub struct TargetFlags {
     #[arg(long, requires = "command")]
     no_aslr: bool,
     #[command(flatten)]
-    tables: TableFlags,
+    pub tables: TableFlags,
     /// The program to run, and its arguments
     #[arg(value_name = "COMMAND", trailing_var_arg = true, required_unless_present_any = ["pids", "tids", "all_cpus", "cpus", "cgroup"])]
     command: Vec<OsString>,

@@ -14,6 +14,7 @@ Examples:
   cpuperf-import stat -- ./app
   cpuperf-import stat -e instructions:u,page-faults -r 5 --warmup 1 --no-aslr -o head.json -- ./app
   cpuperf-import stat -I 10ms --trace app.pftrace -- ./app
+  cpuperf-import stat --topdown=2 -- ./app
   cpuperf-import stat --simulate -- ./app
   cpuperf-import stat -p 1234 -- sleep 10
 
@@ -27,6 +28,12 @@ pub struct Args {
     /// Also count the data caches; twice, the instruction cache and the TLBs; three times, prefetches
     #[arg(short, long, action = clap::ArgAction::Count)]
     detailed: u8,
+    /// Count what top-down analysis needs on this CPU, down to this level [default: 1]
+    #[arg(long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=6))]
+    topdown: Option<u8>,
+    /// Count what these metrics need; `events list --metrics` names them
+    #[arg(short = 'M', long = "metrics", value_name = "NAME,...", value_delimiter = ',')]
+    metric_names: Vec<String>,
     /// Run COMMAND this many times, and keep each run's figures
     #[arg(short, long, value_name = "N", default_value_t = 1, requires = "command", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
@@ -43,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Count instructions under Valgrind, for a machine without hardware counters
-    #[arg(long, requires = "command", conflicts_with_all = ["pids", "tids", "all_cpus", "cpus", "cgroup", "delay", "detailed", "interval", "trace"])]
+    #[arg(long, requires = "command", conflicts_with_all = ["pids", "tids", "all_cpus", "cpus", "cgroup", "delay", "detailed", "topdown", "metric_names", "interval", "trace"])]
     simulate: bool,
     #[command(flatten)]
     report: ReportFlags,
@@ -66,13 +73,14 @@ pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
 #[cfg(target_os = "linux")]
 mod linux {
     use crate::convert::{ConvertOptions, Trace, TraceFormat};
-    use crate::live::{Ending, Interrupt, Simulator, Stat, StatOptions};
+    use crate::live::{Ending, Interrupt, Simulator, Stat, StatOptions, WantedMetrics};
     use crate::output::Output;
     use crate::record::{Nanos, Record, Sink};
     use crate::tally::{Collector, Merger, tally_moments};
     use crate::track::{EventTracker, Moments, TrackOptions};
     use anyhow::{Context, ensure};
 
+    use crate::cli::metric_flags::RecordedCpuFlags;
     use crate::cli::{Outcome, convert, messages};
 
     const NAME: &str = "stat";
@@ -82,13 +90,21 @@ mod linux {
         if args.simulate {
             return simulate(args);
         }
-        let super::Args { target: flags, repeat: repeats, warmup: warmups, case, interval, trace, report, .. } = args;
+        let super::Args { target: flags, repeat: repeats, warmup: warmups, case, interval, trace, mut report, .. } =
+            args;
         let lists_intervals = interval.is_some() && trace.is_none();
         ensure!(!lists_intervals || case.is_none(), "a suite holds no intervals, so -I with --case needs --trace");
         let interval = interval.or(trace.as_ref().map(|_| TRACE_INTERVAL));
         let (machine, target, interrupt) = (flags.machine()?, flags.target(), Interrupt::catch()?);
-        let options =
-            StatOptions { events: flags.events.clone(), detail: args.detailed, interval, repeats, warmups, case };
+        report.metrics.set_cpu(RecordedCpuFlags { cpu_model: None, pmu_events: flags.tables.pmu_events.clone() });
+        let wanted = WantedMetrics {
+            topdown: args.topdown,
+            names: args.metric_names,
+            options: report.metrics.options(),
+            sampled: false,
+        };
+        let events = [flags.events.clone(), wanted.event_lists(&machine, &target)?].concat();
+        let options = StatOptions { events, detail: args.detailed, interval, repeats, warmups, case };
         let stat = Stat::open(&machine, &target, options)?;
         report.rehearse(&stat.events())?;
         let output = report.open(&flags.inputs())?;

@@ -34,6 +34,12 @@ impl Machine {
         })
     }
 
+    /// Like [`Machine::encode`], but without the search of all tables that explains an unknown name.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn find(&self, name: &str) -> Option<Vec<Encoding>> {
+        if name.contains('/') { self.encode(name) } else { self.find_name(name) }.ok().filter(|found| !found.is_empty())
+    }
+
     fn encode_name(&self, name: &str) -> Result<Vec<Encoding>> {
         let (found, (_, event, words)) = (self.find_name(name)?, split_name(name));
         if found.is_empty() { Err(self.unknown(event, &words)?) } else { Ok(found) }

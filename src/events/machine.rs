@@ -128,10 +128,10 @@ impl Machine {
         self.models().iter().map(|model| (model.name.as_str(), model.pattern.as_str())).collect()
     }
 
-    /// Whether the kernel shows a PMU for the CPU's cores. Most virtual machines have none.
+    /// The names of the cores' PMUs. Most virtual machines have none.
     #[cfg(target_os = "linux")]
-    pub(crate) fn has_core_pmu(&self) -> bool {
-        self.pmus().iter().any(Pmu::is_core)
+    pub(crate) fn core_pmus(&self) -> Vec<String> {
+        self.pmus().iter().filter(|pmu| pmu.is_core()).map(|pmu| pmu.name.clone()).collect()
     }
 
     /// The core types that the model has, and that cannot be encoded because sysfs does not number them.

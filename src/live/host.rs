@@ -1,14 +1,15 @@
 //! Facts about the machine that is being measured.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
-use std::str::FromStr;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use super::kernel::Kernel;
 use crate::Error;
 use crate::events::{Machine, cpuinfo};
-use crate::record::{About, Nanos};
+use crate::record::{About, CpuPlace, Nanos};
 
 /// The time on the clock that system traces use.
 pub(super) fn now() -> Nanos {
@@ -23,11 +24,6 @@ pub(super) fn time_suspended() -> Nanos {
 fn time_on(clock: ClockId) -> Nanos {
     let time = clock_gettime(clock);
     time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos
-}
-
-/// The one value in a file of `/proc` or `/sys`.
-pub(super) fn value_in<T: FromStr>(path: &str) -> Option<T> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
 /// A field of `/proc/PID/status`.
@@ -70,6 +66,19 @@ pub(super) fn about(machine: &Machine) -> About {
         [system.machine(), system.nodename(), system.release()].map(|text| Some(text.to_string_lossy().into()));
     let cpu_model = cpuinfo().get("model name").cloned();
     About { cpu_model, cpuid: machine.cpuid(), arch, hostname, kernel_release, ..About::default() }
+}
+
+/// Where each online CPU sits.
+pub(super) fn topology(kernel: &'static dyn Kernel) -> BTreeMap<u32, CpuPlace> {
+    let place = |cpu: u32| {
+        let id = |file: &str| kernel.text(&topology_path(cpu, file))?.trim().parse().ok();
+        (cpu, CpuPlace { core: id("core_id"), die: id("die_id"), socket: id("physical_package_id"), node: None })
+    };
+    kernel.cpus("online").unwrap_or_default().into_iter().map(place).collect()
+}
+
+pub(super) fn topology_path(cpu: u32, file: &str) -> String {
+    format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}")
 }
 
 /// Wraps the failure of a system call that has no likely cause to name.

@@ -16,6 +16,7 @@ mod host;
 mod hotplug;
 mod interrupt;
 mod kernel;
+mod metric_events;
 mod open;
 mod perf_file;
 mod plan;
@@ -37,6 +38,7 @@ mod waits;
 
 pub use counters::{Counters, Measurement, Snapshot};
 pub use interrupt::Interrupt;
+pub(crate) use metric_events::WantedMetrics;
 pub use record_options::{BranchFilter, CallGraph, Rate, RecordOptions};
 pub use recorder::{Recorded, Recorder, Recording};
 pub use running::Ending;

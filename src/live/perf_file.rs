@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use indexmap::{IndexMap, IndexSet};
 use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, PERF_SAMPLE_BRANCH_CALL_STACK, perf_event_attr};
 
-use super::host::{self, now, value_in};
+use super::host::{self, now};
 use super::kernel::Kernel;
 use crate::events::{CpuId, Machine, kind};
 use crate::read::perf::kind::FINISHED_ROUND;
@@ -219,7 +219,7 @@ fn features(
 
     if let (Ok([.., highest]), Ok(online)) = (kernel.cpus("present").as_deref(), kernel.cpus("online")) {
         features.insert(Feature::CpuCounts, new().u32(highest + 1).u32(online.len() as u32));
-        features.insert(Feature::Topology, topology(*highest));
+        features.insert(Feature::Topology, topology(kernel, *highest));
     }
     // With this feature, perf reports branches instead of samples.
     let keeps_branches = |kinds: u64| kinds != 0 && kinds & u64::from(PERF_SAMPLE_BRANCH_CALL_STACK) == 0;
@@ -247,13 +247,14 @@ fn features(
 }
 
 /// The CPUs of each socket and of each core, and then each CPU's core and socket.
-fn topology(highest_cpu: u32) -> Bytes {
-    let path = |cpu: u32, file: &str| format!("/sys/devices/system/cpu/cpu{cpu}/topology/{file}");
-    let lists = |file| (0..=highest_cpu).filter_map(|cpu| value_in(&path(cpu, file))).collect::<BTreeSet<String>>();
+fn topology(kernel: &'static dyn Kernel, highest_cpu: u32) -> Bytes {
+    let list = |cpu: u32, file: &str| Some(kernel.text(&host::topology_path(cpu, file))?.trim().to_owned());
+    let lists = |file| (0..=highest_cpu).filter_map(|cpu| list(cpu, file)).collect::<BTreeSet<String>>();
     let siblings =
         Bytes::default().strings(lists("core_siblings_list").iter()).strings(lists("thread_siblings_list").iter());
-    let places = (0..=highest_cpu).flat_map(|cpu| ["core_id", "physical_package_id"].map(|file| path(cpu, file)));
-    places.fold(siblings, |bytes, path| bytes.u32(value_in(&path).unwrap_or(-1i32) as u32))
+    let online = host::topology(kernel);
+    let places = (0..=highest_cpu).map(|cpu| online.get(&cpu).copied().unwrap_or_default());
+    places.flat_map(|place| [place.core, place.socket]).fold(siblings, |bytes, id| bytes.u32(id.unwrap_or(u32::MAX)))
 }
 
 /// The tracepoints' formats, without which perf refuses the file.

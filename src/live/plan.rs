@@ -122,7 +122,7 @@ impl Plan {
             let name = with_modifiers("slots", share.encoding.code.modifiers().trim_end_matches('p'));
             let is_on_its_pmu =
                 |slots: &Encoding| slots.code.kind == share.encoding.code.kind && slots.code.config == SLOTS;
-            let Some(slots) = machine.encode(&name).into_iter().flatten().find(is_on_its_pmu) else { continue };
+            let Some(slots) = machine.find(&name).into_iter().flatten().find(is_on_its_pmu) else { continue };
             match self.events.iter_mut().find(|event| event.braces == share.braces && is_on_its_pmu(&event.encoding)) {
                 Some(listed) => listed.topdown = Some(Topdown::Slots),
                 None => {
@@ -146,7 +146,7 @@ impl Plan {
         }
         if self.split_braces {
             notes.push(NoteKind::Estimated.warning(
-                "a group in braces does not fit the PMU's free counters, so it was split; its parts take turns",
+                "a group of events does not fit the PMU's free counters, so it was split; its parts take turns",
             ));
         }
         notes

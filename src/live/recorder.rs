@@ -25,7 +25,7 @@ use super::sampling::Sampling;
 use super::target::{Subject, Target};
 use super::waits::add_wait_events;
 use crate::events::Machine;
-use crate::record::{Nanos, Note};
+use crate::record::{Nanos, Note, NoteKind};
 use crate::report::{counted, grouped};
 use crate::{Error, Result, setting};
 
@@ -89,7 +89,7 @@ impl<'a> Recorder<'a> {
                 return Err(cause);
             }
             samplers.add(&sampling, &["cpu-clock"], &sites)?;
-            samplers.notes.insert(0, Note::info(format!("sampling cpu-clock instead: {cause}")));
+            samplers.notes.insert(0, NoteKind::NotCounted.info(format!("sampling cpu-clock instead: {cause}")));
         }
         if options.waits {
             add_wait_events(&mut samplers, &sampling, &sites)?;
@@ -97,9 +97,10 @@ impl<'a> Recorder<'a> {
         samplers.add_trackers(&sampling, &on_all_cpus.list)?;
         if matches!(options.rate, Some(Rate::Frequency(wanted)) if wanted > sampling.highest_frequency) {
             let limit = grouped(sampling.highest_frequency);
-            samplers
-                .notes
-                .push(Note::warning(format!("sampling at {limit} Hz, the limit in kernel.perf_event_max_sample_rate")));
+            samplers.notes.push(
+                NoteKind::Lost
+                    .warning(format!("sampling at {limit} Hz, the limit in kernel.perf_event_max_sample_rate")),
+            );
         }
         let buffers = Buffers::open(kernel, options.buffer_bytes, sampling.dumps_stacks() || options.waits)?;
         samplers.all_groups().try_for_each(|group| buffers.attach(group))?;
@@ -197,14 +198,15 @@ impl<W: Write + Seek> Recording<'_, W> {
         }
         let mut ending = ending.unwrap_or_default();
         if self.delay_end.is_some() {
-            ending.notes.push(Note::warning("the run ended before the delay did"));
+            ending.notes.push(NoteKind::PartlyMeasured.warning("the run ended before the delay did"));
         }
         ending.notes.extend(self.recorder.cpu_watch.notes(self.recorder.samplers.kernel)?);
         let lost = written.and_then(|()| self.complete(&mut ending));
         if let Err(cause) = &lost {
-            ending
-                .notes
-                .push(Note::incomplete(format!("cannot write the recording: {cause}; it is kept as far as it got")));
+            ending.notes.push(
+                NoteKind::Damaged
+                    .incomplete(format!("cannot write the recording: {cause}; it is kept as far as it got")),
+            );
         }
         ending.notes.extend(self.binaries.keep());
         let Drain { samples, overflowed, dropped, throttles, .. } = self.drained;
@@ -252,6 +254,10 @@ impl Recorded {
         let throttled = format!("the kernel paused sampling {}; sample less often", counted(self.throttles, "time"));
         let empty = "no sample was taken; sample more often, or for longer".into();
         let warnings = [(self.lost > 0, lost), (self.throttles > 0, throttled), (self.samples == 0, empty)];
-        warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, message)| Note::warning(message)).collect()
+        warnings
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, message)| NoteKind::Lost.warning(message))
+            .collect()
     }
 }

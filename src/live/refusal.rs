@@ -7,8 +7,12 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use super::host::field_in;
 use super::kernel::{Kernel, Site};
 use super::plan::Planned;
-use crate::events::Machine;
+use crate::events::{Machine, kind};
 
+pub(super) const NO_PMU: &str = "this machine or VM has no PMU; enable the hypervisor's virtual PMU, \
+    use bare metal, or count software events such as task-clock";
+/// Intel's flag for an event that also counts for the core's other thread.
+const ANY_THREAD: u64 = 1 << 21;
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
 
@@ -31,7 +35,7 @@ impl Circumstances {
             paranoid: kernel.setting("perf_event_paranoid").unwrap_or(2),
             capabilities: capabilities.filter(|_| is_outermost).unwrap_or(0),
             seccomp_filter: field_in(&status, "Seccomp") == Some("2"),
-            has_core_pmu: machine.has_core_pmu(),
+            has_core_pmu: !machine.core_pmus().is_empty(),
         }
     }
 
@@ -39,6 +43,9 @@ impl Circumstances {
         let code = event.encoding.code;
         let (most_allowed, what) = match site.tid {
             None => (0, "measuring whole CPUs"),
+            Some(_) if event.is_core && code.kind == kind::RAW && code.config & ANY_THREAD != 0 => {
+                (0, "measuring both threads of a core")
+            }
             Some(_) if !code.exclude_kernel => (1, "measuring the kernel"),
             Some(_) => (2, "measuring anything"),
         };
@@ -78,11 +85,7 @@ impl Circumstances {
                 take a hardware event, and Intel's LBR, AMD's LbrExtV2 or Arm's BRBE, which most VMs hide; \
                 only Intel's keeps call stacks"
                 .into(),
-            _ if event.is_core && !self.has_core_pmu => {
-                "this machine or VM has no PMU; enable the hypervisor's virtual PMU, \
-                use bare metal, or count software events such as task-clock"
-                    .into()
-            }
+            _ if event.is_core && !self.has_core_pmu => NO_PMU.into(),
             libc::EOPNOTSUPP | libc::EINVAL if code.precise_ip > 0 => {
                 "the PMU cannot sample it that precisely; use fewer `p`s, or `:P` for the best there is".into()
             }
@@ -114,6 +117,7 @@ mod tests {
             (container, libc::EACCES, "cycles:k", Some(0), "perf_event_paranoid=1"),
             (Circumstances { has_core_pmu: false, ..user }, libc::ENOENT, "cycles", Some(0), "has no PMU"),
             (user, libc::ENOENT, "bus-cycles", Some(0), "no such event"),
+            (user, libc::EACCES, "r20010d:u", Some(0), "both threads of a core"),
             (user, libc::EMFILE, "cycles", Some(0), "ulimit -n"),
         ] {
             let event = Planned::new(&Machine::this(), Machine::this().encode(event).unwrap().remove(0));

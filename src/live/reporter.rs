@@ -125,8 +125,8 @@ fn introduce(site: Site, sink: &mut dyn Sink) -> Result<Origin> {
 }
 
 /// The event in the unit that `perf stat` shows, and how many units of its amount a count is worth if not one.
-fn event_of(Planned { encoding, refusal, .. }: &Planned) -> (Event, Option<f64>) {
-    let mut event = Event::new(&encoding.name, Method::Counted);
+fn event_of(Planned { encoding, refusal, braces, .. }: &Planned) -> (Event, Option<f64>) {
+    let mut event = Event { group: (*braces != 0).then_some(*braces), ..Event::new(&encoding.name, Method::Counted) };
     if refusal.is_some() {
         event.status_if_silent = Status::NotSupported;
     }

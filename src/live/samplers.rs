@@ -18,7 +18,7 @@ use super::plan::{Plan, Planned};
 use super::sampling::Sampling;
 use crate::Result;
 use crate::events::Machine;
-use crate::record::{Nanos, Note, Timing};
+use crate::record::{Nanos, Note, NoteKind, Timing};
 
 /// Counters start and stop one after another, so an event that always ran may seem to lack this share of its time.
 const TIMING_TOLERANCE: f64 = 0.02;
@@ -49,7 +49,7 @@ impl Samplers<'_> {
         let groups = self.open(&mut plan, &|event, role, site| sampling.attr(event, role, site), sites)?;
         self.groups.extend(groups);
         if sampling.inherit && !sampling.inherits_group_reads && plan.events.iter().any(|event| event.group_read) {
-            self.notes.push(Note::warning(
+            self.notes.push(NoteKind::PartlyMeasured.warning(
                 "group reads leave out the threads and children that start from now on; Linux 6.12 and later follow them",
             ));
         }
@@ -137,7 +137,7 @@ impl Samplers<'_> {
             }
         }
         Ok((!shares.is_empty()).then(|| {
-            Note::warning(format!(
+            NoteKind::Estimated.warning(format!(
                 "these events had a counter for only part of the time, so their samples miss the rest: {}; \
                  record fewer events, or stop other profilers",
                 shares.join(", ")

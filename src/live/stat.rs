@@ -121,6 +121,10 @@ impl<'a> Stat<'a> {
             );
         }
         stat.notes.extend(stat.plan.notes());
+        // Metrics may depend on the topology. It takes milliseconds to read on a large machine.
+        if stat.plan.events.iter().any(|event| event.is_core && event.braces != 0) {
+            stat.about.topology = host::topology(kernel);
+        }
         stat.declared = Declared::of(&stat.plan, target.control_group());
         Ok(stat)
     }

@@ -5,7 +5,7 @@ use super::record_options::{Rate, RecordOptions};
 use super::samplers::Samplers;
 use super::sampling::Sampling;
 use crate::Result;
-use crate::record::Note;
+use crate::record::NoteKind;
 
 /// Adds to the switch records, which every user may have. `sites` are those of the measured threads.
 pub(super) fn add_wait_events(samplers: &mut Samplers<'_>, sampling: &Sampling, sites: &[Site]) -> Result<()> {
@@ -34,8 +34,9 @@ pub(super) fn add_wait_events(samplers: &mut Samplers<'_>, sampling: &Sampling, 
     } else {
         "a waiting thread's stack, who woke it, and how long it then waited for a CPU"
     };
-    samplers.notes.push(Note::info(format!(
-        "the scheduler cannot be traced in full, so waits lack {missing}; run as root for those"
-    )));
+    samplers.notes.push(
+        NoteKind::LeftOut
+            .info(format!("the scheduler cannot be traced in full, so waits lack {missing}; run as root for those")),
+    );
     Ok(())
 }

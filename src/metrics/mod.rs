@@ -17,7 +17,6 @@ mod metric;
 mod name;
 mod options;
 mod perf_tables;
-#[allow(dead_code)]
 mod plan;
 mod vendor;
 
@@ -29,5 +28,4 @@ pub(crate) use metric::{Metric, Origin, SAMPLES_PER_RATIO, Sampling};
 pub(crate) use name::{EventName, Scope, is_common_event};
 pub use options::{MetricOptions, Processor};
 pub use perf_tables::PerfTables;
-#[allow(unused_imports)]
 pub(crate) use plan::{Plan, plan};

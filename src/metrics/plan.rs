@@ -23,6 +23,8 @@ pub(crate) struct Plan<'a> {
     pub core_pmus: &'a [String],
     /// Whether the NMI watchdog holds a counter for cycles.
     pub nmi_watchdog: bool,
+    /// Whether each group needs cycles, whose samples read it.
+    pub sampled: bool,
     /// Whether the machine can count an event, given in perf's syntax.
     pub has_event: &'a dyn Fn(&str) -> bool,
 }
@@ -132,17 +134,20 @@ pub(crate) fn plan(plan: &Plan<'_>) -> Result<Vec<Vec<String>>> {
     chosen.sort_by_key(|&position| (&offers[position].core_type, std::cmp::Reverse(offers[position].events.len())));
     let chosen: Vec<&Offer> = chosen.iter().map(|&position| &offers[position]).collect();
     let on_each_pmu = chosen.chunk_by(|one, next| one.core_type == next.core_type);
-    let groups: IndexSet<Vec<String>> = on_each_pmu.flat_map(|offers| pack(offers, plan.nmi_watchdog)).collect();
+    let groups: IndexSet<Vec<String>> = on_each_pmu.flat_map(|offers| pack(offers, plan)).collect();
     Ok(groups.into_iter().collect())
 }
 
 /// Packs the events of one type of core into groups.
-fn pack(offers: &[&Offer], nmi_watchdog: bool) -> Vec<Vec<String>> {
+fn pack(offers: &[&Offer], &Plan { nmi_watchdog, sampled, .. }: &Plan<'_>) -> Vec<Vec<String>> {
     let (counters, free) =
         offers[0].counting.map_or((FEWEST_COUNTERS, &[][..]), |counting| (counting.counters, &counting.free));
     let is_free = |base: &str| free.iter().any(|own| own == base) && !(nmi_watchdog && base == "cycles");
     // Where cycles have no counter of their own, the watchdog takes a general one.
     let counters = counters - usize::from(nmi_watchdog && !free.iter().any(|own| own == "cycles"));
+    // In a sampled group, cycles have their counter before any other event does.
+    let counters = counters - usize::from(sampled && !is_free("cycles"));
+    let is_free = |base: &str| is_free(base) || sampled && base == "cycles";
     let is_slots = |base: &str| {
         base == "slots" || base.starts_with("topdown-") && !base.contains("-slots") && !base.ends_with("-bubbles")
     };
@@ -185,6 +190,9 @@ fn pack(offers: &[&Offer], nmi_watchdog: bool) -> Vec<Vec<String>> {
         }
     }
     let led = |mut group: Group| {
+        if sampled {
+            group.entry("cycles".into()).or_insert_with(|| on_pmu("cycles", offers[0].core_type.as_deref()));
+        }
         group.sort_by_key(|base, _| (base != "slots", base != "cycles"));
         group.into_values().collect()
     };

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self as abi, perf_event_attr};
 
-use super::machines::{Driver, Model};
+use super::machines::Model;
 use super::rules::{Hardware, SLOTS, admit, fits, is_share_of_slots};
 use crate::events::{Machine, MachineOptions};
 use crate::live::kernel::{Kernel, Request, Site};
@@ -68,8 +68,8 @@ impl Simulated {
         // The kernel lives as long as the tests do, so its files go where the build's are cleaned up.
         let sysfs = tempfile::tempdir_in(env!("OUT_DIR")).unwrap().keep();
         model.write_sysfs(&sysfs);
-        // No table is for Apple's cores.
-        let cpu_model = (model.pmus[0].driver != Driver::Apple).then(|| model.cpuid.into());
+        // An Arm machine names its cores in sysfs.
+        let cpu_model = (!model.pmus[0].driver.is_arm()).then(|| model.cpuid.into());
         let machine = Machine::new(&MachineOptions { cpu_model, sysfs: Some(sysfs), pmu_events: None });
         Box::leak(Box::new(Simulated { model, machine: machine.unwrap(), state: Mutex::default() }))
     }
@@ -304,6 +304,9 @@ impl Kernel for Simulated {
             "nmi_watchdog" => Some(u8::from(self.model.watchdog).to_string()),
             "perf_event_paranoid" => Some(self.model.paranoid.to_string()),
             "status" => Some(format!("CapEff: {:x}", self.model.capabilities)),
+            // Two CPUs share each core.
+            "core_id" => Some(u8::from(path.contains("cpu2") || path.contains("cpu3")).to_string()),
+            "physical_package_id" => Some("0".into()),
             "present" => Some("0-3".into()),
             "online" => {
                 Some((0..4).filter(|&cpu| self.state().offline != Some(cpu)).map(|cpu| format!("{cpu},")).collect())

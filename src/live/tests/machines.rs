@@ -8,7 +8,8 @@ use std::path::Path;
 pub enum Driver {
     /// A performance core since Ice Lake, which has `slots`.
     IntelCore,
-    IntelAtom,
+    /// An efficiency core, or a performance core before Ice Lake.
+    IntelPlain,
     Amd,
     Arm,
     Apple,
@@ -59,12 +60,20 @@ pub fn alder_lake() -> Model {
     model(
         "GenuineIntel-6-97-2",
         true,
-        &[pmu("cpu_core", 4, Driver::IntelCore, 8), pmu("cpu_atom", 10, Driver::IntelAtom, 6)],
+        &[pmu("cpu_core", 4, Driver::IntelCore, 8), pmu("cpu_atom", 10, Driver::IntelPlain, 6)],
     )
 }
 
 pub fn sapphire_rapids() -> Model {
     model("GenuineIntel-6-8F-8", true, &[pmu("cpu", 4, Driver::IntelCore, 8)])
+}
+
+pub fn skylake() -> Model {
+    model("GenuineIntel-6-55-4", true, &[pmu("cpu", 4, Driver::IntelPlain, 4)])
+}
+
+pub fn neoverse_v2() -> Model {
+    model("0x410fd4f1", true, &[pmu("armv8_pmuv3_0", 8, Driver::Arm, 6)])
 }
 
 pub fn zen4() -> Model {
@@ -98,7 +107,7 @@ impl Driver {
     /// The PMU's own codes for cycles and instructions.
     pub fn codes(self) -> [u64; 2] {
         match self {
-            Driver::IntelCore | Driver::IntelAtom => [0x3c, 0xc0],
+            Driver::IntelCore | Driver::IntelPlain => [0x3c, 0xc0],
             Driver::Amd => [0x76, 0xc0],
             Driver::Arm => [0x11, 0x08],
             Driver::Apple => [0x02, 0x8c],
@@ -106,11 +115,11 @@ impl Driver {
     }
 
     fn formats(self) -> Vec<(&'static str, &'static str)> {
-        let x86 = [("umask", "8-15"), ("edge", "18"), ("inv", "23"), ("cmask", "24-31")];
+        let x86 = [("umask", "8-15"), ("edge", "18"), ("any", "21"), ("inv", "23"), ("cmask", "24-31")];
         match self {
             Driver::Arm | Driver::Apple => vec![("event", "0-15")],
             Driver::Amd => [&x86[..], &[("event", "0-7,32-35")]].concat(),
-            Driver::IntelCore | Driver::IntelAtom => [&x86[..], &[("event", "0-7")]].concat(),
+            Driver::IntelCore | Driver::IntelPlain => [&x86[..], &[("event", "0-7")]].concat(),
         }
     }
 
@@ -125,7 +134,7 @@ impl Driver {
                 let codes: Vec<u64> = (0x8000..0x8800).step_by(0x100).collect();
                 [named("", "slots", &[0x400]), named("topdown-", shares, &codes)].concat()
             }
-            Driver::IntelAtom => named("topdown-", shares, &[0xc2, 0x73, 0x71, 0x74]),
+            Driver::IntelPlain => named("topdown-", shares, &[0xc2, 0x73, 0x71, 0x74]),
             Driver::Amd => Vec::new(),
             Driver::Arm => named("", "cpu_cycles inst_retired br_retired br_mis_pred", &[0x11, 0x08, 0x21, 0x10]),
             Driver::Apple => named("", "cycles instructions", &self.codes()),
@@ -134,13 +143,17 @@ impl Driver {
 }
 
 impl Model {
-    /// Writes the machine's `bus/event_source/devices`.
+    /// Writes the machine's `/sys`.
     pub fn write_sysfs(&self, folder: &Path) {
-        let write = |pmu: &str, file: &str, text: String| {
-            let path = folder.join(pmu).join(file);
+        let write_in = |inner: &str, file: &str, text: String| {
+            let path = folder.join(inner).join(file);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         };
+        let write = |pmu: &str, file: &str, text| write_in(&format!("bus/event_source/devices/{pmu}"), file, text);
+        for cpu in (0..4).filter(|_| self.pmus[0].driver.is_arm()) {
+            write_in(&format!("devices/system/cpu/cpu{cpu}"), "regs/identification/midr_el1", self.cpuid.into());
+        }
         write("msr", "type", MSR.to_string());
         write("msr", "events/tsc", "config=0".into());
         for pmu in &self.pmus {
@@ -151,7 +164,8 @@ impl Model {
             for (term, bits) in pmu.driver.formats() {
                 write(pmu.name, &format!("format/{term}"), format!("config:{bits}"));
             }
-            for (name, code) in pmu.driver.aliases() {
+            let has_aliases = pmu.name != "cpu" || pmu.driver == Driver::IntelCore;
+            for (name, code) in pmu.driver.aliases().into_iter().filter(|_| has_aliases) {
                 write(pmu.name, &format!("events/{name}"), format!("config={code:#x}"));
             }
         }

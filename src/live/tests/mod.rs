@@ -6,6 +6,7 @@ mod kernel;
 mod machines;
 mod rules;
 mod sampling;
+mod topdown;
 
 use std::io::Cursor;
 

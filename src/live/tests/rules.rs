@@ -71,10 +71,11 @@ pub fn admit(
     require(group.iter().filter_map(|(_, other)| *other).all(|other| other.pmu == event.pmu), EINVAL)?;
     let samples = attr.sample_period != 0;
     match pmu.driver {
-        Driver::IntelCore | Driver::IntelAtom => {
+        Driver::IntelCore | Driver::IntelPlain => {
             // x86_pmu_hw_config
             require(attr.precise_ip() == 0 || samples, EINVAL)?;
-            // intel_pmu_hw_config
+            // intel_pmu_hw_config, for an event that counts both threads of a core and then for a top-down one
+            require(privileged || model.paranoid <= 0 || event.code & 1 << 21 == 0, EACCES)?;
             let is_idle_slots = |(attr, event): &(perf_event_attr, Option<Hardware>)| {
                 attr.sample_period == 0 && event.is_some_and(|event| event.code == SLOTS)
             };
@@ -133,7 +134,7 @@ pub fn fits(pmu: &CorePmu, codes: impl Iterator<Item = u64>, held_counters: usiz
     let [cycles, instructions] = pmu.driver.codes();
     let mut fixed = match pmu.driver {
         Driver::IntelCore => vec![cycles, instructions, SLOTS],
-        Driver::IntelAtom | Driver::Apple => vec![cycles, instructions],
+        Driver::IntelPlain | Driver::Apple => vec![cycles, instructions],
         Driver::Arm => vec![cycles],
         Driver::Amd => Vec::new(),
     };
