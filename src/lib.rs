@@ -59,6 +59,7 @@ pub mod values;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as run_command;
+pub use convert::convert;
 pub(crate) use record::setting;
 pub use record::{Error, Place, Result};
 

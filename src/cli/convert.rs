@@ -2,16 +2,15 @@
 
 mod open;
 
-use std::collections::HashMap;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::metric_flags::{MetricFlags, RecordedCpuFlags};
-use crate::convert::{Contents, ConvertOptions, Trace, TraceFormat};
+use crate::convert::{Contents, ConvertOptions, Job, Start, TraceFormat};
 use crate::output::{self, Output};
-use crate::read::{Input, ReadOptions};
-use crate::record::{Nanos, Note, Split};
+use crate::read::Input;
+use crate::record::{Nanos, Split};
 use crate::report::{counted, duration, parse_time};
 use crate::track::Tracked;
 use anyhow::{Context, bail, ensure};
@@ -26,7 +25,7 @@ use super::{Outcome, export, interrupt, messages, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The recordings, which go on one timeline; - is standard input
+    /// The recordings, which go on one timeline, and any Chrome JSON or Perfetto trace of the application's own; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     pub(super) inputs: Vec<PathBuf>,
     /// The trace (.pftrace, .json or .csv) or profile (.svg, .pprof or .folded), each also with .gz; - is standard output [default: INPUT.pftrace]
@@ -48,6 +47,9 @@ pub struct Args {
     /// Start each input at time 0, to compare runs or recordings from different clocks
     #[arg(long)]
     align: bool,
+    /// Start a recording at this time, or where the application's trace starts, such as stat.csv=app.json
+    #[arg(long, value_name = "[INPUT=]TIME|TRACE", value_parser = parse_start)]
+    start_at: Vec<Start>,
     /// Leave out the PC samples
     #[arg(long)]
     no_samples: bool,
@@ -101,19 +103,17 @@ fn split_parser() -> impl TypedValueParser<Value = Split> {
 
 pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     args.metrics.set_cpu(args.cpu.clone());
-    let mut inputs = Vec::new();
-    for input in Input::open_all(&args.inputs)? {
-        match input.path().filter(|_| input.is_folder()) {
-            Some(folder) => inputs.extend(Input::open_folder(folder)?),
-            None => inputs.push(input),
-        }
-    }
-    ensure!(!inputs.is_empty(), "{}: the folder is empty", args.inputs[0].display());
+    let mut job = Job::open(&args.inputs)?;
     if let Some(format) = args.profile_format() {
-        return args.export(format, inputs);
+        ensure!(job.app_traces.is_empty(), "an application's trace applies to a timeline, not to a profile");
+        return args.export(format, job.recordings);
     }
-    let (path, format) = args.destination()?;
-    let mut options = ConvertOptions {
+    job.read = args.read.options();
+    job.starts = args.start_at.clone();
+    job.fits = args.fit || args.open;
+    let (path, format) = args.destination(&job)?;
+    job.aim_at(&path, format)?;
+    let options = ConvertOptions {
         format,
         track: args.track.options(args.by, args.bucket)?,
         samples: (!args.no_samples).then_some(1.0),
@@ -122,39 +122,18 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         metrics: args.metrics.options(),
         symbols: args.symbols.options(),
     };
-    let read = args.read.options();
-    let files: Vec<PathBuf> =
-        inputs.iter().flat_map(Input::files).chain(read.spec.clone()).chain(args.symbols.files()).collect();
-    let output = Output::create(&path, &files)?;
+    let output = Output::create(&path, &Vec::from_iter(job.files().into_iter().chain(args.symbols.files())))?;
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
 
-    let passes = if args.fit || args.open { 2 } else { 1 };
-    let size = progress::size_of(&inputs).map(|size| size * passes);
-    let (changes, converted) = progress::while_showing(&read.progress, size, || {
-        let mut changes = Vec::new();
-        if passes == 2 {
-            inputs.iter_mut().try_for_each(Input::make_rereadable)?;
-            changes = options.fit(&convert(&mut inputs, &read, options.clone(), io::sink())?.contents);
-        }
-        anyhow::Ok((changes, convert(&mut inputs, &read, options, output)?))
-    })?;
-    converted.out.commit()?;
-
-    let mut complete = true;
-    for (input, (notes, _)) in inputs.iter().zip(&converted.recordings) {
-        complete &= messages::notes(input.name(), notes);
-    }
-    let tracked = || converted.recordings.iter().map(|(_, tracked)| tracked);
-    let spans = || tracked().filter_map(|tracked| tracked.span.clone());
-    if !args.align && spans().map(|span| span.start).max() > spans().map(|span| span.end).min() {
-        messages::say("note: the inputs do not all overlap in time; --align starts each at 0");
-    }
-    changes.iter().for_each(|change| messages::say(&format!("note: --fit {change}")));
-    messages::say(&summary(&path, format, &converted.contents, tracked()));
+    let size = progress::size_of(&job.recordings).map(|size| if job.fits { 2 * size } else { size });
+    let (output, converted) = progress::while_showing(&job.read.progress.clone(), size, || job.run(options, output))?;
+    output.commit()?;
+    converted.notes.iter().for_each(|note| messages::say(&note.to_string()));
+    messages::say(&summary(&path, format, &converted.contents, converted.recordings.iter()));
     if args.open {
         open::show(&path, Duration::from_nanos(args.open_timeout));
     }
-    Ok(Outcome::of_input(complete))
+    Ok(Outcome::of_input(converted.complete))
 }
 
 impl Args {
@@ -174,6 +153,7 @@ impl Args {
             ("--bucket", self.bucket.is_some()),
             ("--metric", !self.metrics.options().formulas.is_empty()),
             ("--align", self.align),
+            ("--start-at", !self.start_at.is_empty()),
             ("--no-samples", self.no_samples),
             ("--no-branches", self.no_branches),
             ("--fit", self.fit),
@@ -199,11 +179,12 @@ impl Args {
         Ok(input.with_added_extension(extension))
     }
 
-    fn destination(&self) -> anyhow::Result<(PathBuf, TraceFormat)> {
+    fn destination(&self, job: &Job) -> anyhow::Result<(PathBuf, TraceFormat)> {
         let is_standard = |path: &Path| path == Path::new("-");
         let is_stream = |path: &Path| {
             output::is_descriptor(path) || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
         };
+        let is_zip = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip"));
         let chosen = self.format.map(|format| match format {
             Format::Pftrace => TraceFormat::Perfetto,
             Format::Json => TraceFormat::Chrome,
@@ -213,13 +194,15 @@ impl Args {
         let (path, format) = match &self.output {
             Some(path) => {
                 ensure!(!path.is_dir(), "{}: it is a folder; -o takes the trace's own name", path.display());
-                let format = chosen.or(TraceFormat::of_path(path)).or(is_stream(path).then_some(fallback));
+                let format =
+                    chosen.or(TraceFormat::of_path(path)).or((is_stream(path) || is_zip(path)).then_some(fallback));
                 let advice = "its name tells no format; end it in .pftrace, .json, .csv, .svg, .pprof or .folded, or give --format";
                 (path.clone(), format.with_context(|| format!("{}: {advice}", path.display()))?)
             }
             None => {
                 let format = chosen.unwrap_or(fallback);
                 let extension = match format {
+                    _ if !job.app_traces.is_empty() => "zip",
                     TraceFormat::Perfetto => "pftrace",
                     TraceFormat::Csv => "csv",
                     _ => "json",
@@ -239,50 +222,9 @@ impl Args {
     }
 }
 
-pub struct Converted<W> {
-    pub out: W,
-    pub contents: Contents,
-    /// Each input's notes and totals.
-    pub recordings: Vec<(Vec<Note>, Tracked)>,
-}
-
-/// Writes one trace of all `inputs`.
-pub fn convert<W: Write + Send + 'static>(
-    inputs: &mut [Input],
-    read: &ReadOptions,
-    options: ConvertOptions,
-    out: W,
-) -> anyhow::Result<Converted<W>> {
-    let mut trace = Trace::new(out, options)?;
-    let mut recordings = Vec::new();
-    for (label, input) in labels(inputs).into_iter().zip(inputs) {
-        let mut converter = trace.converter(label.as_deref(), input.path());
-        let mut notes = input.read(read, &mut converter)?;
-        let tracked = converter.finish().map_err(|error| error.in_file(input.name()))?;
-        notes.extend(tracked.notes.iter().cloned());
-        recordings.push((notes, tracked));
-    }
-    let (out, contents) = trace.finish()?;
-    Ok(Converted { out, contents, recordings })
-}
-
-/// What tells the inputs apart: their file names, or their paths where those are alike.
-fn labels(inputs: &[Input]) -> Vec<Option<String>> {
-    let short = |input: &Input| {
-        input.path().and_then(Path::file_name).map_or(input.name().into(), |name| name.to_string_lossy().into_owned())
-    };
-    let (mut by_short, mut by_name) = (HashMap::<String, usize>::new(), HashMap::<&str, usize>::new());
-    for input in inputs {
-        *by_short.entry(short(input)).or_default() += 1;
-        *by_name.entry(input.name()).or_default() += 1;
-    }
-    let label = |(position, input): (usize, &Input)| match inputs {
-        [_] => None,
-        _ if by_short[&short(input)] == 1 => Some(short(input)),
-        _ if by_name[input.name()] == 1 => Some(input.name().into()),
-        _ => Some(format!("{} {}", input.name(), position + 1)),
-    };
-    inputs.iter().enumerate().map(label).collect()
+fn parse_start(text: &str) -> anyhow::Result<Start> {
+    let (recording, at) = text.rsplit_once('=').map_or((None, text), |(path, at)| (Some(path.into()), at));
+    Ok(Start { recording, at: parse_time(at).map_err(|_| at.into()) })
 }
 
 /// The one line that says what was written.

@@ -88,10 +88,10 @@ mod linux {
     use std::os::unix::fs::PermissionsExt;
     use std::path::Path;
 
-    use crate::convert::{ConvertOptions, Trace, TraceFormat};
+    use crate::convert::{ConvertOptions, Job, Trace, TraceFormat};
     use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder};
     use crate::output::Output;
-    use crate::read::{Input, ReadOptions};
+    use crate::read::Input;
     use crate::report::counted;
     use anyhow::{Context, ensure};
 
@@ -160,11 +160,10 @@ mod linux {
             // With no recording to convert, the trace is an empty one.
             Some((_, options)) if recorded.samples == 0 => output = Trace::new(output, options)?.finish()?.0,
             Some((format, options)) => {
-                let converted = convert::convert(&mut [Input::open(spool)], &ReadOptions::default(), options, output)?;
-                commit_keeping_old(converted.out, path)?;
-                let (notes, tracked) = &converted.recordings[0];
-                let complete = messages::notes(NAME, notes);
-                messages::say(&convert::summary(path, format, &converted.contents, [tracked].into_iter()));
+                let (output, converted) = Job::of(Input::open(spool)).run(options, output)?;
+                commit_keeping_old(output, path)?;
+                let complete = messages::notes(NAME, &converted.notes);
+                messages::say(&convert::summary(path, format, &converted.contents, converted.recordings.iter()));
                 return Ok(complete);
             }
             None => _ = io::copy(&mut File::open(spool)?, &mut output)?,

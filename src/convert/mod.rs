@@ -16,10 +16,12 @@
 mod branch_tracks;
 mod by_lane;
 mod canvas;
+mod clocks;
 mod counters;
 mod event_tracks;
 mod fit;
 mod gap_tracks;
+mod job;
 mod metric_tracks;
 mod overview;
 mod ratio;
@@ -33,9 +35,12 @@ use std::path::Path;
 
 use branch_tracks::BranchTracks;
 use canvas::Canvas;
+use clocks::Placement;
 use counters::Counters;
 use samples::Samples;
 
+pub use job::{Converted, convert};
+pub(crate) use job::{Job, Start};
 pub use write::TraceFormat;
 
 use crate::metrics::{MetricOptions, Processor};
@@ -44,7 +49,7 @@ use crate::resolve::{Addresses, Detail, Request, Resolver};
 use crate::symbols::SymbolOptions;
 use crate::track::{LAST_TIME, TrackOptions, Tracked, Tracker};
 use crate::{Error, Result};
-use write::{Order, Queue, Sizes};
+use write::{Order, Queue, Shift, Sizes};
 
 /// What goes into a trace.
 #[derive(Debug, Clone)]
@@ -129,6 +134,7 @@ impl<W: Write + Send + 'static> Trace<W> {
     pub fn converter(&mut self, label: Option<&str>, path: Option<&Path>) -> Converter<'_, W> {
         let Trace { canvas, options } = self;
         canvas.input = label.map(String::from);
+        canvas.queue.shift = Shift::default();
         canvas.order(Order::StartRecording);
         let detail = match (options.samples, options.branches) {
             (Some(_), _) if options.format == TraceFormat::Perfetto => Detail::Lines,
@@ -153,7 +159,7 @@ impl<W: Write + Send + 'static> Trace<W> {
             },
             latest: 0,
             has_totals: false,
-            awaits_beginning: options.align,
+            placement: if options.align { Placement::StartingAt(0) } else { Placement::AsRecorded },
         }
     }
 
@@ -175,8 +181,8 @@ pub struct Converter<'a, W> {
     wants: Wants,
     latest: Nanos,
     has_totals: bool,
-    /// Whether the recording is to start at 0, and its beginning is not known yet.
-    awaits_beginning: bool,
+    /// Where the recording goes on the timeline. Once its start has been placed, this is `AsRecorded`.
+    placement: Placement,
 }
 
 impl<W> Converter<'_, W> {
@@ -209,9 +215,9 @@ impl<W> Converter<'_, W> {
     fn follow_beginning(&mut self) {
         let begin = self.tracker.begin();
         self.resolver.selector.begin_at(begin);
-        if let (true, Some(begin)) = (self.awaits_beginning, begin) {
-            self.canvas.queue.origin = begin;
-            self.awaits_beginning = false;
+        if let (&Placement::StartingAt(start), Some(begin)) = (&self.placement, begin) {
+            self.canvas.queue.shift = Shift { from: begin, to: start };
+            self.placement = Placement::AsRecorded;
         }
     }
 }
@@ -248,6 +254,9 @@ impl<W> Sink for Converter<'_, W> {
                 return canvas.send();
             }
             Record::About(about) => {
+                if let Placement::Beside(trace) = &self.placement {
+                    canvas.queue.shift = clocks::shift_onto(trace, about).unwrap_or_default();
+                }
                 self.counters.processor = Processor::from(about);
                 let highest = about.topology.keys().next_back().copied().unwrap_or(0);
                 canvas.cpu_digits = highest.to_string().len().max(2);

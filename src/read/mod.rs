@@ -1,5 +1,6 @@
 //! Recognises inputs by their content, and turns them into [`Record`](crate::record::Record)s.
 
+mod app_trace;
 mod bytes;
 mod dump;
 mod feed;
@@ -9,6 +10,7 @@ mod input;
 pub(crate) mod perf;
 mod text;
 
+pub(crate) use app_trace::AppTrace;
 pub use bytes::Progress;
 pub use input::Input;
 

@@ -20,7 +20,7 @@ use background::Background;
 use queue::Batch;
 use tables::Tables;
 
-pub(crate) use queue::{Order, Queue, Sizes};
+pub(crate) use queue::{Order, Queue, Shift, Sizes};
 pub(crate) use tables::SampledEvent;
 pub(crate) use wire::MAX_FOLLOWERS;
 

@@ -64,9 +64,8 @@ impl Batch {
         self.points.len() + self.rows.len() >= BATCH_LENGTH
     }
 
-    /// Counts all its times from `origin`.
-    fn shift(&mut self, origin: Nanos) {
-        let shift = |time: &mut Nanos| *time = time.saturating_sub(origin);
+    fn shift(&mut self, by: Shift) {
+        let shift = |time: &mut Nanos| *time = by.apply(*time);
         for order in &mut self.orders {
             match order {
                 Order::Slice(_, span, _) => [&mut span.start, &mut span.end].into_iter().for_each(shift),
@@ -149,10 +148,22 @@ impl Batch {
 
 type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, Tables, Sizes);
 
+/// Moves all of a recording's times, so that `from` is written as `to`.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Shift {
+    pub from: Nanos,
+    pub to: Nanos,
+}
+
+impl Shift {
+    pub fn apply(self, time: Nanos) -> Nanos {
+        time.saturating_add(self.to).saturating_sub(self.from).min(i64::MAX as Nanos)
+    }
+}
+
 pub(crate) struct Queue<W> {
     pub batch: Batch,
-    /// The time that is written as 0.
-    pub origin: Nanos,
+    pub shift: Shift,
     stage: Stage<Batch, Encoder<W>>,
 }
 
@@ -160,7 +171,7 @@ impl<W: Write + Send + 'static> Queue<W> {
     pub fn new(format: TraceFormat, out: W) -> io::Result<Self> {
         let encoder: Encoder<W> = (format.writer(out)?, Tables::default(), Sizes::default());
         let stage = Stage::new(encoder, |(writer, tables, sizes), batch| writer.encode(batch, tables, sizes))?;
-        Ok(Queue { batch: Batch::default(), origin: 0, stage })
+        Ok(Queue { batch: Batch::default(), shift: Shift::default(), stage })
     }
 }
 
@@ -175,8 +186,8 @@ impl<W> Queue<W> {
 
     #[inline(never)]
     pub fn flush(&mut self) -> io::Result<()> {
-        if self.origin > 0 {
-            self.batch.shift(self.origin);
+        if self.shift.from != self.shift.to {
+            self.batch.shift(self.shift);
         }
         let Batch { points, rows, samples, branches, .. } = &self.batch;
         let lengths = [points.len(), rows.len(), samples.len(), branches.len()];

@@ -70,7 +70,7 @@ const CONTENTS: &[(&str, &str)] = &[
     (r#""cpuperf-[a-z]+/[0-9]"#, "it is a report of this program that cannot be read back; only a tally in JSON can"),
     (
         r#""traceEvents"|\A\s*\[\s*\{[^}]*"ph"\s*:"#,
-        "it is a Chrome JSON trace, which ui.perfetto.dev opens as it is; give the recording that it was made from",
+        "it is a Chrome JSON trace, which ui.perfetto.dev opens as it is; to see it beside counters, convert it together with a recording",
     ),
     (
         r#""linux-perf-json-version""#,

@@ -59,7 +59,7 @@ pub(super) fn read(bytes: Bytes, other_parts: &[PathBuf], progress: &Progress, f
 }
 
 /// Compiles a fixed pattern for bytes, which need not be UTF-8.
-fn regex(pattern: &str) -> Regex {
+pub(super) fn regex(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).build().expect("the pattern is valid")
 }
 
