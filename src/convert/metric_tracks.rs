@@ -27,8 +27,9 @@ pub(super) struct MetricTracks {
 struct EventInput {
     /// The metrics that it feeds, each with its position among that metric's inputs.
     uses: Vec<(usize, usize)>,
-    /// Its latest interval, and the arrival that brought it.
-    step: Step,
+    /// The amount of its latest interval, with and without the idle task's part, and the arrival that brought it.
+    amount: f64,
+    busy_amount: f64,
     arrival: u64,
 }
 
@@ -86,6 +87,7 @@ impl MetricTracks {
             for (position, (id, _)) in inputs.iter().enumerate() {
                 self.events[id.index()].uses.push((self.metrics.len(), position));
             }
+            self.amounts.resize(self.amounts.len().max(inputs.len()), 0.0);
             let mut bound = BoundMetric::new(&names.unique(metric.name.clone()), metric, &inputs, lanes);
             if bound.curves.metric.is_share {
                 self.place_share(&mut bound.curves, canvas);
@@ -118,20 +120,25 @@ impl MetricTracks {
         *arrival += 1;
         for interval in intervals.clone() {
             if let Some(input) = events.get_mut(interval.event.index()).filter(|input| !input.uses.is_empty()) {
-                input.step = Step::from(&interval);
+                input.amount = interval.amount;
+                input.busy_amount = Step::from(&interval).busy().sum;
                 input.arrival = *arrival;
             }
         }
-        for Interval { event, lane, start, end, .. } in intervals {
-            let Some(EventInput { uses, step, .. }) = events.get(event.index()) else { continue };
+        for interval @ Interval { event, lane, start, end, .. } in intervals {
+            let Some(EventInput { uses, .. }) = events.get(event.index()) else { continue };
             for &(metric, position) in uses {
                 let metric = &mut metrics[metric];
-                let inputs = metric.curves.inputs.iter().map(|(id, _)| &events[id.index()]);
-                if !inputs.clone().all(|input| input.arrival == *arrival) {
-                    metric.line_up(lane, position, step.clone(), canvas, lanes);
+                let (inputs, mut has_all) = (&metric.curves.inputs, true);
+                let amounts = &mut amounts[..inputs.len()];
+                for (amount, (id, _)) in amounts.iter_mut().zip(inputs) {
+                    let input = &events[id.index()];
+                    has_all &= input.arrival == *arrival;
+                    *amount = if metric.curves.metric.uses_cpu_time { input.busy_amount } else { input.amount };
+                }
+                if !has_all {
+                    metric.line_up(lane, position, Step::from(&interval), canvas, lanes);
                 } else if position == 0 {
-                    amounts.clear();
-                    amounts.extend(inputs.map(|input| metric.curves.input(input.step.clone()).sum));
                     metric.curves.draw(lane, start..end, Some(amounts), canvas, lanes);
                 }
             }
@@ -235,7 +242,7 @@ impl Curves {
     }
 
     /// The metric's value over `span`, given its inputs' amounts, which are used up.
-    #[inline]
+    #[inline(always)]
     fn value(&self, amounts: Option<&mut [f64]>, span: &Range<Nanos>) -> Option<f64> {
         let amounts = amounts?;
         amounts.iter_mut().zip(&self.inputs).for_each(|(amount, (_, factor))| *amount *= factor);

@@ -182,10 +182,10 @@ impl Selector {
 
     #[inline]
     pub(crate) fn keeps_place(&mut self, origin: &Origin) -> bool {
-        !self.restricts_places || self.matches_place(origin)
+        !self.restricts_places || self.matches_place(Origin { ..*origin })
     }
 
-    fn matches_place(&mut self, origin: &Origin) -> bool {
+    fn matches_place(&mut self, origin: Origin) -> bool {
         let Selection { cpus, processes, threads, .. } = &self.selection;
         let named = |patterns: &[Pattern], id: i32, name: Option<&str>| {
             patterns.is_empty()

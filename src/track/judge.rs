@@ -43,13 +43,20 @@ impl Judge {
         Judge { accepted: start.and_then(|start| start.try_into().ok()).unwrap_or(NONE), candidate: NONE }
     }
 
+    /// Accepts the candidate, if `time` is later.
     #[inline]
+    pub fn confirm(&mut self, time: Nanos) -> Option<Verdict> {
+        (time as i64 > self.candidate && self.candidate != NONE).then(|| {
+            self.accepted = std::mem::replace(&mut self.candidate, time as i64);
+            Verdict::Confirms(self.accepted as Nanos)
+        })
+    }
+
     pub fn next(&mut self, time: Nanos) -> Verdict {
-        let time = time as i64;
-        if time > self.candidate && self.candidate != NONE {
-            self.accepted = std::mem::replace(&mut self.candidate, time);
-            return Verdict::Confirms(self.accepted as Nanos);
+        if let Some(verdict) = self.confirm(time) {
+            return verdict;
         }
+        let time = time as i64;
         if time < self.accepted.max(0) {
             return Verdict::Rejects(Oddity::Backwards);
         }

@@ -2,15 +2,25 @@
 
 use std::ops::Range;
 
-use super::account::Account;
-use super::judge::Oddity;
+use super::account::{Account, Membership};
+use super::judge::{Oddity, Verdict};
 use super::series::{Amount, Column, Outcome, Series};
 use super::{
     Diagnostics, Flaw, FlawKind, Interval, LAST_TIME, LaneId, Lanes, Timeline, Tracked, TrackedEvent, Undrawn,
 };
 use crate::Result;
-use crate::record::{EventId, Method, Nanos, Note, NoteKind, Run, Timing};
+use crate::record::{Count, EventId, Method, Nanos, Note, NoteKind, Run, Timing};
 use crate::report::{counted, exact_time};
+
+/// How a record's counts came to their series.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub time: Option<Nanos>,
+    /// `None` if the record has no time, or is late.
+    pub verdict: Option<Verdict>,
+    pub is_selected: bool,
+    pub is_idle: bool,
+}
 
 pub(super) struct Ledger {
     pub lanes: Lanes,
@@ -35,9 +45,67 @@ impl Ledger {
         extend(&mut self.run_span, span);
     }
 
+    /// Adds one record's counts to their series, and gives out what that completes.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        series: &mut Series,
+        counts: impl Iterator<Item = Count>,
+        arrival: Arrival,
+        timeline: &mut impl Timeline,
+    ) -> Result<()> {
+        let Arrival { time, verdict, is_selected, is_idle } = arrival;
+        let in_totals = is_selected && verdict.is_some() == time.is_some() && self.lanes.selector.keeps_time(time);
+        let mut last = None;
+        for count in counts {
+            let account = &mut self.accounts[count.event.index()];
+            let Some(Membership { column, .. }) = account.membership else { continue };
+            // Another thread's count still marks where the next interval starts.
+            let amount = if is_selected { count.amount } else { 0 };
+            account.enter(amount, count.is_sample && in_totals)?;
+            match verdict {
+                Some(verdict) => series.add(column as usize, verdict, amount, is_idle),
+                None => self.set_aside(series, column as usize, amount, arrival, timeline)?,
+            }
+            last = Some(count);
+        }
+        let Some(Count { event, amount, since, timing, .. }) = last else { return Ok(()) };
+        if let Some(timing) = timing.filter(|_| in_totals) {
+            Timing::add_to(&mut series.timing, Some(timing));
+            if series.method() == Method::Counted {
+                self.accounts[event.index()].add_scaled(amount, timing);
+            }
+        }
+        let (Some(time), Some(verdict)) = (time, verdict) else { return Ok(()) };
+        let timing = timing.map(|timing| if is_selected { timing } else { Timing::default() });
+        let outcome = series.advance(verdict, time, since, timing);
+        self.settle(series, outcome, timeline)
+    }
+
+    /// Takes a count that has no place in its series: a late one is excluded, and one without a time is undrawn.
+    #[cold]
+    fn set_aside(
+        &mut self,
+        series: &mut Series,
+        column: usize,
+        count: u64,
+        Arrival { time, is_idle, .. }: Arrival,
+        timeline: &mut impl Timeline,
+    ) -> Result<()> {
+        let (lane, column) = (series.lane, &mut series.columns[column]);
+        let (event, idle) = (column.event, if is_idle { count } else { 0 });
+        if let Some(time) = time {
+            self.accounts[event.index()].totals.excluded += count;
+            self.odd(Oddity::Late, event, lane, time);
+        } else if series.is_selected {
+            self.undrawn(column, &Undrawn { event, lane, time, count, idle, is_total: false }, timeline)?;
+        }
+        Ok(())
+    }
+
     /// Gives out what a record has completed in its series.
     #[inline(always)]
-    pub fn settle(&mut self, series: &mut Series, outcome: Outcome, timeline: &mut impl Timeline) -> Result<()> {
+    fn settle(&mut self, series: &mut Series, outcome: Outcome, timeline: &mut impl Timeline) -> Result<()> {
         match outcome {
             Outcome::Nothing => Ok(()),
             Outcome::Interval(active) => self.interval(series, active, timeline),
@@ -166,7 +234,7 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn undrawn(&mut self, column: &mut Column, undrawn: &Undrawn, timeline: &mut impl Timeline) -> Result<()> {
+    fn undrawn(&mut self, column: &mut Column, undrawn: &Undrawn, timeline: &mut impl Timeline) -> Result<()> {
         if !self.lanes.selector.keeps_time(undrawn.time) {
             return Ok(());
         }

@@ -220,6 +220,12 @@ impl Series {
         self.judge.next(time)
     }
 
+    /// The same where the record confirms the previous one, in a series that is counting. Otherwise it does nothing.
+    #[inline]
+    pub fn confirm(&mut self, time: Nanos) -> Option<Verdict> {
+        if self.is_in_run { self.judge.confirm(time) } else { None }
+    }
+
     #[inline]
     pub fn add(&mut self, column: usize, verdict: Verdict, amount: u64, is_idle: bool) {
         let column = &mut self.columns[column];

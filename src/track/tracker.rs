@@ -2,15 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use super::account::{Account, Membership};
+use super::account::Account;
 use super::judge::Oddity;
 use super::lanes::Place;
-use super::ledger::Ledger;
+use super::ledger::{Arrival, Ledger};
 use super::places::Places;
 use super::readings::Gauges;
 use super::series::Series;
-use super::{Flaw, FlawKind, LAST_TIME, LaneId, Lanes, Timeline, TrackOptions, Tracked, Undrawn};
-use crate::record::{About, Block, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Split, Timing};
+use super::{Flaw, FlawKind, LAST_TIME, LaneId, Lanes, Timeline, TrackOptions, Tracked};
+use crate::record::{
+    About, Block, BlockFields, Count, EventId, Gap, Method, Nanos, Origin, Record, Run, Severity, Split, Timing,
+};
 use crate::report::exact_time;
 use crate::select::Selector;
 use crate::{Error, Result};
@@ -29,6 +31,8 @@ pub(crate) struct Tracker {
     latest_exit: Nanos,
     run_is_open: bool,
     complete: bool,
+    /// Room for the counts of one row of a block.
+    row_counts: Vec<Count>,
 }
 
 impl Tracker {
@@ -49,6 +53,7 @@ impl Tracker {
             latest_exit: 0,
             run_is_open: false,
             complete: true,
+            row_counts: Vec::new(),
         }
     }
 
@@ -72,7 +77,7 @@ impl Tracker {
             Record::Counts(origin, counts, sample) => {
                 self.measure_at(origin.time);
                 let is_idle = origin.task.zip(sample).is_some_and(|(task, sample)| task.is_idle(sample.mode));
-                self.lone_counts(origin, counts, is_idle, timeline)?;
+                self.counts(origin, counts, is_idle, timeline)?;
             }
             Record::About(about) => {
                 self.ledger.lanes.topology = about.topology.clone();
@@ -112,25 +117,51 @@ impl Tracker {
         let Some(last) = block.rows.len().checked_sub(1) else { return Ok(()) };
         self.ledger.lanes.selector.observe(&Record::Counts(&block.origin(0), block.counts(0).next().as_slice(), None));
         self.measure_at(block.origin(last).time);
-        if block.fields.read { self.rows::<true>(block, timeline) } else { self.rows::<false>(block, timeline) }
+        match block.fields {
+            BlockFields { time: false, .. } => (0..=last).try_for_each(|index| self.row(block, index, timeline)),
+            BlockFields { read: true, .. } => self.rows::<true>(block, timeline),
+            _ => self.rows::<false>(block, timeline),
+        }
     }
 
-    /// The compiler drops all that concerns group reads where it sees that there are none.
+    /// Nearly every row is a selected one that follows its series' previous row in order. The compiler drops most of
+    /// [`Ledger::take`] where it sees that, and all that concerns group reads where it sees that there are none.
     #[inline(never)]
     fn rows<const ARE_READS: bool>(&mut self, block: &Block, timeline: &mut impl Timeline) -> Result<()> {
         for (index, row) in block.rows.iter().enumerate() {
-            let (origin, is_idle) = (block.origin(index), block.is_idle(index));
-            let is_taken = match row.event {
-                Some(_) if ARE_READS => self.counts(origin, block.counts(index), is_idle, timeline)?,
-                Some(event) => {
-                    self.counts(origin, std::iter::once(Count::sample(event, row.amount)), is_idle, timeline)?
-                }
-                None => true,
+            let Some(event) = row.event else { continue };
+            let Tracker { ledger, places, .. } = self;
+            let (origin, time) = (block.fields.of(&row.origin()), row.time);
+            let group = match ARE_READS {
+                true => common_group(block.counts(index), &ledger.accounts),
+                false => ledger.accounts[event.index()].membership.map(|own| own.group),
             };
-            if !is_taken {
-                self.lone_counts(&block.origin(index), &Vec::from_iter(block.counts(index)), is_idle, timeline)?;
+            if let Some(group) = group
+                && time <= self.measured_to
+                && !row.task.is_idle(row.mode)
+                && ledger.lanes.selector.keeps_place(&origin)
+                && let series = places.series_of(&origin, group, ledger)?
+                && let Some(verdict) = series.confirm(time)
+            {
+                let arrival = Arrival { time: Some(time), verdict: Some(verdict), is_selected: true, is_idle: false };
+                match ARE_READS {
+                    true => ledger.take(series, block.counts(index), arrival, timeline)?,
+                    false => ledger.take(series, [Count::sample(event, row.amount)].into_iter(), arrival, timeline)?,
+                }
+            } else if ARE_READS || group.is_some() {
+                self.row(block, index, timeline)?;
             }
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn row(&mut self, block: &Block, index: usize, timeline: &mut impl Timeline) -> Result<()> {
+        let mut counts = std::mem::take(&mut self.row_counts);
+        counts.clear();
+        counts.extend(block.counts(index));
+        self.counts(&block.origin(index), &counts, block.is_idle(index), timeline)?;
+        self.row_counts = counts;
         Ok(())
     }
 
@@ -140,75 +171,28 @@ impl Tracker {
     }
 
     /// Takes the counts of a record, which may belong to several series.
-    #[inline(never)]
-    fn lone_counts(
-        &mut self,
-        origin: &Origin,
-        mut counts: &[Count],
-        is_idle: bool,
-        timeline: &mut impl Timeline,
-    ) -> Result<()> {
-        while !counts.is_empty() {
-            let group_of = |count: &Count| self.ledger.accounts[count.event.index()].membership.map(|own| own.group);
-            let group = counts.iter().find_map(group_of);
-            let length = counts.iter().take_while(|count| group_of(count).is_none_or(|own| Some(own) == group)).count();
-            self.counts(*origin, counts[..length].iter().copied(), is_idle, timeline)?;
-            counts = &counts[length..];
+    fn counts(&mut self, origin: &Origin, counts: &[Count], is_idle: bool, timeline: &mut impl Timeline) -> Result<()> {
+        let Tracker { ledger, places, .. } = self;
+        let is_selected = ledger.lanes.selector.keeps_place(origin);
+        let is_late = origin.time > Some(self.measured_to);
+        let mut rest = counts;
+        while let Some(group) = rest.iter().find_map(|count| group_of(count, &ledger.accounts)) {
+            let is_own = |count: &&Count| group_of(count, &ledger.accounts).is_none_or(|own| own == group);
+            let own = rest.split_off(..rest.iter().take_while(is_own).count()).unwrap_or_default();
+            let series = places.series_of(origin, group, ledger)?;
+            if is_selected && !is_late && !std::mem::replace(&mut series.is_in_run, true) {
+                series.is_selected = true;
+                series.columns.iter().for_each(|column| ledger.accounts[column.event.index()].set_counted());
+            }
+            let verdict = origin.time.filter(|_| !is_late).map(|time| series.judge(time, is_idle));
+            ledger.take(
+                series,
+                own.iter().copied(),
+                Arrival { time: origin.time, verdict, is_selected, is_idle },
+                timeline,
+            )?;
         }
         Ok(())
-    }
-
-    /// Takes counts that were recorded together. If they belong to several series, it takes none and returns false.
-    #[inline(always)]
-    fn counts(
-        &mut self,
-        origin: Origin,
-        counts: impl Iterator<Item = Count> + Clone,
-        is_idle: bool,
-        timeline: &mut impl Timeline,
-    ) -> Result<bool> {
-        let Tracker { ledger, places, .. } = self;
-        let mut first: Option<(Count, u32)> = None;
-        for count in counts.clone() {
-            if let Some(Membership { group, .. }) = ledger.accounts[count.event.index()].membership
-                && first.get_or_insert((count, group)).1 != group
-            {
-                return Ok(false);
-            }
-        }
-        let is_selected = ledger.lanes.selector.keeps_place(&origin);
-        let Some((Count { event, amount, since, timing, .. }, group)) = first else { return Ok(true) };
-        let series = places.series_of(&origin, group, ledger)?;
-        let time = origin.time.filter(|&time| time <= self.measured_to);
-        let is_late = time.is_none() && origin.time.is_some();
-        if !series.is_in_run && is_selected && !is_late {
-            begin_run(series, &mut ledger.accounts);
-        }
-        let in_totals = is_selected && !is_late && ledger.lanes.selector.keeps_time(origin.time);
-        let verdict = time.map(|time| series.judge(time, is_idle));
-        for count in counts {
-            let account = &mut ledger.accounts[count.event.index()];
-            let Some(Membership { column, .. }) = account.membership else { continue };
-            // Another thread's count still marks where the next interval starts.
-            let amount = if is_selected { count.amount } else { 0 };
-            account.enter(amount, count.is_sample && in_totals)?;
-            match verdict {
-                Some(verdict) => series.add(column as usize, verdict, amount, is_idle),
-                None => set_aside(series, column as usize, amount, is_idle, origin.time, ledger, timeline)?,
-            }
-        }
-        if let Some(timing) = timing.filter(|_| in_totals) {
-            Timing::add_to(&mut series.timing, Some(timing));
-            if series.method() == Method::Counted {
-                ledger.accounts[event.index()].add_scaled(amount, timing);
-            }
-        }
-        if let (Some(time), Some(verdict)) = (time, verdict) {
-            let timing = timing.map(|timing| if is_selected { timing } else { Timing::default() });
-            let outcome = series.advance(verdict, time, since, timing);
-            ledger.settle(series, outcome, timeline)?;
-        }
-        Ok(true)
     }
 
     fn value(&mut self, origin: &Origin, event: EventId, value: u64, timeline: &mut impl Timeline) -> Result<()> {
@@ -352,32 +336,21 @@ impl Tracker {
     }
 }
 
-/// Notes that a series has a selected record in this run.
-#[cold]
-fn begin_run(series: &mut Series, accounts: &mut [Account]) {
-    series.is_selected = true;
-    series.is_in_run = true;
-    series.columns.iter().for_each(|column| accounts[column.event.index()].set_counted());
+#[inline]
+fn group_of(count: &Count, accounts: &[Account]) -> Option<u32> {
+    accounts[count.event.index()].membership.map(|own| own.group)
 }
 
-/// Takes a count that has no place in the series: a late one is excluded, and one without a time is undrawn.
-#[cold]
-fn set_aside(
-    series: &mut Series,
-    column: usize,
-    count: u64,
-    is_idle: bool,
-    time: Option<Nanos>,
-    ledger: &mut Ledger,
-    timeline: &mut impl Timeline,
-) -> Result<()> {
-    let (lane, column) = (series.lane, &mut series.columns[column]);
-    let (event, idle) = (column.event, if is_idle { count } else { 0 });
-    if let Some(time) = time {
-        ledger.accounts[event.index()].totals.excluded += count;
-        ledger.odd(Oddity::Late, event, lane, time);
-    } else if series.is_selected {
-        ledger.undrawn(column, &Undrawn { event, lane, time, count, idle, is_total: false }, timeline)?;
+/// The group of the selected events among `counts`, if they have one. Only a damaged recording mixes groups.
+#[inline(always)]
+fn common_group(counts: impl Iterator<Item = Count>, accounts: &[Account]) -> Option<u32> {
+    let mut common = None;
+    for count in counts {
+        if let Some(group) = group_of(&count, accounts)
+            && *common.get_or_insert(group) != group
+        {
+            return None;
+        }
     }
-    Ok(())
+    common
 }
