@@ -65,9 +65,11 @@ impl StackGaps {
         let causes: Vec<_> =
             causes.map(|(cut, number)| share(number, self.dumps) + " " + &cut.cause_and_remedy()).collect();
         let mut notes = Vec::new();
-        if !causes.is_empty() {
+        let cut: u64 = self.cuts.iter().sum();
+        // The loader and `clone` cut a few stacks of nearly every recording.
+        if cut * 100 > self.dumps {
             let all =
-                if causes.len() > 1 { share(self.cuts.iter().sum(), self.dumps) + " of the" } else { "some".into() };
+                if causes.len() > 1 { share(cut, self.dumps) + " of the" } else { "some".into() };
             notes.push(Note::info(format!("{all} stacks are cut short: {}", causes.join(", "))));
         }
         let [_, with_caller, broken] = self.chains;

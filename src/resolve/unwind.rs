@@ -90,9 +90,14 @@ struct Walker<'a> {
 impl Walker<'_> {
     fn walk<W: Walk>(&mut self, mut registers: W, pc: u64, dump: Dump<'_>) -> Result<(), Cut> {
         self.callers.addresses.truncate(self.callers.kernel_frames);
-        self.callers.addresses.push(pc);
         let mut at = FrameAddress::InstructionPointer(pc);
-        let mut location = self.locate(at).ok_or(Cut::MissingFile)?;
+        let location = self.locate(at);
+        // During `exec`, the registers are still those of the program that has just been unmapped.
+        if location.is_none() && self.callers.kernel_frames > 0 {
+            return Ok(());
+        }
+        self.callers.addresses.push(pc);
+        let mut location = location.ok_or(Cut::MissingFile)?;
         for _ in 0..MAX_FRAMES {
             let Some(caller) = registers.take(self.step_from::<W>(location, at), dump)? else { return Ok(()) };
             location = self.locate(caller).ok_or(Cut::NoTable)?;

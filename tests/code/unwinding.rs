@@ -124,7 +124,8 @@ fn optimised_programs_have_the_frames_that_perf_finds() {
             shell(&program, &format!("perf record -q -o perf.data {DWARF} ./app && perf {SCRIPT} -i perf.data"));
         let (stacks, _) = our_stacks(&program.beside("perf.data"), &[]);
         let case = format!("{source} {flags}");
-        if !flags.contains("-fno-asynchronous") {
+        // perf unwinds neither of these two.
+        if !flags.contains("-fno-asynchronous") && !flags.contains("-static") {
             assert_holds_perfs_frames(&stacks, &script, "app", &case);
         }
         assert!(stacks.values().filter(|frames| is_cut(frames)).count() * 30 < stacks.len(), "{case}");
@@ -236,12 +237,10 @@ fn arm64_programs_have_the_frames_that_perf_finds() {
     for (name, _) in cases {
         let (stacks, _) = our_stacks(&folder.join(format!("{name}.data")), &symfs);
         assert_has_planted_callers(&stacks, name);
-        assert_holds_perfs_frames(
-            &stacks,
-            &fs::read_to_string(folder.join(format!("{name}.txt"))).unwrap(),
-            name,
-            name,
-        );
+        if name != "static" {
+            let script = fs::read_to_string(folder.join(format!("{name}.txt"))).unwrap();
+            assert_holds_perfs_frames(&stacks, &script, name, name);
+        }
     }
     // `spin` makes no frame, so the kernel's walk misses the innermost of the 21 calls of `descend`.
     let (stacks, _) = our_stacks(&folder.join("chains.data"), &symfs);

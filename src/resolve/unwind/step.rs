@@ -108,12 +108,18 @@ impl Step {
         if function.is_none() && is_interrupted && binary.stub_at(address).is_some() {
             return Step::Frameless;
         }
-        let keeps_frame_pointer = function.is_some_and(|(extent, name)| {
-            let bytes_before = address - extent.start;
-            let prologue = binary.code(location.offset.wrapping_sub(bytes_before), PROLOGUE_BYTES.min(bytes_before));
-            // V8's built-in functions run in the frames of the generated code that jumps to them.
-            name.starts_with(b"Builtins_") || prologue.is_some_and(|prologue| W::keeps_frame_pointer(&prologue))
-        });
-        if keeps_frame_pointer { Step::FramePointer } else { Step::Stop(Cut::NoTable) }
+        let Some((extent, name)) = function else { return Step::Stop(Cut::NoTable) };
+        let bytes_before = address - extent.start;
+        let length = if is_vdso { bytes_before } else { bytes_before.min(PROLOGUE_BYTES) };
+        let prologue = binary.code(location.offset.wrapping_sub(bytes_before), length);
+        // V8's built-in functions run in the frames of the generated code that jumps to them.
+        if name.starts_with(b"Builtins_") || prologue.is_some_and(|prologue| W::keeps_frame_pointer(&prologue)) {
+            Step::FramePointer
+        } else if is_vdso && is_interrupted {
+            // The vDSO of arm64 has no tables, and each of its functions has either a frame pointer or no frame.
+            Step::Frameless
+        } else {
+            Step::Stop(Cut::NoTable)
+        }
     }
 }
