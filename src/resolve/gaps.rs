@@ -68,8 +68,7 @@ impl StackGaps {
         let cut: u64 = self.cuts.iter().sum();
         // The loader and `clone` cut a few stacks of nearly every recording.
         if cut * 100 > self.dumps {
-            let all =
-                if causes.len() > 1 { share(cut, self.dumps) + " of the" } else { "some".into() };
+            let all = if causes.len() > 1 { share(cut, self.dumps) + " of the" } else { "some".into() };
             notes.push(Note::info(format!("{all} stacks are cut short: {}", causes.join(", "))));
         }
         let [_, with_caller, broken] = self.chains;

@@ -38,14 +38,15 @@ fn our_stacks(recording: &Path, flags: &[&str]) -> (HashMap<u64, Vec<Frame>>, St
 }
 
 fn file_name(path: &str) -> String {
-    path.rsplit('/').next().unwrap().into()
+    // The perf that prints arm64's samples puts those in the kernel's modules down to the kernel.
+    if path.contains(".ko") { "[kernel.kallsyms]" } else { path.rsplit('/').next().unwrap() }.into()
 }
 
 /// The same from what `perf script` printed.
 fn perf_stacks(script: &str) -> Vec<(u64, Vec<Frame>)> {
     let frame = |line: &str| {
         let (name, module) = line.trim().split_once(' ')?.1.strip_suffix(')')?.rsplit_once(" (")?;
-        Some((addr2line::demangle_auto(name.into(), None).into_owned(), file_name(module)))
+        Some((name.into(), file_name(module)))
     };
     let sample = |text: &str| {
         let mut lines = text.lines();
@@ -57,12 +58,15 @@ fn perf_stacks(script: &str) -> Vec<(u64, Vec<Frame>)> {
 }
 
 /// The functions of `program`, and each run of frames in another module as that module. Libraries have several
-/// names for one function, of which perf may pick another.
+/// names for one function, of which perf may pick another, and each tool spells C++ and Rust names its own way.
 fn outline(frames: &[Frame], program: &str) -> Vec<String> {
     let runs = frames.chunk_by(|inner, outer| inner.1 == outer.1 && inner.1 != program);
     let is_named = |name: &str| !name.starts_with('[') && !name.contains("+0x") && !name.ends_with("@plt");
     let runs = runs.filter(|run| run[0].1 != program || is_named(&run[0].0));
-    runs.map(|run| if run[0].1 == program { run[0].0.clone() } else { run[0].1.clone() }).collect()
+    let is_mangled = |name: &str| name.starts_with("_Z") || name.starts_with("_R") || name.contains([':', '(']);
+    let shown =
+        |(name, module): &Frame| if module != program || is_mangled(name) { module.clone() } else { name.clone() };
+    runs.map(|run| shown(&run[0])).collect()
 }
 
 #[track_caller]
@@ -247,4 +251,45 @@ fn arm64_programs_have_the_frames_that_perf_finds() {
     let in_spin = stacks.values().filter(|frames| frames[0].0 == "spin");
     let calls: Vec<_> = in_spin.map(|frames| frames.iter().filter(|(name, _)| name == "descend").count()).collect();
     assert!(calls.len() > 100 && calls.iter().all(|&calls| calls == 21), "{calls:?}");
+}
+
+#[test]
+#[ignore = "needs perf, and the right to record"]
+#[cfg(target_arch = "x86_64")]
+fn generated_code_between_native_frames_is_unwound() {
+    let program = Program::compile("cc", "trampoline.c", &["-O2"]);
+    let map = shell(&program, &format!("perf record -q -o perf.data -N {DWARF} ./app"));
+    let (stacks, _) = our_stacks(&program.beside("perf.data"), &[]);
+    fs::remove_file(map.trim()).unwrap();
+    let want = ["evaluate", "JS:compiled", "evaluate", "py::new", "evaluate", "py::old", "evaluate", "main"];
+    let whole = stacks.values().filter(|frames| frames.iter().map(|(name, _)| name).take(want.len()).eq(want));
+    assert!(whole.count() * 10 > stacks.len() * 8, "{:?}", stacks.values().next());
+}
+
+#[test]
+#[ignore = "needs perf, and the right to record"]
+fn damaged_tables_and_dumps_give_cut_stacks() {
+    use object::{Object, ObjectSection};
+    use rand::{Rng, SeedableRng};
+    let program = Program::compile("cc", "callers.c", &["-O2", "-pthread", "-static"]);
+    shell(&program, "perf record -q -o perf.data -N -e cpu-clock:u -F 199 --call-graph dwarf,1024 ./app");
+    let recording = program.beside("perf.data");
+    let (file, samples) = (fs::read(&program.path).unwrap(), fs::read(&recording).unwrap());
+    let elf = object::File::parse(&file[..]).unwrap();
+    let tables = elf.section_by_name(".eh_frame").unwrap().file_range().unwrap();
+    let [start, length] = [40, 48].map(|at| u64::from_le_bytes(*samples[at..].first_chunk().unwrap()));
+    let (mut random, mut cut) = (rand::rngs::StdRng::seed_from_u64(5), 0);
+    for round in 0..60 {
+        let (mut file, mut samples) = (file.clone(), samples.clone());
+        let (bytes, (start, length)) =
+            if round % 2 == 0 { (&mut file, tables) } else { (&mut samples, (start, length)) };
+        for _ in 0..round * 5 {
+            bytes[random.random_range(start..start + length) as usize] = [0, 0xff, random.random()][round % 3];
+        }
+        fs::write(&program.path, file).and(fs::write(&recording, samples)).unwrap();
+        let ran = cpuperf().arg(&recording).args(["-o", "-", "--format", "json"]).output().unwrap();
+        assert!(matches!(ran.status.code(), Some(0 | 2 | 3)), "{round}: {}", String::from_utf8_lossy(&ran.stderr));
+        cut += usize::from(String::from_utf8_lossy(&ran.stdout).contains("[stack cut: no unwind table]"));
+    }
+    assert!(cut > 20, "the damage must reach the tables");
 }

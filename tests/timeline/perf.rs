@@ -105,6 +105,21 @@ fn call_chains_lose_their_markers() {
 }
 
 #[test]
+fn deferred_user_frames_join_their_samples_whichever_comes_first() {
+    let (kernel, deferred, defer_callchain) = (-128i64 as u64, -640i64 as u64, 1 << 38);
+    let mut perf = PerfFile::new(&[Attr { fields: CALLCHAIN, flags: defer_callchain, ..PLAIN }]);
+    let sample = |perf: &mut PerfFile, time: u64, cookie: u64| {
+        perf.sample(1, time * MS, 10, &[4, kernel, 0xff00 + time, deferred, cookie]).end_round();
+    };
+    perf.side_band(22, 0, 2 * MS, &words(&[7, 2, 0x71, 0x72]));
+    [(1, 7), (2, 8), (3, 9), (4, 8)].into_iter().for_each(|(time, cookie)| sample(&mut perf, time, cookie));
+    perf.side_band(22, 0, 5 * MS, &words(&[8, 1, 0x81]));
+    let dump = Folder::with(perf.file()).run("dump in", 0).text();
+    let stacks: Vec<&str> = dump.lines().filter_map(|line| line.split_once("stack=")?.1.split(' ').next()).collect();
+    assert_eq!(stacks, ["0xff01,0x71,0x72", "0xff02,0x81", "0xff03", "0xff04,0x81"]);
+}
+
+#[test]
 fn an_lbr_call_graph_is_a_stack_and_no_history() {
     let user_call_stack_with_index = 1 | 1 << 11 | 1 << 17;
     let attr = Attr { fields: CALLCHAIN | BRANCH_STACK, branch_sample_type: user_call_stack_with_index, ..PLAIN };

@@ -21,9 +21,11 @@ pub struct Attr {
     pub period: u64,
     pub read_format: u64,
     pub branch_sample_type: u64,
+    /// Bits of the word that has `sample_id_all`.
+    pub flags: u64,
 }
 
-pub const PLAIN: Attr = Attr { fields: 0, period: 1000, read_format: 0, branch_sample_type: 0 };
+pub const PLAIN: Attr = Attr { fields: 0, period: 1000, read_format: 0, branch_sample_type: 0, flags: 0 };
 
 #[derive(Debug, Clone)]
 pub struct PerfFile {
@@ -90,7 +92,7 @@ impl PerfFile {
     }
 
     fn attr(&self, index: usize) -> Vec<u8> {
-        let Attr { fields, period, read_format, branch_sample_type } = self.attrs[index];
+        let Attr { fields, period, read_format, branch_sample_type, flags } = self.attrs[index];
         let config = index as u64;
         words(&[
             ATTR_SIZE << 32,
@@ -98,7 +100,7 @@ impl PerfFile {
             period,
             HEAD | fields,
             read_format,
-            SAMPLE_ID_ALL,
+            SAMPLE_ID_ALL | flags,
             0,
             0,
             0,
