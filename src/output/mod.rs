@@ -1,17 +1,16 @@
 //! Output files that appear whole or not at all, and never replace an input.
 
 mod access;
+mod gzip;
 mod staged;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
 use crate::{Error, Result};
 use access::Access;
+use gzip::Gzip;
 use staged::Staged;
 
 /// As many links as Linux follows.
@@ -26,7 +25,7 @@ pub struct Output {
 
 enum Stream {
     Plain(Box<dyn Write + Send>),
-    Gzip(Box<GzEncoder<Box<dyn Write + Send>>>),
+    Gzip(Gzip<Box<dyn Write + Send>>),
 }
 
 impl Output {
@@ -50,12 +49,7 @@ impl Output {
             return Err(Error::Usage(format!("{}: only gzip is written; end the name in .gz", path.display())));
         }
         let (file, staged) = open(path, access).map_err(|cause| failure(path, cause))?;
-        let stream = if ends_in("gz") {
-            // Level 2 is several times as fast as the default, for a file about a tenth larger.
-            Stream::Gzip(Box::new(GzEncoder::new(file, Compression::new(2))))
-        } else {
-            Stream::Plain(file)
-        };
+        let stream = if ends_in("gz") { Stream::Gzip(Gzip::new(file)) } else { Stream::Plain(file) };
         Ok(Output { stream, path: path.into(), staged })
     }
 

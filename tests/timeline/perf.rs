@@ -114,8 +114,9 @@ fn deferred_user_frames_join_their_samples_whichever_comes_first() {
     perf.side_band(22, 0, 2 * MS, &words(&[7, 2, 0x71, 0x72]));
     [(1, 7), (2, 8), (3, 9), (4, 8)].into_iter().for_each(|(time, cookie)| sample(&mut perf, time, cookie));
     perf.side_band(22, 0, 5 * MS, &words(&[8, 1, 0x81]));
-    let dump = Folder::with(perf.file()).run("dump in", 0).text();
-    let stacks: Vec<&str> = dump.lines().filter_map(|line| line.split_once("stack=")?.1.split(' ').next()).collect();
+    let dump = Folder::with(perf.file()).run("dump in", 0);
+    let stacks: Vec<&str> =
+        dump.text().lines().filter_map(|line| line.split_once("stack=")?.1.split(' ').next()).collect();
     assert_eq!(stacks, ["0xff01,0x71,0x72", "0xff02,0x81", "0xff03", "0xff04,0x81"]);
 }
 
