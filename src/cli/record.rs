@@ -48,6 +48,9 @@ pub struct Args {
     /// Record when threads get and leave a CPU
     #[arg(long)]
     switch_events: bool,
+    /// Read the events of top-down analysis with each sample, down to this level [default: 1]
+    #[arg(long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=3))]
+    topdown: Option<u8>,
     /// Also record where threads wait and who wakes them, for `waits`
     #[arg(long)]
     waits: bool,
@@ -89,10 +92,11 @@ mod linux {
     use std::path::Path;
 
     use crate::convert::{ConvertOptions, Job, Trace, TraceFormat};
-    use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder};
+    use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder, WantedMetrics};
     use crate::output::Output;
     use crate::read::Input;
     use crate::report::counted;
+    use crate::symbols::SymbolOptions;
     use anyhow::{Context, ensure};
 
     use crate::cli::{Outcome, convert, messages};
@@ -104,8 +108,10 @@ mod linux {
         ensure!(path.as_os_str() != "-", "the command keeps standard output, so -o must name a file");
         let call_graph = args.call_graph.as_deref().map(str::parse).transpose().context("--call-graph")?;
         let branch_filter = args.branch_filter.as_deref().map(str::parse).transpose().context("--branch-filter")?;
+        let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
+        let topdown = WantedMetrics { topdown: args.topdown, sampled: true, ..WantedMetrics::default() };
         let options = RecordOptions {
-            events: args.target.events.clone(),
+            events: [args.target.events.clone(), topdown.event_lists(&machine, &target)?].concat(),
             rate: args.frequency.map(Rate::Frequency).or(args.period.map(Rate::Period)),
             call_graph: call_graph.or(args.call_stacks.then_some(CallGraph::FramePointers)),
             branches: branch_filter.or(args.branches.then(Default::default)),
@@ -113,9 +119,8 @@ mod linux {
             switches: args.switch_events,
             waits: args.waits,
             buffer_bytes: args.buffer,
-            build_id_cache: build_id_cache().filter(|_| !args.no_buildid_cache),
+            build_id_cache: SymbolOptions::default().build_id_cache.filter(|_| !args.no_buildid_cache),
         };
-        let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);
         let recorder = Recorder::open(&machine, &target, options)?;
         let output = Output::create(path, &args.target.inputs())?;
         messages::notes(NAME, recorder.notes());
@@ -147,10 +152,6 @@ mod linux {
         let delivered = deliver(&spool, &recorded, path, output).context(kept)?;
         spool.disable_cleanup(false);
         Ok(Outcome::of_measurement(&recorded.ending, complete && delivered))
-    }
-
-    fn build_id_cache() -> Option<std::path::PathBuf> {
-        std::env::var_os("PERF_BUILDID_DIR").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".debug")))
     }
 
     /// Converts or copies the recording to the output, and returns whether a conversion found it complete.

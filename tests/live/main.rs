@@ -101,6 +101,8 @@ fn wrong_usage_runs_nothing_and_leaves_nothing() {
         ("record --call-graph dwarf,65536", "1 to 65528 bytes"),
         ("record --call-graph frames", "expected fp, lbr"),
         ("record -j calls", "any_call"),
+        ("record --topdown=4", "1..=3"),
+        ("stat -M no-such-metric", "no-such-metric"),
         ("stat -I 0", "least interval"),
         ("stat --case=", "a value is required"),
         ("stat -I 5ms --case x", "needs --trace"),
