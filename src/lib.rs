@@ -62,6 +62,7 @@ pub use cli::main as run_command;
 pub use convert::convert;
 pub(crate) use record::setting;
 pub use record::{Error, Place, Result};
+pub use tally::tally;
 
 // The former paths of modules that have moved.
 #[allow(unused_imports)]

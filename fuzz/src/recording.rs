@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use cpuperf_import::Result;
 use cpuperf_import::branches::{BranchCollector, BranchOptions, Focus, Order};
 use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
-use cpuperf_import::profile::CodeSplit;
+use cpuperf_import::tally::By;
 use cpuperf_import::read::{Input, Period, ReadOptions};
 use cpuperf_import::record::{Record, Sink, Split};
 use cpuperf_import::select::Selection;
@@ -106,7 +106,7 @@ fn blocks(job: Job) -> Result<()> {
 
 fn tally(mut job: Job) -> Result<()> {
     let mut collector = Collector::new("input", TrackOptions { bucket: None, ..job.track });
-    if let Some(split) = job.choices.pick([None, None, Some(CodeSplit::Function), Some(CodeSplit::Module)]) {
+    if let Some(split) = job.choices.pick([None, None, Some(By::Function), Some(By::Module)]) {
         collector = collector.by_code(split, no_symbols())?;
     }
     (job.open)().read(&job.read, &mut collector)?;

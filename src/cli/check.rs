@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crate::read::Input;
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 use crate::tally::{Collector, Tally};
 use anyhow::{Context, ensure};
 
@@ -14,7 +14,6 @@ use super::gate_flags::{LimitFlags, VerdictFlags};
 use super::metric_flags::RecordedCpuFlags;
 use super::symbol_flags::SymbolFlags;
 use super::tally::load::Recordings;
-use super::tally::totals;
 use super::{Outcome, explain, interrupt};
 use crate::tally::diff::Side;
 
@@ -71,7 +70,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         if is_empty(input) {
             Ok(nothing(input))
         } else {
-            totals(Collector::new(input.name(), track.clone()), input, &read)
+            Collector::new(input.name(), track.clone()).read(input, &read)
         }
     };
     let tallies: Vec<Tally> = sides.into_iter().map(|side| side.read(&read, tally)).collect::<Result<_, _>>()?;
@@ -115,5 +114,5 @@ fn is_empty(input: &Input) -> bool {
 
 fn nothing(input: &Input) -> (Tally, Vec<Note>) {
     let why_incomplete = vec![format!("{}: it is empty", input.name())];
-    (Tally { complete: false, why_incomplete, ..Tally::default() }, vec![Note::incomplete("it is empty")])
+    (Tally { complete: false, why_incomplete, ..Tally::default() }, vec![NoteKind::Damaged.incomplete("it is empty")])
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::output::Output;
-use crate::profile::{CodeSplit, FunctionPattern, View};
-use crate::read::{Input, ReadOptions};
-use crate::record::{Nanos, Note};
+use crate::profile::{FunctionPattern, View};
+use crate::read::ReadOptions;
+use crate::record::Nanos;
 use crate::report::parse_time;
 use crate::tally::{By, Collector, Ranking, Sparklines, Tally, tally_moments};
 use crate::track::{EventTracker, Moments, TrackOptions};
@@ -91,9 +91,7 @@ impl CodeViewFlags {
         );
         let source = self.source.clone().map(|function| View::Source { function, inclusive: self.inclusive });
         let focused = source.or(self.callers.clone().map(View::Callers)).or(self.callees.clone().map(View::Callees));
-        let splits = [CodeSplit::Function, CodeSplit::Module, CodeSplit::Line, CodeSplit::Path];
-        let own = splits.map(View::Own).into_iter().find(|view| by == Some(By::of_view(view)));
-        Ok(focused.or(self.inclusive.then_some(View::Inclusive)).or(own))
+        Ok(focused.or(self.inclusive.then_some(View::Inclusive)).or(by.and_then(By::view)))
     }
 }
 
@@ -141,7 +139,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
         }
         (None, None) if draws_sparklines => with_sparklines(recordings, &args.report, &read, &track)?,
         (None, None) => {
-            recordings.read(&read, |input| totals(Collector::new(input.name(), track.clone()), input, &read))?
+            recordings.read(&read, |input| Collector::new(input.name(), track.clone()).read(input, &read))?
         }
     };
     if let Some(function) = view.as_ref().and_then(View::function) {
@@ -161,12 +159,6 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     ranking.check(&tally)?;
     args.report.write_ranked(&tally, &ranking, output)?;
     Ok(Outcome::of_input(tally.complete))
-}
-
-/// The tally of one recording, and all the notes about it.
-pub fn totals(mut collector: Collector, input: &mut Input, read: &ReadOptions) -> crate::Result<(Tally, Vec<Note>)> {
-    let notes = input.read(read, &mut collector)?;
-    collector.finish().map(|(tally, more)| (tally, [notes, more].concat()))
 }
 
 fn with_sparklines(

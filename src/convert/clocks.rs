@@ -8,6 +8,11 @@ use crate::record::{About, Format, Nanos, Note, NoteKind};
 use crate::report::duration;
 use crate::setting;
 
+/// A time past this, the year 2001, counts from 1970 and not from a boot.
+const WALL_CLOCK_TIMES: Nanos = 1_000_000_000_000_000_000;
+/// Linux's number for `CLOCK_REALTIME`.
+const REALTIME: i32 = 0;
+
 /// Where a recording goes on the timeline.
 #[derive(Debug, Clone)]
 pub(super) enum Placement {
@@ -20,10 +25,13 @@ pub(super) enum Placement {
 
 /// What puts a recording's times on the clock of `trace`, if the two say how their clocks relate.
 pub(super) fn shift_onto(trace: &AppTrace, about: &About) -> Option<Shift> {
-    trace.instant.as_ref().and_then(|(own_time, times)| {
+    let by_snapshot = trace.instant.as_ref().and_then(|(own_time, times)| {
         let (_, time) = times.iter().find(|(clock, _)| Some(*clock) == about.clock_id)?;
         Some(Shift { from: *time, to: *own_time })
-    })
+    });
+    let is_on_wall_clock = trace.span.as_ref().is_some_and(|span| span.start > WALL_CLOCK_TIMES);
+    let by_wall_clock = about.wall_clock.filter(|_| is_on_wall_clock && about.clock_id != Some(REALTIME));
+    by_snapshot.or(by_wall_clock.map(|(time, wall_time)| Shift { from: time, to: wall_time }))
 }
 
 /// What to tell the user about a recording that covers `span` on its own clock, and is shown beside `trace`.

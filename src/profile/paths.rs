@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Cost, Profile};
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 use crate::report::printable;
 use crate::resolve::FrameId;
 
@@ -63,7 +63,7 @@ impl Profile {
     /// What the user should know of this profile's call paths.
     pub fn path_note(&self) -> Option<Note> {
         let text = "Callgrind keeps only each function's direct callers, so longer call paths are estimates";
-        (!self.calls.is_empty()).then(|| Note::info(text))
+        (!self.calls.is_empty()).then(|| NoteKind::Estimated.info(text))
     }
 
     /// Passes each path's frames, innermost first, and its cost. The costs add up to the event's total.

@@ -14,6 +14,8 @@ pub struct About {
     pub begin: Option<Nanos>,
     /// The clock of its times, by Linux's number: 1 is `CLOCK_MONOTONIC`. perf's default clock has none.
     pub clock_id: Option<i32>,
+    /// One instant, on that clock and on the wall clock.
+    pub wall_clock: Option<(Nanos, Nanos)>,
     /// The processor's marketing name.
     pub cpu_model: Option<String>,
     /// The processor's id as perf writes it, such as `GenuineIntel-6-55-4`.

@@ -6,9 +6,8 @@ use super::merge::natural_order;
 use super::ranking::{Column, DEFAULT_TOP};
 use super::report::IMPOSSIBLE;
 use super::{Amount, By, EventTotal, MetricValue, Ranking, Tally, units};
-use crate::display::{duration, exact_time, grouped};
-use crate::document::{Document, Sheet, cell, number};
 use crate::record::Split;
+use crate::report::{Document, Sheet, cell, duration, exact_time, grouped, number};
 use crate::resolve::{file_name, short_names};
 
 /// Further columns of a split go into another table, below.

@@ -21,6 +21,12 @@ fn identity(name: &str, path: &str) -> String {
 }
 
 impl By {
+    /// The view of a profile that gives this split, unless it is no split by code or needs a function's name.
+    pub(crate) fn view(self) -> Option<View> {
+        let own = [CodeSplit::Function, CodeSplit::Module, CodeSplit::Line, CodeSplit::Path].map(View::Own);
+        own.into_iter().chain([View::Inclusive]).find(|view| By::of_view(view) == self)
+    }
+
     /// The split that holds a view's rows.
     pub(crate) fn of_view(view: &View) -> By {
         match view {

@@ -2,8 +2,9 @@
 
 use super::{Amount, By, Diagnostics, EventTotal, Merger, RunInfo, Tally};
 use crate::metrics::Processor;
-use crate::profile::{CodeSplit, Profile, Profiler, View};
-use crate::record::{Block, Event, EventId, EventKind, Method, Note, Record, Severity, Sink, Status, Wants};
+use crate::profile::{Profile, Profiler, View};
+use crate::read::{Input, ReadOptions};
+use crate::record::{Block, Event, EventId, EventKind, Method, Note, NoteKind, Record, Severity, Sink, Status, Wants};
 use crate::select::{Selection, Selector};
 use crate::symbols::SymbolOptions;
 use crate::track::{EventTracker, TrackOptions, Tracked};
@@ -34,8 +35,9 @@ impl Collector {
     }
 
     /// Splits the totals by code, and not by place.
-    pub fn by_code(self, split: CodeSplit, symbols: SymbolOptions) -> Result<Self> {
-        let view = View::Own(split);
+    pub fn by_code(self, by: By, symbols: SymbolOptions) -> Result<Self> {
+        let view =
+            by.view().ok_or_else(|| Error::Usage(format!("the totals cannot be split by {} here", by.name())))?;
         let profiler = Profiler::new(self.options.selection.clone(), symbols, view.detail(), view.needs_callers());
         self.by_view(view, profiler)
     }
@@ -43,9 +45,19 @@ impl Collector {
     /// The same for any view, with a profiler that keeps at least what the view needs.
     pub(crate) fn by_view(self, view: View, profiler: Profiler) -> Result<Self> {
         if self.options.measured_from.or(self.options.measured_to).is_some() {
-            return Err(Error::Usage("--measured-from and --measured-to do not go with a split by code".into()));
+            return Err(Error::Usage(format!(
+                "{} and {} do not go with a split by code",
+                crate::setting("measured_from"),
+                crate::setting("measured_to")
+            )));
         }
         Ok(Collector { by: Some(By::of_view(&view)), code: Some((view, profiler)), ..self })
+    }
+
+    /// Reads `input`, and returns its tally with all the notes about it.
+    pub fn read(mut self, input: &mut Input, options: &ReadOptions) -> Result<(Tally, Vec<Note>)> {
+        let notes = input.read(options, &mut self)?;
+        self.finish().map(|(tally, more)| (tally, [notes, more].concat()))
     }
 
     /// The tally, and what the user should know of it. [`Tally::derive_metrics`] fills in its metrics.
@@ -64,7 +76,7 @@ impl Collector {
             let mut tally = Tally::of_tracked(&self.input, &mut tracked)?;
             tally.for_each_scope(|scope| scope.why_incomplete = self.why_incomplete.clone());
             if tracked.events.iter().all(|event| event.samples == 0 && event.total == 0) {
-                notes.push(Note::warning(NOTHING_RECORDED));
+                notes.push(NoteKind::NotCounted.warning(NOTHING_RECORDED));
             }
             if let Some((view, profiler)) = self.code {
                 let profile = kept_profile.insert(profiler.finish()?);
@@ -76,7 +88,8 @@ impl Collector {
         }
         if let Some(mut tally) = self.totals {
             if !tally.complete {
-                notes.push(Note::incomplete("it is the tally of a recording that was cut short or damaged"));
+                notes
+                    .push(NoteKind::Damaged.incomplete("it is the tally of a recording that was cut short or damaged"));
             }
             tally.complete &= self.why_incomplete.is_empty();
             tally.why_incomplete.extend(self.why_incomplete.clone());

@@ -1,8 +1,8 @@
 //! Metrics of sampled events, over a whole run and in its moments.
 
-use cpuperf_import::profile::CodeSplit;
 use cpuperf_import::record::{About, Count, Event, EventId, Gap, Method, Origin, Record, Sample, Sink, Timing};
 use cpuperf_import::symbols::SymbolOptions;
+use cpuperf_import::tally::By;
 use cpuperf_import::tally::{Collector, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 use serde_json::json;
@@ -80,7 +80,7 @@ fn a_run_with_few_samples_has_no_ratio() {
 #[test]
 fn code_gets_a_ratio_only_from_enough_samples() {
     let mut collector =
-        Collector::new("run", TrackOptions::default()).by_code(CodeSplit::Function, SymbolOptions::default()).unwrap();
+        Collector::new("run", TrackOptions::default()).by_code(By::Function, SymbolOptions::default()).unwrap();
     declare(&mut collector, Method::Sampled { spacing: None }, None);
     for ms in 0..39 {
         let sample = Sample { pc: if ms < 20 { 0xa0 } else { 0xb0 }, ..Sample::default() };

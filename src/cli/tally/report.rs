@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 use crate::cli::metric_flags::MetricFlags;
 use crate::output::Output;
-use crate::tally::{Ranking, Tally};
+use crate::tally::{Ranking, Tally, uncompressed};
 use anyhow::ensure;
 use clap::ValueEnum;
 
@@ -138,13 +138,6 @@ pub fn refuse_foreign_extension(path: &Path) -> anyhow::Result<()> {
         extension.display()
     );
     Ok(())
-}
-
-/// The file's name without `.gz` or `.zst`.
-pub fn uncompressed(path: &Path) -> &Path {
-    let is_compressed =
-        ["gz", "zst"].iter().any(|own| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(own)));
-    path.file_stem().filter(|_| is_compressed).map_or(path, Path::new)
 }
 
 /// Writes a whole report. A reader that has seen enough, as `head` does, must not change the exit status.

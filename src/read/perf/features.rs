@@ -22,6 +22,7 @@ const CPU_TOPOLOGY: u64 = 13;
 const NUMA_TOPOLOGY: u64 = 14;
 const PMU_NAMES: u64 = 16;
 const GROUPS: u64 = 17;
+const CLOCK_DATA: u64 = 29;
 const SIMPLEPERF_META: u64 = 129;
 /// Our own `record` adds this when its command fails.
 const EXIT_STATUS: u64 = 255;
@@ -31,7 +32,7 @@ const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
 /// Symbols that do not fit the limit on a section's size are left out, since the recording is whole without them.
 pub fn is_useful(id: u64, fits_limit: bool) -> bool {
-    matches!(id, TRACING_DATA..=GROUPS | SIMPLEPERF_META | EXIT_STATUS)
+    matches!(id, TRACING_DATA..=GROUPS | CLOCK_DATA | SIMPLEPERF_META | EXIT_STATUS)
         || (matches!(id, PLAIN_FILES | PROTOBUF_FILES) && fits_limit)
 }
 
@@ -49,6 +50,10 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         ARCH => about.arch = text()?,
         CPU_MODEL => about.cpu_model = text()?,
         CPUID => about.cpuid = text()?,
+        CLOCK_DATA => {
+            let (_version_and_clock, wall_time, time) = (section.u64()?, section.u64()?, section.u64()?);
+            about.wall_clock = Some((time, wall_time));
+        }
         EXIT_STATUS => catalog.exit_status = Some(section.i32()?),
         CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
         COMMAND_LINE => {
