@@ -142,6 +142,7 @@ MAKERS = {
     "plain": recorded("-e", "cpu-clock", "--sample-cpu", up_to=100),
     "group": recorded("-a", "-e", "{cpu-clock,page-faults,context-switches}:S", up_to=100),
     "stacks": recorded("-e", "cpu-clock", "-g", up_to=100),
+    "dumps": recorded("-e", "cpu-clock", "-c", "500000", "--call-graph", "dwarf", up_to=100),
     "small-plain": recorded("-e", "cpu-clock", "--sample-cpu", workload=SMALL_PROGRAM),
     "small-group": recorded("-e", "{cpu-clock,page-faults,context-switches}:S", workload=SMALL_PROGRAM),
     "small-stacks": recorded("-e", "cpu-clock", "-g", workload=SMALL_PROGRAM),

@@ -55,6 +55,7 @@ impl Export<'_> {
         );
         let detail = if format == Format::Pprof { Detail::Lines } else { Detail::Inlined };
         let profiling = Profiling::new(View::Own(CodeSplit::Module), track, symbols).with_stacks(detail);
+        let first_input = recordings.inputs[0].name().to_owned();
         let side = recordings.profile(&read, &profiling)?;
         ensure!(!side.profiles.is_empty(), "a profile needs a recording; a tally has no stacks");
         let mut events = side.tally.scopes().flat_map(|scope| &scope.events).filter(|event| event.samples > 0);
@@ -73,7 +74,7 @@ impl Export<'_> {
         write_buffered(&mut output, |out| match format {
             Format::Folded => paths.write_folded(out),
             Format::Svg => {
-                let title = side.tally.headline();
+                let title = side.tally.command.as_ref().map_or(first_input, |command| format!("{command:.100}"));
                 FlameGraph { title, subtitle: amount.clone(), unit: unit.unwrap_or(&name).into() }.write(&paths, out)
             }
             Format::Pprof => {

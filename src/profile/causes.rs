@@ -5,6 +5,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::Profile;
 use crate::resolve::FrameId;
+use crate::symbols::ModuleKind;
 
 /// Inlined code from these folders is the language's, so a change in it is put down to the line that uses it.
 const LIBRARY_FOLDERS: [&str; 5] = ["/usr/include/", "/usr/lib/", "/rustc/", "/rustlib/", "/include/c++/"];
@@ -38,11 +39,15 @@ impl Profile {
     }
 
     /// The cost for each caller, which is [`Part::other`]. Callgrind's costs include those of the function's own calls.
+    /// The kernel's code is put down to the user code that it worked for.
     pub fn parts_by_caller(&self, event: usize) -> Vec<Part<'_>> {
         let sampled = self.costs(event).filter_map(|(stack, cost)| match self.table.stack(stack) {
             [callers @ .., sampled] => {
                 let (holder, name) = (self.holder(*sampled), |frame| self.name(self.holder(frame)));
-                let caller = callers.iter().rev().find(|&&caller| name(caller) != name(holder))?;
+                let caller = match self.is_kernel(holder) {
+                    true => callers.iter().rev().find(|&&caller| !self.is_kernel(caller))?,
+                    false => callers.iter().rev().find(|&&caller| name(caller) != name(holder))?,
+                };
                 Some(((holder, *caller), cost.total))
             }
             [] => None,
@@ -53,6 +58,10 @@ impl Profile {
             Part { function, module, other: Some(self.name(caller)), line: self.line(caller), total }
         };
         summed(sampled.chain(calls)).map(part).collect()
+    }
+
+    fn is_kernel(&self, frame: FrameId) -> bool {
+        matches!(self.table.module(self.table.frame(frame).location.module).kind, ModuleKind::Kernel { .. })
     }
 
     /// The function that a frame is part of, after all inlining.

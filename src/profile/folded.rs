@@ -95,6 +95,10 @@ impl FlameGraph {
         options.subtitle = Some(plain_name(&self.subtitle));
         options.count_name = plain_name(&self.unit);
         options.deterministic = true;
+        // Unchanged frames are all white, so only a line tells them apart.
+        if N == 2 {
+            options.stroke_color = "#cccccc".parse().map_err(io::Error::other)?;
+        }
         options.min_width = LEAST_WIDTH;
         options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
         // Sorting whole lines would part `a` from `a;b` by `a::c`. A chart keeps our order, though from last to first.

@@ -58,7 +58,7 @@ fn outliers_modes_and_drift_are_pointed_out() {
         (steady, None),
         ([1000, 1004, 998, 3000, 1003, 997, 1000, 2000, 999, 1001], Some("HEAD has 2 outliers")),
         ([1000, 1504, 998, 1501, 1503, 997, 1000, 1502, 1499, 1001], Some("HEAD has two modes, 50% apart")),
-        ([1000, 1020, 1040, 1060, 1080, 1100, 1120, 1140, 1160, 1180], Some("HEAD drifts by +13% across its runs")),
+        ([1000, 1020, 1040, 1060, 1080, 1100, 1120, 1140, 1160, 1180], Some("HEAD drifts by +14% across its runs")),
     ] {
         let report = Folder::with(counts("n", &steady), counts("n", &head)).json("check base head", 0);
         assert_eq!(report["results"][0]["remarks"], json!(Vec::from_iter(remark)));

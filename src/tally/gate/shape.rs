@@ -35,10 +35,9 @@ pub(super) fn pattern_of(runs: &[f64]) -> Option<String> {
     }
     let middle = median(runs);
     let least = (LEAST_SHARE * middle.abs()).max(2.0 * step(runs));
-    let share = |size: f64| (middle != 0.0).then(|| 100.0 * size / middle.abs());
     if runs.len() >= RUNS_FOR_A_PATTERN {
-        if let Some(percent) = drift(runs).filter(|size| size.abs() > least).and_then(share) {
-            return Some(format!("drifts by {percent:+.0}% across its runs"));
+        if let Some((early, late)) = drift(runs).filter(|&(early, late)| early > 0.0 && (late - early).abs() > least) {
+            return Some(format!("drifts by {:+.0}% across its runs", 100.0 * (late - early) / early));
         }
         if let Some((low, high)) = modes(runs).filter(|&(low, high)| low > 0.0 && high - low > least) {
             return Some(format!("has two modes, {:.0}% apart", 100.0 * (high - low) / low));
@@ -49,15 +48,15 @@ pub(super) fn pattern_of(runs: &[f64]) -> Option<String> {
     (outliers > 0).then(|| format!("has {}", counted(outliers as u64, "outlier")))
 }
 
-/// From the first third of the runs to the last, if they trend.
-fn drift(runs: &[f64]) -> Option<f64> {
+/// The medians of the first third of the runs and of the last, if they trend.
+fn drift(runs: &[f64]) -> Option<(f64, f64)> {
     let ranks = Data::new(runs.to_vec()).ranks(RankTieBreaker::Average);
     let order: Vec<f64> = (0..runs.len()).map(|run| run as f64).collect();
     let correlation = (&ranks).covariance(&order) / ((&ranks).std_dev() * (&order).std_dev());
     let squared = correlation * correlation;
     let trends = squared * (runs.len() as f64 - 2.0) > DRIFT_T * DRIFT_T * (1.0 - squared);
     let third = runs.len() / 3;
-    trends.then(|| median(&runs[runs.len() - third..]) - median(&runs[..third]))
+    trends.then(|| (median(&runs[..third]), median(&runs[runs.len() - third..])))
 }
 
 /// Splits the runs at their widest gap that leaves over a fifth of them on each side.
