@@ -114,6 +114,7 @@ impl Outcome {
 /// Runs the command with this process's arguments.
 pub fn main() -> ExitCode {
     crate::record::OPTION_SPELLING.get_or_init(|| spelling::flag_of);
+    crate::symbols::SHOW_DOWNLOAD.get_or_init(|| progress::show_download);
     let cli = Cli::parse();
     let outcome = match cli.command {
         None => refuse_wrong_command(&cli.convert.inputs[0]).and_then(|()| convert::run(cli.convert)),

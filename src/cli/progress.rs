@@ -1,14 +1,20 @@
 //! A progress bar for long work, on terminals only.
 
 use std::io::{self, IsTerminal};
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use super::messages;
 use crate::read::{Input, Progress};
-use indicatif::{ProgressBar, ProgressStyle};
+use crate::symbols::DownloadProgress;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Work that ends sooner than this shows no bar.
 const TICK: Duration = Duration::from_millis(200);
+
+/// A download can begin while an input is being read, and then both bars show.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// The bytes that reading `inputs` once will take, unless one of them is a stream.
 pub fn size_of(inputs: &[Input]) -> Option<u64> {
@@ -44,5 +50,14 @@ fn new_bar(size: Option<u64>) -> ProgressBar {
         Some(size) => (ProgressBar::new(size), "{wide_bar} {bytes}/{total_bytes}, {eta} left"),
         None => (ProgressBar::new_spinner(), "{spinner} {bytes} read"),
     };
-    bar.with_style(ProgressStyle::with_template(template).expect("the template is constant"))
+    BARS.add(bar.with_style(ProgressStyle::with_template(template).expect("the template is constant")))
+}
+
+/// Says what is being asked for, since the wait may be long, and then follows the download.
+pub fn show_download(description: &str) -> DownloadProgress {
+    BARS.suspend(|| messages::say(description));
+    let mut bar = None;
+    Box::new(move |received, size| {
+        bar.get_or_insert_with(|| new_bar(size).with_finish(ProgressFinish::AndClear)).set_position(received);
+    })
 }

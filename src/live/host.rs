@@ -10,19 +10,11 @@ use super::kernel::Kernel;
 use crate::Error;
 use crate::events::{Machine, cpuinfo};
 use crate::record::{About, CpuPlace, Nanos};
+pub(super) use crate::symbols::time_suspended;
 
 /// The time on the clock that system traces use.
 pub(super) fn now() -> Nanos {
-    time_on(ClockId::Boottime)
-}
-
-/// How far the boot clock is ahead of the monotonic one. A delay between the two reads only lowers a result.
-pub(super) fn time_suspended() -> Nanos {
-    (0..3).map(|_| now().saturating_sub(time_on(ClockId::Monotonic))).max().unwrap_or(0)
-}
-
-fn time_on(clock: ClockId) -> Nanos {
-    let time = clock_gettime(clock);
+    let time = clock_gettime(ClockId::Boottime);
     time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos
 }
 

@@ -22,8 +22,8 @@ const RECENT_REGIONS: usize = 1024;
 enum Region {
     /// Part of a module. An address less `bias`, wrapping, is an offset in it.
     Module { module: ModuleId, bias: u64 },
-    /// Code that a process generated. Unless a jitdump file describes it, an address is its own offset in this module.
-    Generated(ModuleId),
+    /// Memory without a file, which holds generated code.
+    Generated,
 }
 
 /// Names one state of an address space: under equal layouts, an address means the same code.
@@ -62,6 +62,8 @@ struct RecentRegion {
 #[derive(Debug, Default)]
 struct Space {
     regions: SharedRanges<Region>,
+    /// The module of the generated code that no jitdump file describes. Its offsets are addresses.
+    generated: Option<ModuleId>,
     /// The functions of a jitdump file. They are kept apart because a compiler maps its memory again and again.
     compiled: SharedRanges<Region>,
     version: u32,
@@ -193,12 +195,12 @@ impl AddressSpaces {
             Mode::Hypervisor | Mode::GuestKernel | Mode::GuestUser => [None, None],
         };
         let region_in = |space: &Space| match space.regions.get(address, &mut same)? {
-            memory @ Region::Generated(_) => space.compiled.get(address, &mut same).or(Some(memory)),
+            Region::Generated => space.compiled.get(address, &mut same).or(Some(Region::Generated)),
             region => Some(region),
         };
         let (module, bias) = match spaces.into_iter().flatten().find_map(region_in) {
             Some(Region::Module { module, bias }) => (module, bias),
-            Some(Region::Generated(module)) => (module, 0),
+            Some(Region::Generated) => (process.and_then(|space| space.generated).unwrap_or(ModuleId::UNKNOWN), 0),
             None if mode == Mode::Kernel || (mode == Mode::Unknown && is_upper) => (ModuleId::UNKNOWN_KERNEL, 0),
             None => (ModuleId::UNKNOWN, 0),
         };
@@ -216,7 +218,9 @@ impl AddressSpaces {
         }
         let end = mapping.start.saturating_add(mapping.length);
         let region = if mapping.path.is_empty() || ANONYMOUS.iter().any(|name| mapping.path.starts_with(name)) {
-            Region::Generated(self.symbols.add_generated(process, mapping.start..end))
+            let module = self.symbols.add_generated(process, mapping.start..end);
+            self.processes.entry(pid).or_default().generated = Some(module);
+            Region::Generated
         } else {
             // Old kernels report the vDSO's address as its file offset.
             let file_offset = if mapping.path == VDSO { 0 } else { mapping.file_offset };
@@ -245,10 +249,17 @@ impl AddressSpaces {
             let inherited = |space: &mut Space| Space {
                 regions: space.regions.fork(),
                 compiled: space.compiled.fork(),
+                generated: space.generated,
                 version: space.version,
                 ..Space::default()
             };
-            let space = self.processes.get_mut(&parent.pid).map(inherited).unwrap_or_default();
+            let mut space = self.processes.get_mut(&parent.pid).map(inherited).unwrap_or_default();
+            // The child may generate other code than its parent at the same addresses.
+            if let Some(module) = &mut space.generated {
+                *module = self.symbols.inherit_generated(*module, Process { pid: child.pid, start: time });
+                self.versions = self.versions.wrapping_add(1);
+                space.version = self.versions;
+            }
             self.processes.insert(child.pid, Space { start: time, ..space });
         }
         self.add_thread(child);

@@ -189,6 +189,29 @@ fn generated_code_has_the_latest_name_in_its_process_map() {
 }
 
 #[test]
+fn a_child_has_its_own_generated_code_and_what_it_inherited() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("tmp")).unwrap();
+    std::fs::write(root.path().join("tmp/perf-5.map"), "7000 10 inherited\n7010 10 parents\n").unwrap();
+    std::fs::write(root.path().join("tmp/perf-6.map"), "7010 10 childs\n").unwrap();
+    let mut resolver = resolver(|options| options.symfs = Some(root.path().into()));
+    map(&mut resolver, Some(5), [0x7000, 0x1000, 0x7000], "//anon", &[]);
+    for pid in [6, 7] {
+        resolver.observe(&Record::Fork {
+            parent: Task { pid: 5, tid: 5 },
+            child: Task { pid, tid: pid },
+            time: Some(1),
+        });
+    }
+    let names = [(5, 0x7010), (6, 0x7010), (6, 0x7000), (7, 0x7000)]
+        .map(|(pid, address)| resolver.name_at(Some(pid), Mode::User, address).to_owned());
+    assert_eq!(
+        (names, notes(&resolver)),
+        (["parents", "childs", "inherited", "inherited"].map(String::from), "".into())
+    );
+}
+
+#[test]
 fn a_bpf_program_is_a_function_that_needs_no_kallsyms() {
     let (mut resolver, start) = (resolver(|_| {}), 0xffff_ffff_c000_1000);
     map(&mut resolver, None, [start, 0x80, 0], "[bpf_prog_6deef7357e7b4530_filter]", &[]);

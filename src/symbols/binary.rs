@@ -63,6 +63,14 @@ impl Binary {
         }
     }
 
+    pub(super) fn build_id(&self) -> &[u8] {
+        &self.file.build_id
+    }
+
+    pub(super) fn into_file(self) -> ElfFile {
+        self.file
+    }
+
     pub fn segments(&self) -> &[Segment] {
         &self.file.segments
     }

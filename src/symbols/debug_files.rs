@@ -30,14 +30,20 @@ impl Finder {
             debug = places.iter().filter_map(|place| ElfFile::open(place)).find(is_its_own);
         }
         let debug = debug.or_else(|| mini_debug_info(&file));
-        let mut binary = self.assemble(file, debug, path);
+        let supplement = self.supplement(debug.as_ref().unwrap_or(&file));
+        let mut binary = self.assemble(file, debug, supplement, path);
         binary.debug_places = places;
         binary
     }
 
-    /// Joins a file and its debug file with the further files that their DWARF refers to.
-    pub(super) fn assemble(&self, file: ElfFile, debug: Option<ElfFile>, path: &Path) -> Binary {
-        let supplement = self.supplement(debug.as_ref().unwrap_or(&file));
+    /// Joins a file with its debug files, and with the places where its split DWARF may be.
+    pub(super) fn assemble(
+        &self,
+        file: ElfFile,
+        debug: Option<ElfFile>,
+        supplement: Option<ElfFile>,
+        path: &Path,
+    ) -> Binary {
         let mut binaries = vec![file.path.clone(), self.rooted(path), path.into()];
         binaries.extend(debug.as_ref().map(|debug| debug.path.clone()));
         binaries.dedup();
@@ -72,7 +78,7 @@ impl Finder {
     }
 
     /// The file in which `dwz` has put what several debug files share.
-    fn supplement(&self, debug: &ElfFile) -> Option<ElfFile> {
+    pub(super) fn supplement(&self, debug: &ElfFile) -> Option<ElfFile> {
         let (link, build_id) = debug.supplement_link()?;
         let mut places = self.debug_files_by_id(build_id);
         let beside = fs::canonicalize(&debug.path).ok()?.with_file_name(&link);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::finder::{Finder, beneath};
-use super::jitdump::{Function, Jitdump};
+use super::jitdump::Jitdump;
 use super::machine::{earliest_date_of, is_other_file, time_suspended};
 use super::modules::{FirstMapping, Module, Process};
 use super::snapshot::open_regular;
@@ -136,19 +136,4 @@ impl Finder {
             _ => None,
         }
     }
-}
-
-/// The functions whose addresses no other function ever had. They need no times.
-pub(super) fn never_replaced(functions: &[Function]) -> Vec<&Function> {
-    let mut sorted: Vec<&Function> = functions.iter().filter(|function| !function.addresses.is_empty()).collect();
-    sorted.sort_by_key(|function| function.addresses.start);
-    let (mut kept, mut reach) = (Vec::new(), 0);
-    for (index, &function) in sorted.iter().enumerate() {
-        let next = sorted.get(index + 1).map_or(u64::MAX, |next| next.addresses.start);
-        if reach <= function.addresses.start && function.addresses.end <= next {
-            kept.push(function);
-        }
-        reach = reach.max(function.addresses.end);
-    }
-    kept
 }

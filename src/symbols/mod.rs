@@ -5,9 +5,13 @@
 
 mod apk;
 mod binary;
+mod compilers;
 mod container;
 mod debug_files;
+mod debuginfod;
 mod demangle;
+#[cfg(feature = "debuginfod")]
+mod download;
 mod dwarf;
 mod elf;
 mod files;
@@ -37,13 +41,18 @@ mod unwind_tables;
 mod vmlinux;
 
 pub(crate) use binary::Binary;
+pub(crate) use compilers::CodeLoad;
+#[cfg(feature = "cli")]
+pub(crate) use debuginfod::{DownloadProgress, SHOW_DOWNLOAD};
 pub(crate) use demangle::demangle;
 pub(crate) use generated::is_jitdump;
 pub(crate) use inlined::{CallId, Inlined, SourceFile};
+#[cfg(target_os = "linux")]
+pub(crate) use machine::time_suspended;
 pub(crate) use modules::{Location, Module, ModuleId, ModuleKind, Process, VDSO, file_name};
 pub(crate) use options::Detail;
 pub use options::SymbolOptions;
 pub(crate) use ranges::SharedRanges;
 pub(crate) use short::{short_name, short_names};
-pub(crate) use sources::{CodeLoad, Symbols};
+pub(crate) use sources::Symbols;
 pub(crate) use unwind_tables::UnwindModule;

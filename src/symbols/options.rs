@@ -28,6 +28,8 @@ pub struct SymbolOptions {
     pub vmlinux: Option<PathBuf>,
     /// perf's build-id cache. By default `$PERF_BUILDID_DIR`, or else `~/.debug`.
     pub build_id_cache: Option<PathBuf>,
+    /// The debuginfod servers to ask for files that are missing or stripped. By default those of `$DEBUGINFOD_URLS`.
+    pub debuginfod_urls: Vec<String>,
     /// When the recording was written. A newer file is used only if its build id vouches for it.
     pub recorded_at: Option<SystemTime>,
 }
@@ -36,8 +38,29 @@ impl Default for SymbolOptions {
     fn default() -> Self {
         let chosen = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
         let build_id_cache = chosen.or_else(|| Some(std::env::home_dir()?.join(".debug")));
-        SymbolOptions { enabled: true, symfs: None, kallsyms: None, vmlinux: None, build_id_cache, recorded_at: None }
+        SymbolOptions {
+            enabled: true,
+            symfs: None,
+            kallsyms: None,
+            vmlinux: None,
+            build_id_cache,
+            debuginfod_urls: usual_servers(),
+            recorded_at: None,
+        }
     }
+}
+
+/// The servers of `$DEBUGINFOD_URLS`, without those whose files the user wants checked against signatures.
+fn usual_servers() -> Vec<String> {
+    let (mut servers, mut needs_signatures) = (Vec::new(), false);
+    for word in std::env::var("DEBUGINFOD_URLS").unwrap_or_default().split_whitespace() {
+        match word.strip_prefix("ima:") {
+            Some(policy) => needs_signatures = policy != "ignore",
+            None if needs_signatures => {}
+            None => servers.push(word.into()),
+        }
+    }
+    servers
 }
 
 impl SymbolOptions {

@@ -9,7 +9,7 @@ use super::apk::{self, Library};
 use super::finder::Finder;
 use super::kernel::RecordedKernel;
 use super::machine::is_other_file;
-use super::modules::{FirstMapping, KernelPart, Module, ModuleId, ModuleKind, file_name};
+use super::modules::{FirstMapping, KernelPart, Module, ModuleId, ModuleKind, Process, file_name};
 use crate::record::{Inode, Mapping};
 
 pub(super) const KERNEL: &str = "[kernel.kallsyms]";
@@ -55,6 +55,10 @@ impl RecordedModules {
         let id = ModuleId(entry.index() as u32);
         entry.or_default();
         id
+    }
+
+    pub fn add_generated(&mut self, process: Process, from_jitdump: bool) -> ModuleId {
+        self.add(Module::new("[jit]", &[], ModuleKind::Generated { process, from_jitdump }))
     }
 
     fn add_mapped(&mut self, module: Module, mapping: FirstMapping) -> ModuleId {

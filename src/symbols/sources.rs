@@ -5,26 +5,26 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
+use super::compilers::{CodeLoad, Compilers};
+use super::debuginfod::Debuginfod;
 use super::demangle::STUB;
 use super::finder::Finder;
-use super::generated::never_replaced;
-use super::jitdump::{Function, Jitdump};
+use super::jitdump::Jitdump;
 use super::kernel::Kallsyms;
-use super::modules::{FirstMapping, KernelPart, Location, Module, ModuleId, ModuleKind, Process, VDSO};
+use super::modules::{KernelPart, Location, Module, ModuleId, ModuleKind, Process, VDSO};
 use super::options::{Detail, SymbolOptions};
 use super::prefetch::Prefetcher;
 use super::recorded::{KERNEL, RecordedModules};
 use super::text::SymbolList;
 use super::unnamed::{self, Cause, Unnamed};
 use super::vmlinux;
-use crate::record::{About, Mapping, Nanos, Note, StoredFiles};
+use crate::record::{About, Mapping, Note, StoredFiles};
 
-const JIT: &str = "[jit]";
-/// A process's first so many stretches of generated code are enough to recognise its map.
-const MAX_STRETCHES: usize = 256;
+/// Generated code is looked up in the maps of a process and so many of its ancestors.
+const MAX_ANCESTORS: usize = 16;
 
 /// A function as its symbol table has it.
 pub(crate) struct Symbol<'a> {
@@ -43,14 +43,6 @@ impl Symbol<'_> {
     }
 }
 
-/// A function of a jitdump file takes its place in a process.
-#[derive(Debug, Clone)]
-pub(crate) struct CodeLoad {
-    pub time: Nanos,
-    pub addresses: Range<u64>,
-    pub start: Location,
-}
-
 enum Source {
     Binary(Box<Binary>),
     /// Functions by their offsets in the module.
@@ -60,21 +52,12 @@ enum Source {
     Kallsyms,
 }
 
-/// What the recording shows of a process that generates code.
-#[derive(Default)]
-struct Generator {
-    /// Its executable memory without a file.
-    memory: Vec<Range<u64>>,
-    /// If it has a jitdump file: why that may lack functions.
-    jitdump: Option<Option<Unnamed>>,
-}
-
 /// The modules of one recording, and the names in them.
 pub(crate) struct Symbols {
     pub(super) finder: Finder,
     modules: RecordedModules,
-    generators: FxHashMap<Process, Generator>,
-    generator_pids: FxHashSet<i32>,
+    compilers: Compilers,
+    debuginfod: Debuginfod,
     loaded: FxHashMap<ModuleId, Result<Source, Unnamed>>,
     prefetcher: Prefetcher,
     core_kernel: Option<Result<Kallsyms, Cause>>,
@@ -91,10 +74,10 @@ impl Symbols {
     pub fn new(options: SymbolOptions, detail: Detail) -> Self {
         Symbols {
             prefetcher: Prefetcher::new(if options.enabled { detail } else { Detail::Modules }),
+            debuginfod: Debuginfod::new(&options.debuginfod_urls),
             finder: Finder::new(options),
             modules: RecordedModules::new(),
-            generators: FxHashMap::default(),
-            generator_pids: FxHashSet::default(),
+            compilers: Compilers::default(),
             loaded: FxHashMap::default(),
             core_kernel: None,
             kernel_modules: None,
@@ -126,41 +109,24 @@ impl Symbols {
 
     /// The module of the code that a process generates, which has just mapped `memory` for it.
     pub fn add_generated(&mut self, process: Process, memory: Range<u64>) -> ModuleId {
-        let known = &mut self.generators.entry(process).or_default().memory;
-        if known.len() < MAX_STRETCHES && !known.contains(&memory) {
-            known.push(memory);
+        self.compilers.add_memory(process, memory);
+        self.modules.add_generated(process, false)
+    }
+
+    /// The module of the generated code of a process that has inherited the memory of the module `parent`.
+    pub fn inherit_generated(&mut self, parent: ModuleId, child: Process) -> ModuleId {
+        if let ModuleKind::Generated { process, .. } = self.module(parent).kind {
+            self.compilers.fork(process, parent, child);
         }
-        self.generator_pids.insert(process.pid);
-        self.modules.add(Module::new(JIT, &[], ModuleKind::Generated { process, from_jitdump: false }))
+        self.modules.add_generated(child, false)
     }
 
     /// Reads the jitdump file that a process mapped, and gives its functions with their times in the recording.
     pub fn add_jitdump(&mut self, process: Process, mapping: &Mapping<'_>) -> Vec<CodeLoad> {
-        let generator = self.generators.entry(process).or_default();
-        if !self.finder.options.enabled || generator.jitdump.is_some() {
+        let module = self.modules.add_generated(process, true);
+        let Some((dump, loads)) = self.compilers.read_jitdump(&self.finder, process, module, mapping) else {
             return Vec::new();
-        }
-        let file = Module::new(mapping.path_bytes, &[], ModuleKind::File(None));
-        let dump = match self.finder.jitdump(&file, &FirstMapping::of(mapping)) {
-            Ok(dump) => dump,
-            Err(why) => {
-                generator.jitdump = Some(Some(why));
-                return Vec::new();
-            }
         };
-        let module = self.modules.add(Module::new(JIT, &[], ModuleKind::Generated { process, from_jitdump: true }));
-        let load = |function: &Function, time: Nanos| CodeLoad {
-            time,
-            addresses: function.addresses.clone(),
-            start: Location { module, offset: function.offset },
-        };
-        let loads: Vec<CodeLoad> = match self.finder.clock_offset(&dump, mapping.time) {
-            Some(offset) => dump.functions.iter().map(|own| load(own, own.time.saturating_add(offset))).collect(),
-            None => never_replaced(&dump.functions).into_iter().map(|function| load(function, 0)).collect(),
-        };
-        let flaw = (loads.len() < dump.functions.len()).then_some(Cause::OtherClock);
-        let flaw = (!dump.is_whole).then_some(Cause::DamagedJitdump).or(flaw);
-        generator.jitdump = Some(flaw.map(Unnamed::from));
         self.loaded.insert(module, Ok(Source::Jitdump(dump)));
         loads
     }
@@ -207,17 +173,9 @@ impl Symbols {
                 let binary = self.prefetcher.take_file(id).map_or_else(|| self.finder.binary(module, mapping), Ok);
                 let binary =
                     binary.map_err(|why| if mapping.had_wrong_id { Cause::HostsBuildId.after(why.tried) } else { why });
-                binary.map(|binary| Source::Binary(Box::new(binary)))
+                self.debuginfod.complete(&self.finder, module, binary).map(|binary| Source::Binary(Box::new(binary)))
             }
-            ModuleKind::Generated { process, .. } => {
-                let generator = &self.generators[&process];
-                let map = self.finder.jit_map(process, &generator.memory, |pid| self.generator_pids.contains(&pid));
-                match (map, &generator.jitdump) {
-                    (Err(_), Some(flaw)) => flaw.clone().map_or(Ok(SymbolList::default()), Err),
-                    (map, _) => map,
-                }
-                .map(Source::List)
-            }
+            ModuleKind::Generated { process, .. } => self.compilers.map_of(&self.finder, process).map(Source::List),
             ModuleKind::Kernel { part: KernelPart::Core, base } => self.find_core_kernel(base),
             ModuleKind::Kernel { part: KernelPart::Function { ref name, length }, .. } => {
                 let mut list = SymbolList::default();
@@ -268,12 +226,29 @@ impl Symbols {
         };
         places.extend(finder.debug_files_by_id(&kernel.build_id));
         places.extend(finder.cache_entries(&kernel.build_id).iter().map(|entry| entry.join("elf")));
-        image_among(&places).ok_or_else(|| cause.after(places))
+        let found = image_among(&places);
+        let downloaded =
+            || image_among(&[self.debuginfod.fetch(&kernel.build_id, "debuginfo", "the kernel", &mut places)?.path]);
+        found.or_else(downloaded).ok_or_else(|| cause.after(places))
+    }
+
+    /// Loads the module that describes a location. Generated code that a process's own map lacks was inherited.
+    fn load_describer(&mut self, Location { mut module, offset }: Location) -> ModuleId {
+        for _ in 0..MAX_ANCESTORS {
+            self.load(module);
+            let ModuleKind::Generated { process, from_jitdump: false } = self.module(module).kind else { break };
+            match (self.loaded.get(&module), self.compilers.inherited_by(process)) {
+                (Some(Ok(Source::List(list))), _) if list.function_at(offset).is_some() => break,
+                (_, Some(parent)) => module = parent,
+                (_, None) => break,
+            }
+        }
+        module
     }
 
     /// The symbol that covers a location.
-    pub fn symbol(&mut self, Location { module, offset }: Location) -> Option<Symbol<'_>> {
-        self.load(module);
+    pub fn symbol(&mut self, location: Location) -> Option<Symbol<'_>> {
+        let (module, offset) = (self.load_describer(location), location.offset);
         // Makes a symbol of an extent that is given in the terms in which `offset` is `address`.
         let symbol = |address: u64, is_stub: bool| {
             move |(extent, mangled): (Range<u64>, _)| Symbol {
@@ -350,6 +325,7 @@ impl Symbols {
     pub fn notes(&self) -> Vec<Note> {
         let is_expected = |why: &Unnamed| why.cause == Cause::OtherKernel && !self.finder.identifies_kernel;
         let modules = self.unnamed.iter().filter(|(_, why)| !is_expected(why));
-        unnamed::notes(modules.map(|(&id, why)| (self.module(id).path.as_str(), why)))
+        let causes = unnamed::notes(modules.map(|(&id, why)| (self.module(id).path.as_str(), why)));
+        [self.debuginfod.notes.clone(), causes].concat()
     }
 }

@@ -94,4 +94,8 @@ fn nodes_functions_have_the_samples_that_perf_inject_gives_them() {
     let ours = hot(functions_in("[jit]", folder.path(), &[]).0);
     assert!(ours.values().sum::<u64>() > 50, "{ours:?}");
     assert_eq!(ours, hot(injected(folder.path())));
+
+    let lines = cpuperf().current_dir(&folder).args(["tally", "perf.data", "--by", "line"]).output().unwrap().stdout;
+    let lines = String::from_utf8_lossy(&lines);
+    assert!(lines.lines().find(|row| row.contains("hot.js")).unwrap().contains("hot.js:6"), "{lines}");
 }

@@ -12,6 +12,8 @@ mod values;
 mod against_perf;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod containers;
+#[cfg(target_os = "linux")]
+mod debuginfod;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exports;
 #[cfg(target_os = "linux")]

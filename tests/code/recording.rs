@@ -82,6 +82,14 @@ impl Recording {
         [b"PERFILE2".into(), words(&sections), words(&[0; 6]), attr, self.data.clone()].concat()
     }
 
+    /// Its bytes, with one optional section of the header.
+    pub fn with_feature(&self, id: usize, section: &[u8]) -> Vec<u8> {
+        let mut bytes = self.bytes();
+        bytes[72 + id / 8] |= 1 << (id % 8);
+        let place = words(&[bytes.len() as u64 + 16, section.len() as u64]);
+        [&bytes, &place, section].concat()
+    }
+
     /// Runs a command on it, which reads it from standard input.
     pub fn run(&self, command: &str, flags: &[&str]) -> assert_cmd::assert::Assert {
         common::cpuperf().args([command, "-"]).args(flags).write_stdin(self.bytes()).assert()

@@ -17,13 +17,11 @@ fn with_stored_symbols() -> Vec<u8> {
     let library = b"\x0a\x02/a\x10\x02\x18\x70\x22\x07\x08\x78\x10\x04\x1a\x01f\x32\x02\x08\x30";
     let bytecode = b"\x0a\x02/d\x10\x03\x22\x07\x08\x20\x10\x04\x1a\x01g";
     let section = [&library[..], bytecode].map(|entry| [&(entry.len() as u32).to_le_bytes(), entry].concat()).concat();
-    let mut bytes = recording.bytes();
+    let mut bytes = recording.with_feature(132, &section);
     // Bytecode is mapped as data, which a bit in the record's header says. The path follows 40 bytes of fields.
     let path = memchr::memmem::find(&bytes, b"/d\0").unwrap();
     bytes[path - 40 + 5] |= 0x20;
-    bytes[72 + 132 / 8] |= 1 << (132 % 8);
-    let place = [bytes.len() as u64 + 16, section.len() as u64];
-    [bytes, place.map(u64::to_le_bytes).concat(), section].concat()
+    bytes
 }
 
 #[test]

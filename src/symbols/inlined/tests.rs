@@ -57,7 +57,7 @@ fn so_are_those_of_cpp_however_it_is_built() {
 }
 
 #[test]
-#[ignore = "needs g++ and llvm-dwp"]
+#[ignore = "needs g++, dwp and llvm-dwp-19"]
 fn split_dwarf_gives_what_the_same_code_gives_without_the_split() {
     let folder = tempfile::tempdir().unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/code/inlined.cc");
@@ -78,7 +78,7 @@ fn split_dwarf_gives_what_the_same_code_gives_without_the_split() {
     for version in [4, 5] {
         let split = format!("rm -f *.dw?; g++ -O2 -gdwarf-{version} -gsplit-dwarf $0 -o a");
         assert!(frames(&split) == want, "{split}");
-        let packer = if version == 4 { "dwp" } else { "llvm-dwp" };
+        let packer = if version == 4 { "dwp" } else { "llvm-dwp-19" };
         assert!(frames(&format!("{packer} -e a -o a.dwp && rm *.dwo")) == want, "{split} and {packer}");
     }
     let rebuilt =
