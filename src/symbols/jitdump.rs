@@ -31,6 +31,9 @@ const SAME_FILE: &[u8] = b"\xff";
 /// V8 pads the header with this. It adds the size of an ELF header to the address of each line, for `perf inject`.
 const V8_PADDING: u32 = 0xdead_beef;
 
+/// V8 can take a path from memory that it has freed, and the allocator has then overwritten up to so many bytes.
+const OVERWRITTEN: usize = 32;
+
 type Fields<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// A function at one address.
@@ -69,10 +72,11 @@ pub(super) struct Jitdump {
 /// What one record leaves for later ones.
 #[derive(Default)]
 struct Pending {
-    /// The lines of functions that have yet to be loaded, by address.
-    lines: FxHashMap<u64, Range<usize>>,
+    /// The line tables of functions that have yet to be loaded, by address.
+    tables: FxHashMap<u64, Vec<u8>>,
     /// Positions in [`Jitdump::functions`], by the compiler's own numbers.
     by_index: FxHashMap<u64, usize>,
+    /// What was added to the address of each line. Only V8 adds anything.
     line_bias: u64,
 }
 
@@ -122,7 +126,7 @@ impl Jitdump {
             match kind {
                 CODE_LOAD => self.load(time, body, &mut pending)?,
                 CODE_MOVE => self.relocate(time, body, &pending)?,
-                DEBUG_INFO => self.read_lines(body, &mut pending)?,
+                DEBUG_INFO => drop(pending.tables.insert({ body }.read_u64().ok()?, body.to_vec())),
                 _ => {}
             }
         }
@@ -131,9 +135,15 @@ impl Jitdump {
     fn load(&mut self, time: Nanos, mut body: Fields<'_>, pending: &mut Pending) -> Option<()> {
         let [_task, _virtual_address, address, size, index] = words(&mut body)?;
         let name = body.read_null_terminated_slice().unwrap_or(body);
+        let addresses = address..address.checked_add(size)?;
+        let first_line = self.lines.len();
+        if let Some(table) = pending.tables.remove(&address) {
+            self.read_lines(Fields::new(&table, body.endian()), &addresses, &name, pending.line_bias);
+            self.lines[first_line..].sort_by_key(|line| line.offset);
+        }
         let name = self.names.add(&name);
         pending.by_index.insert(index, self.functions.len());
-        self.add(time, address..address.checked_add(size)?, name, pending.lines.remove(&address).unwrap_or_default())
+        self.add(time, addresses, name, first_line..self.lines.len())
     }
 
     fn relocate(&mut self, time: Nanos, mut body: Fields<'_>, pending: &Pending) -> Option<()> {
@@ -149,26 +159,30 @@ impl Jitdump {
         Some(())
     }
 
-    fn read_lines(&mut self, mut body: Fields<'_>, pending: &mut Pending) -> Option<()> {
-        let [function, count] = words(&mut body)?;
-        let first = self.lines.len();
-        let mut file = self.lines.last().map(|line| line.file).unwrap_or_default();
-        let entry = |body: &mut Fields<'_>| {
-            let (address, number, _column) = (body.read_u64().ok()?, body.read_u32().ok()?, body.read_u32().ok()?);
-            Some((address, number))
+    /// Adds the lines of the function `name`, up to any damage.
+    fn read_lines(&mut self, mut table: Fields<'_>, function: &Range<u64>, name: &[u8], bias: u64) -> Option<()> {
+        let [_function, count] = words(&mut table)?;
+        let offset_of = |address: u64| address.checked_sub(bias)?.checked_sub(function.start);
+        let is_entry = |mut rest: Fields<'_>| {
+            rest.read_u64().ok().and_then(offset_of).is_some_and(|offset| offset <= function.end - function.start)
         };
+        let mut file = self.lines.last().map(|line| line.file).unwrap_or_default();
         for _ in 0..count {
-            let (Some((address, number)), Ok(path)) = (entry(&mut body), body.read_null_terminated_slice()) else {
-                break;
-            };
-            if *path != *SAME_FILE && *path != *self.names.get(file) {
-                file = self.names.add(&path);
+            let (address, number, _column) = (table.read_u64().ok()?, table.read_u32().ok()?, table.read_u32().ok()?);
+            // An overwritten path has zeros in it, so V8's paths end only where the next entry or the padding begins.
+            let mut ends = memchr::memchr_iter(0, &table);
+            let end = ends.find(|&end| bias == 0 || is_entry(table.range_from(end + 1..)));
+            let end = end.or_else(|| Some(table.iter().rposition(|&byte| byte != 0)? + 1))?;
+            let mut path = table.split(end).ok()?.slice();
+            table.skip(1).ok()?;
+            if path.contains(&0) {
+                path = path_in_name(name, path).unwrap_or_default();
             }
-            let offset = address.saturating_sub(pending.line_bias).saturating_sub(function);
-            self.lines.push(Line { offset, file, number });
+            if path != SAME_FILE && path != self.names.get(file) {
+                file = self.names.add(path);
+            }
+            self.lines.push(Line { offset: offset_of(address).unwrap_or(0), file, number });
         }
-        self.lines[first..].sort_by_key(|line| line.offset);
-        pending.lines.insert(function, first..self.lines.len());
         Some(())
     }
 
@@ -199,6 +213,13 @@ impl Function {
     fn extent(&self) -> Range<u64> {
         self.offset..self.offset + (self.addresses.end - self.addresses.start)
     }
+}
+
+/// The path in a name such as `JS:*parse /app/index.js:1:2`, if it is what remains of `overwritten`.
+fn path_in_name<'a>(name: &'a [u8], overwritten: &[u8]) -> Option<&'a [u8]> {
+    let up_to_path = name.rsplitn(3, |&byte| byte == b':').nth(2)?;
+    let (before, path) = up_to_path.split_at(up_to_path.len().checked_sub(overwritten.len())?);
+    (before.ends_with(b" ") && path.get(OVERWRITTEN..) == overwritten.get(OVERWRITTEN..)).then_some(path)
 }
 
 fn words<const N: usize>(fields: &mut Fields<'_>) -> Option<[u64; N]> {

@@ -81,6 +81,15 @@ fn lines_are_read_with_the_shift_that_v8_adds() {
 }
 
 #[test]
+fn a_path_that_v8_wrote_from_freed_memory_is_taken_from_the_functions_name() {
+    let (own, other) = (b"\x9a\x82\0\0\0\0\0\0\x9b.js", b"\x9a\x82\0\0\0\0\0\0\x9bother.js");
+    let table = lines(CODE, &[(CODE + 0x40, 7, own), (CODE + 0x44, 8, other), (CODE + 0x48, 9, own)]);
+    let mut resolver = with_dump(&[header(V8), table, load(1, CODE, "f /app/main.js:1:2")].concat());
+    let lines = [0, 4, 8].map(|offset| sampled(&mut resolver, 5, 1, CODE + offset).replace("f /app/main.js:1:2", ""));
+    assert_eq!(lines, [" /app/main.js:7", "", " /app/main.js:9"]);
+}
+
+#[test]
 fn a_damaged_file_keeps_the_functions_before_the_damage() {
     let table = lines(CODE, &[(CODE, 7, b"app.js")]);
     let whole = [header(0), table, load(1, CODE, "f"), load(2, CODE + 16, "g")].concat();
