@@ -7,12 +7,13 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::builtin::{GENERAL, key};
 use super::catalog::{Catalog, Setting, inputs_of};
-use super::copies::Groups;
+use super::copies;
 use super::expand::{Expander, Table};
 use super::expr::{Binary, Expr};
 use super::options::Facts;
 use super::vendor::{Events, Found};
 use super::{EventName, Formula, Metric, MetricOptions, Origin, Processor, Sampling, Scope, Signal};
+use crate::record::Printed;
 use crate::report::printable;
 use crate::{Error, Result, setting};
 
@@ -27,7 +28,6 @@ pub(crate) struct Bound {
 /// The metrics that `signals` allow. A user's formula whose events are missing is left out: see [`require_events`].
 pub(crate) fn bind(signals: &[Signal<'_>], options: &MetricOptions, processor: &Processor) -> Result<Bound> {
     let (catalog, facts) = (Catalog::new(signals), Facts::new(options, processor)?);
-    let groups = Groups::new(signals);
     let mut siblings: IndexMap<String, Vec<(&Setting<'_>, Metric)>> = IndexMap::new();
     let mut ambiguous = IndexSet::new();
     for setting in &catalog.settings {
@@ -39,7 +39,7 @@ pub(crate) fn bind(signals: &[Signal<'_>], options: &MetricOptions, processor: &
                 ambiguous.insert(metric.name);
                 continue;
             }
-            let metric = with_inputs(metric, events, &groups, rows.get(&name).copied());
+            let metric = with_inputs(metric, events, rows.get(&name).copied());
             // Inputs that belong to no type of core are found from every type, so the plainest setting claims them.
             let siblings = siblings.entry(name).or_default();
             if siblings.iter().all(|(_, sibling)| sibling.inputs != metric.inputs) {
@@ -133,7 +133,9 @@ fn add_printed(
             }
             unsure => {
                 metric.sample = unsure.and_then(|unsure| unsure.metric.sample.take());
-                metric.tree = Expr::binary(Binary::Divide, Expr::Input(position), Expr::Input(position + 1));
+                let offset = Expr::Input(position + 1).times(Printed::OFFSET);
+                let weighted = Expr::binary(Binary::Subtract, Expr::Input(position), offset);
+                metric.tree = Expr::binary(Binary::Divide, weighted, Expr::Input(position + 1));
                 found.insert(name, metric.into());
             }
         }
@@ -145,7 +147,6 @@ fn add_printed(
 fn with_inputs(
     mut metric: Metric,
     Events { catalog, setting }: Events<'_>,
-    groups: &Groups,
     row: Option<usize>,
 ) -> Metric {
     let firsts = inputs_of(&metric.tree);
@@ -155,7 +156,7 @@ fn with_inputs(
         let copies: Vec<usize> = catalog.copies_of(first).iter().copied().filter(is_namesake).collect();
         if copies.is_empty() { vec![first] } else { copies }
     };
-    metric.inputs = groups.choose(&firsts.iter().map(copies).collect::<Vec<_>>(), row);
+    metric.inputs = copies::choose(&firsts.iter().map(copies).collect::<Vec<_>>(), row, catalog.signals);
     let renumbered = metric.tree.replaced(&mut |leaf| match leaf {
         Expr::Input(first) => firsts.get_index_of(first).map(Expr::Input),
         other => Some(other.clone()),

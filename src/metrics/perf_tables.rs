@@ -144,7 +144,7 @@ pub(super) fn describe(perf_name: &str, unit: Option<&str>, origin: Origin) -> M
         }
         _ => {
             let is_summary = ["tma_info_", "tma_bottleneck_"].iter().any(|prefix| name.starts_with(prefix));
-            let share = name.strip_prefix("tma_").filter(|_| is_percent && !is_summary && origin == Origin::Table);
+            let share = name.strip_prefix("tma_").filter(|_| is_percent && !is_summary);
             Metric {
                 unit: if is_percent {
                     Some("%".into())
@@ -152,7 +152,8 @@ pub(super) fn describe(perf_name: &str, unit: Option<&str>, origin: Origin) -> M
                     unit.filter(|unit| !unit.is_empty()).map(String::from)
                 },
                 description: format!("{name}, as perf printed it"),
-                is_share: share.is_some(),
+                // Only a table says where in the tree it belongs.
+                is_share: share.is_some() && origin == Origin::Table,
                 higher_is_better: share.map(|_| false),
                 perf_name: perf_name.clone(),
                 ..Metric::new(&share.map_or_else(|| name.into(), |share| key(share).replace('_', " ")), origin)

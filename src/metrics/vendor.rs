@@ -86,10 +86,14 @@ impl Events<'_> {
         (0..1 << open.len()).map(reading).collect()
     }
 
-    /// The readings that explain the most events.
+    /// The readings that explain the most events: first by their shares, and then by all their metrics.
     fn best<T>(self, mut readings: Vec<(T, Vec<Metric>)>) -> Vec<(T, Vec<Metric>)> {
         let explained = |metrics: &[Metric]| {
-            metrics.iter().flat_map(|metric| inputs_of(&metric.tree)).collect::<FxHashSet<_>>().len()
+            let events = |only_shares: bool| {
+                let metrics = metrics.iter().filter(|metric| metric.is_share || !only_shares);
+                metrics.flat_map(|metric| inputs_of(&metric.tree)).collect::<FxHashSet<_>>().len()
+            };
+            (events(true), events(false))
         };
         let most = readings.iter().map(|(_, metrics)| explained(metrics)).max();
         readings.retain(|(_, metrics)| Some(explained(metrics)) == most);

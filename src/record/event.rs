@@ -83,8 +83,8 @@ impl Event {
 
 /// One half of a metric that perf printed.
 ///
-/// A printed figure travels as two counts: its value times a weight, and then that weight.
-/// Both add up over intervals, places and runs, and their ratio is the figure or its weighted mean.
+/// A printed figure travels as two counts: its value plus [`Printed::OFFSET`] times a weight, and then that weight.
+/// Both add up over intervals, places and runs, and their ratio gives the figure or its weighted mean.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Printed {
     /// perf's name for the metric.
@@ -98,6 +98,11 @@ pub struct Printed {
     /// What the weight is, if this half is the weight.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weight: Option<Weight>,
+}
+
+impl Printed {
+    /// Counts are never negative, but perf prints negative shares.
+    pub const OFFSET: f64 = 100.0;
 }
 
 /// What the readings of a printed figure are weighted by.

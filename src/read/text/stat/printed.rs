@@ -106,10 +106,9 @@ impl PrintedFigures {
             .get(figure.name)
             .and_then(|all| all.iter().copied().find(|&one| self.metrics[one].context == context));
         let Some((metric, value)) = known.or_else(|| self.add(figure, context)).zip(figure.value) else { return };
-        // Counts are never negative, and a share that perf prints below 0 is noise.
-        if value >= 0.0 || figure.unit.starts_with(b"%") {
+        if value >= -Printed::OFFSET {
             let hidden = self.hidden.map(|(_, remarks)| remarks);
-            self.waiting.push(Waiting { metric, place, value: value.max(0.0), rows_before: rows.len(), hidden });
+            self.waiting.push(Waiting { metric, place, value, rows_before: rows.len(), hidden });
         }
     }
 
@@ -188,7 +187,7 @@ impl PrintedFigures {
             let (cycles, position) = (cycles_of(figure, metric), row_of(figure));
             let Some(amount) = (if kind == Weight::Cycles { cycles } else { Some(span) }) else { continue };
             let amount = (amount / 1000 / WEIGHT_STEP).max(1) * WEIGHT_STEP;
-            let product = (figure.value * amount as f64).round();
+            let product = ((figure.value + Printed::OFFSET) * amount as f64).round();
             let hidden = || Entry {
                 name: NameId(0),
                 place: figure.place,
