@@ -144,11 +144,7 @@ fn add_printed(
 }
 
 /// Picks a copy of each event, and numbers the tree's inputs from 0.
-fn with_inputs(
-    mut metric: Metric,
-    Events { catalog, setting }: Events<'_>,
-    row: Option<usize>,
-) -> Metric {
+fn with_inputs(mut metric: Metric, Events { catalog, setting }: Events<'_>, row: Option<usize>) -> Metric {
     let firsts = inputs_of(&metric.tree);
     let copies = |&first: &usize| {
         let is_namesake =

@@ -14,10 +14,13 @@ pub(super) fn choose(copies: &[Vec<usize>], row: Option<usize>, signals: &[Signa
         let Signal { group, read_with, is_sampled, .. } = signals[position];
         group.or(read_with.filter(|_| is_sampled))
     };
-    let is_foreign = |anchor: usize, copy: usize| copy != anchor && (group(copy).is_none() || group(copy) != group(anchor));
+    let is_foreign =
+        |anchor: usize, copy: usize| copy != anchor && (group(copy).is_none() || group(copy) != group(anchor));
     // Beside an anchor, the best copy is the one of its group, or else the nearest.
     let around = |anchor: usize| -> Vec<usize> {
-        let best = |list: &Vec<usize>| list.iter().copied().min_by_key(|&copy| (is_foreign(anchor, copy), anchor.abs_diff(copy)));
+        let best = |list: &Vec<usize>| {
+            list.iter().copied().min_by_key(|&copy| (is_foreign(anchor, copy), anchor.abs_diff(copy)))
+        };
         copies.iter().filter_map(best).collect()
     };
     let cost = |&anchor: &usize| {
