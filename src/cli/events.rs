@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
+use crate::metrics::{Metric, MetricOptions, PerfTables, Plan, Processor};
 use crate::output::Output;
 use crate::report::printable;
 use crate::select::Pattern;
@@ -22,6 +23,7 @@ const LIST_EXAMPLES: &str = "\
 Examples:
   cpuperf-import events list 'l2*miss' --cpu-model icelakex
   cpuperf-import events list 'store forward' --pmu-events linux/tools/perf/pmu-events
+  cpuperf-import events list --metrics --cpu-model amdzen4
   cpuperf-import events list --models";
 
 const ENCODE_EXAMPLES: &str = "\
@@ -86,6 +88,9 @@ enum Action {
         /// List the CPU models that have a table instead
         #[arg(long)]
         models: bool,
+        /// List the CPU's metrics instead, and in JSON the events that each needs
+        #[arg(long, conflicts_with = "models")]
+        metrics: bool,
     },
     /// Print the perf_event_attr fields of events
     #[command(after_help = ENCODE_EXAMPLES)]
@@ -119,7 +124,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let options = MachineOptions { cpu_model: args.cpu_model, sysfs: args.sysfs, pmu_events: args.tables.pmu_events };
     let machine = Machine::new(&options)?;
     let rows = match &args.action {
-        Action::List { pattern, models } => list(&machine, pattern.as_deref().unwrap_or_default(), *models)?,
+        Action::List { pattern, metrics: true, .. } => list_metrics(&machine, &options, pattern.as_deref())?,
+        Action::List { pattern, models, .. } => list(&machine, pattern.as_deref().unwrap_or_default(), *models)?,
         Action::Encode { names } => encode(&machine, names)?,
         Action::Decode(args) => decode(&machine, args)?,
     };
@@ -144,6 +150,42 @@ fn list(machine: &Machine, pattern: &str, models: bool) -> anyhow::Result<Vec<Va
     };
     if rows.is_empty() {
         messages::say(&format!("note: nothing matches {pattern}"));
+    }
+    Ok(rows)
+}
+
+fn list_metrics(machine: &Machine, options: &MachineOptions, pattern: Option<&str>) -> anyhow::Result<Vec<Value>> {
+    let glob: Pattern = format!("*{}*", pattern.unwrap_or_default().to_lowercase().trim_matches('*')).parse()?;
+    let cpu_model = options.cpu_model.clone().or(machine.cpuid());
+    let perf_tables = options.pmu_events.as_ref().map(PerfTables::new);
+    let core_pmus = machine.encode("cycles").into_iter().flatten().filter_map(|encoding| encoding.pmu);
+    let plan = Plan {
+        wanted: &[],
+        options: &MetricOptions {
+            cpu_model,
+            perf_tables,
+            constants: vec![("smt_on".into(), 1.0)],
+            ..Default::default()
+        },
+        processor: Processor::default(),
+        core_pmus: &Vec::from_iter(core_pmus),
+        nmi_watchdog: false,
+        has_event: &|name| machine.encode(name).is_ok(),
+    };
+    let mut rows = Vec::new();
+    for offer in plan.offers()? {
+        let Metric { name, perf_name, parent, unit, description, .. } = offer.metric;
+        if [&name, &description].into_iter().chain(&perf_name).any(|text| glob.matches(&text.to_lowercase())) {
+            rows.push(json!({
+                "name": name,
+                "pmu": offer.core_type,
+                "perf_name": perf_name,
+                "parent": parent,
+                "unit": unit,
+                "description": description,
+                "events": Vec::from_iter(offer.events),
+            }));
+        }
     }
     Ok(rows)
 }
@@ -204,9 +246,10 @@ fn decode(machine: &Machine, args: &DecodeArgs) -> anyhow::Result<Vec<Value>> {
     Ok(rows)
 }
 
-/// Objects as aligned columns under their keys, leaving out columns that are empty throughout.
+/// Objects as aligned columns under their keys, leaving out lists, and columns that are empty throughout.
 fn columns(rows: &[Value]) -> String {
-    let filled = rows.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !value.is_null());
+    let filled =
+        rows.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !(value.is_null() || value.is_array()));
     let header: Map<_, _> = filled.map(|(key, _)| (key.clone(), json!(key))).collect();
     let cell = |value: &Value| match value {
         Value::Null => String::new(),

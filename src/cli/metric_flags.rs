@@ -22,8 +22,8 @@ pub struct MetricFlags {
 /// For commands that read recordings. Those that measure know their CPU, and take `--pmu-events` for its events too.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct RecordedCpuFlags {
-    /// The CPU of a recording that does not state it: GenuineIntel-6-8F-8, AuthenticAMD-25-11-1 or an Arm MIDR
-    #[arg(long, value_name = "ID", help_heading = "Metrics")]
+    /// The CPU of a recording that does not state it: an id (GenuineIntel-6-8F-8, an Arm MIDR) or a name (amdzen4)
+    #[arg(long, value_name = "MODEL", value_parser = parse_cpu_model, help_heading = "Metrics")]
     pub cpu_model: Option<String>,
     /// Add all of perf's metrics, from Linux's tools/perf/pmu-events folder or the output of `perf list -j`
     #[arg(long, value_name = "DIR|FILE", help_heading = "Metrics")]
@@ -43,6 +43,11 @@ impl MetricFlags {
             perf_tables: self.cpu.pmu_events.as_ref().map(PerfTables::new),
         }
     }
+}
+
+/// A name becomes an id at once, since a saved tally keeps it.
+fn parse_cpu_model(text: &str) -> crate::Result<String> {
+    MetricOptions::cpu_named(text).map(|cpu| cpu.to_string())
 }
 
 fn parse_constant(text: &str) -> anyhow::Result<(String, f64)> {

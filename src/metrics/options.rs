@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Formula, PerfTables};
-use crate::events::CpuId;
+use crate::events::{CpuId, Machine};
 use crate::record::About;
 use crate::{Error, Result, setting};
 
@@ -20,6 +20,31 @@ pub struct MetricOptions {
     pub constants: Vec<(String, f64)>,
     /// perf's own metrics.
     pub perf_tables: Option<PerfTables>,
+}
+
+impl MetricOptions {
+    /// The CPU with this id, or the first one of the model that `events list --models` calls so.
+    pub(crate) fn cpu_named(text: &str) -> Result<CpuId> {
+        CpuId::parse(text).or_else(|| cpu_of_model(text)).ok_or_else(|| {
+            let advice = "give an id such as GenuineIntel-6-8F-8 or 0x410fd4f0, or a name such as amdzen4";
+            Error::Usage(format!("{}: '{text}' is no single CPU; {advice}", setting("cpu_model")))
+        })
+    }
+}
+
+fn cpu_of_model(name: &str) -> Option<CpuId> {
+    let machine = Machine::this();
+    let models = machine.known_models();
+    let mut patterns = models.iter().filter(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, pattern)| *pattern);
+    // Neoverse N2 and V2 share a name, but not their formulas.
+    let pattern = patterns.next().filter(|_| patterns.next().is_none())?;
+    if pattern.starts_with("0x") {
+        return CpuId::parse(pattern);
+    }
+    let family = Vec::from_iter(pattern.split('-').take(2)).join("-");
+    let ids = (0..=255).flat_map(|model| [0, 5].map(|stepping| format!("{family}-{model:X}-{stepping}")));
+    let first_match = |cpu: &CpuId| models.iter().map(|(_, pattern)| *pattern).find(|pattern| cpu.matches(pattern));
+    ids.filter_map(|id| CpuId::parse(&id)).find(|cpu| cpu.matches(pattern) && first_match(cpu) == Some(pattern))
 }
 
 /// What a recording says of its machine, as far as formulas depend on it.
@@ -69,12 +94,7 @@ pub(super) struct Facts {
 
 impl Facts {
     pub fn new(options: &MetricOptions, processor: &Processor) -> Result<Self> {
-        let parse = |model: &str| {
-            let advice = "give one such as GenuineIntel-6-8F-8, AuthenticAMD-25-11-1 or 0x410fd4f0";
-            CpuId::parse(model)
-                .ok_or_else(|| Error::Usage(format!("{}: '{model}' is no CPU id; {advice}", setting("cpu_model"))))
-        };
-        let stated = options.cpu_model.as_deref().map(parse).transpose()?;
+        let stated = options.cpu_model.as_deref().map(MetricOptions::cpu_named).transpose()?;
         let recorded = processor.constants.iter().map(|(name, &value)| (name.clone(), value.into()));
         let given = options.constants.iter().map(|(name, value)| (constant_name(name), *value));
         let cpu = processor.cpuid.as_deref().and_then(CpuId::parse).or(stated);

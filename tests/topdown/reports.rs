@@ -83,7 +83,7 @@ fn tables_without_counts_are_read_in_every_form() {
     }
     let heading = " Performance counter stats for 'system wide':\n\n";
     let old = format!(
-        "{heading}          retiring      bad speculation\nS0-C0  2     31.5%     4.0%\n\n 1.0 seconds time elapsed\n"
+        "{heading}          retiring      bad speculation   frontend bound\nS0-C0  2  31.5%  4.0%  9.0%\n\n 1.0 seconds time elapsed\n"
     );
     for (text, name, want) in [
         ("%  tma_retiring;%  tma_machine_clears;\n30,1;-0,2;\n", "machine clears", -0.2),
@@ -153,11 +153,11 @@ fn the_gate_judges_each_type_of_core_by_its_own_shares() {
 fn perfs_tables_add_metrics_and_deeper_shares() {
     let folder = tempfile::tempdir().unwrap();
     let list = json!([
-        {"MetricName": "tma_backend_bound", "MetricExpr": "stalls / cpu@cycles@", "ScaleUnit": "100%", "MetricGroup": "TopdownL1"},
+        {"MetricName": "tma_backend_bound", "MetricExpr": "stall_count / cpu@cycles@", "ScaleUnit": "100%", "MetricGroup": "TopdownL1"},
         {"MetricName": "tma_waiting", "MetricExpr": "tma_backend_bound / (2 if #smt_on else 1)", "ScaleUnit": "100%",
          "MetricGroup": "TopdownL2;tma_backend_bound_group"},
-        {"MetricName": "stall_rate", "MetricExpr": "stalls / duration_time / #num_dies", "ScaleUnit": "1e-3k/s"},
-        {"MetricName": "endless", "MetricExpr": "endless_too + stalls"},
+        {"MetricName": "stall_rate", "MetricExpr": "stall_count / duration_time / #num_dies", "ScaleUnit": "1e-3k/s"},
+        {"MetricName": "endless", "MetricExpr": "endless_too + stall_count"},
         {"MetricName": "endless_too", "MetricExpr": "endless + endless"},
     ]);
     let model = folder.path().join("x86/model");
@@ -165,7 +165,7 @@ fn perfs_tables_add_metrics_and_deeper_shares() {
     std::fs::write(model.join("metrics.json"), list.to_string()).unwrap();
     std::fs::write(folder.path().join("x86/mapfile.csv"), "GenuineIntel-6-8F,v1,model,core\n").unwrap();
     let text =
-        " Performance counter stats for 'x':\n\n 1,000 cycles\n 400 stalls\n\n 2.000000000 seconds time elapsed\n";
+        " Performance counter stats for 'x':\n\n 1,000 cycles\n 400 stall_count\n\n 2.000000000 seconds time elapsed\n";
     let [root, model, file] =
         [folder.path().into(), model.clone(), model.join("metrics.json")].map(|path| path.display().to_string());
     let constants = ["--constant", "smt_on=1", "--constant", "num_dies=2"];

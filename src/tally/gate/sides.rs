@@ -37,7 +37,7 @@ pub(super) fn commands(cases: &[Case<'_>]) -> Vec<Commands> {
 
 /// What keeps a side as a whole from passing: the end of a sentence that begins with the side.
 pub(super) fn problem_of(tally: &Tally) -> Option<String> {
-    let is_empty = tally.scopes().all(|scope| scope.events.is_empty());
+    let is_empty = tally.scopes().all(|scope| !scope.has_figures());
     if is_empty && tally.exit_status.unwrap_or(0) == 0 { Some("is empty".into()) } else { failure_of(tally) }
 }
 
