@@ -39,8 +39,8 @@ pub struct Args {
     /// The case to compare, where the sides are suites
     #[arg(long, value_name = "NAME")]
     case: Option<String>,
-    /// Rank by the change in this event [default: the first]
-    #[arg(long, value_name = "EVENT", help_heading = "Report")]
+    /// Rank by the change in this event, or in the slots behind this top-down share [default: the first event]
+    #[arg(long, value_name = "NAME", help_heading = "Report")]
     sort: Option<String>,
     /// Show this many rows; 0 shows all [default: 10, or all in JSON]
     #[arg(long, value_name = "N", help_heading = "Report")]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
-use crate::metrics::{Metric, MetricOptions, PerfTables, Plan, Processor};
+use crate::metrics::{Metric, MetricOptions, PerfTables, Plan, Processor, is_common_event};
 use crate::output::Output;
 use crate::report::printable;
 use crate::select::Pattern;
@@ -158,7 +158,14 @@ fn list_metrics(machine: &Machine, options: &MachineOptions, pattern: Option<&st
     let glob: Pattern = format!("*{}*", pattern.unwrap_or_default().to_lowercase().trim_matches('*')).parse()?;
     let cpu_model = options.cpu_model.clone().or(machine.cpuid());
     let perf_tables = options.pmu_events.as_ref().map(PerfTables::new);
-    let core_pmus = machine.encode("cycles").into_iter().flatten().filter_map(|encoding| encoding.pmu);
+    let listed = machine.list()?;
+    let core_pmus = ["cpu_core", "cpu_atom"].into_iter().filter(|pmu| listed.iter().any(|event| event.pmu == *pmu));
+    // Only a machine's own kernel lists the shares of `slots`, and numbers its second type of core.
+    let is_in_table = |name: &str| {
+        let (pmu, event) = name.trim_end_matches('/').split_once('/').unwrap_or(("cpu", name));
+        let event = if event == "slots" || event.starts_with("topdown-") { "TOPDOWN.SLOTS" } else { event };
+        is_common_event(event) || listed.iter().any(|own| own.pmu == pmu && own.name.eq_ignore_ascii_case(event))
+    };
     let plan = Plan {
         wanted: &[],
         options: &MetricOptions {
@@ -168,9 +175,10 @@ fn list_metrics(machine: &Machine, options: &MachineOptions, pattern: Option<&st
             ..Default::default()
         },
         processor: Processor::default(),
-        core_pmus: &Vec::from_iter(core_pmus),
+        core_pmus: &Vec::from_iter(core_pmus.map(String::from)),
         nmi_watchdog: false,
-        has_event: &|name| machine.encode(name).is_ok(),
+        sampled: false,
+        has_event: &|name| machine.encode(name).is_ok() || options.cpu_model.is_some() && is_in_table(name),
     };
     let mut rows = Vec::new();
     for offer in plan.offers()? {
@@ -248,9 +256,9 @@ fn decode(machine: &Machine, args: &DecodeArgs) -> anyhow::Result<Vec<Value>> {
 
 /// Objects as aligned columns under their keys, leaving out lists, and columns that are empty throughout.
 fn columns(rows: &[Value]) -> String {
-    let filled =
-        rows.iter().filter_map(Value::as_object).flatten().filter(|(_, value)| !(value.is_null() || value.is_array()));
-    let header: Map<_, _> = filled.map(|(key, _)| (key.clone(), json!(key))).collect();
+    let keys = rows.iter().filter_map(Value::as_object).flatten();
+    let mut header: Map<_, _> = keys.map(|(key, _)| (key.clone(), json!(key))).collect();
+    header.retain(|key, _| rows.iter().any(|row| !(row[key].is_null() || row[key].is_array())));
     let cell = |value: &Value| match value {
         Value::Null => String::new(),
         Value::Bool(set) => if *set { "yes" } else { "no" }.into(),

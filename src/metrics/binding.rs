@@ -50,8 +50,11 @@ pub(crate) fn bind(signals: &[Signal<'_>], options: &MetricOptions, processor: &
     siblings.sort_by_cached_key(|name, _| GENERAL.position(name).unwrap_or(usize::MAX));
     let note = (!ambiguous.is_empty()).then(|| {
         let names = Vec::from_iter(ambiguous.into_iter().take(5)).join(", ");
-        let remedy = if facts.cpu.is_none() { setting("cpu_model") } else { setting("constants") };
-        format!("the formulas for {names} depend on the machine, which the recording does not describe; {remedy} does")
+        let model = if facts.cpu.is_none() { setting("cpu_model") + " or " } else { String::new() };
+        format!(
+            "left out {names}, whose formulas depend on the machine; describe it with {model}{}",
+            setting("constants")
+        )
     });
     Ok(Bound { metrics: named(siblings.into_values().collect()), notes: note.into_iter().collect() })
 }

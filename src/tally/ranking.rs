@@ -57,10 +57,7 @@ impl Ranking {
         let base = EventName::parse(wanted).base;
         let is_near = |column: &Column<'_>| match column {
             Column::Event(event) => event.meaning().0.base == base,
-            Column::Metric(metric) => {
-                let mut names = metric.perf_name.as_deref().into_iter().chain([metric_stem(&metric.name)]);
-                names.any(|name| name.eq_ignore_ascii_case(wanted))
-            }
+            Column::Metric(metric) => metric.is_called(wanted),
         };
         let exact = tally.columns().find(|column| column.name().eq_ignore_ascii_case(wanted));
         exact.or_else(|| tally.columns().find(is_near)).map(Some).ok_or_else(|| {
@@ -90,6 +87,14 @@ impl Ranking {
 /// `IPC` in `IPC:u (cpu_atom)`.
 pub(super) fn metric_stem(name: &str) -> &str {
     name.split([':', '(']).next().unwrap_or(name).trim_end()
+}
+
+impl MetricValue {
+    /// Whether this is its name, with or without what tells it from its siblings, or perf's name for it.
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        let mut names = self.perf_name.as_deref().into_iter().chain([&self.name, metric_stem(&self.name)]);
+        names.any(|own| own.eq_ignore_ascii_case(name))
+    }
 }
 
 impl Column<'_> {

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod code;
 mod outside;
 mod reports;
 mod timeline;

@@ -87,11 +87,18 @@ impl Row {
 
 impl Diff {
     /// Compares two sides that are split `by` one kind of code. The rows are ranked by `event`, or else by the first.
+    /// `event` may also name a top-down share.
     pub fn of(mut sides: [Side; 2], by: By, event: Option<&str>, options: &MetricOptions) -> Result<Diff> {
-        let matches = matching::match_code(&mut sides, by, event)?;
+        let is_event =
+            |name: &&str| side::columns(&sides, by).is_ok_and(|columns| side::ranked(&columns, Some(name)).is_ok());
+        let known_event = event.filter(is_event);
+        let matches = matching::match_code(&mut sides, by, known_event)?;
+        let mut share_cost = None;
         for side in &mut sides {
             side.tally.derive_metrics(options)?;
+            share_cost = event.filter(|_| known_event.is_none()).and_then(|name| side.add_cost_of_share(name, by));
         }
+        let event = share_cost.as_deref().or(event);
         let columns = side::columns(&sides, by)?;
         let ranked = side::ranked(&columns, event)?;
         let mut totals: Vec<Total> = columns.iter().map(Total::of_event).collect();

@@ -13,6 +13,38 @@ pub(crate) struct Side {
     pub profiles: Vec<Profile>,
 }
 
+impl Side {
+    /// Adds an event for the slots or cycles that a top-down share stands for, and gives its name.
+    /// A function's share can rise while the function gets faster, so the share itself would rank wrongly.
+    pub(super) fn add_cost_of_share(&mut self, name: &str, by: By) -> Option<String> {
+        let Tally { events, metrics, .. } = &mut self.tally;
+        let metric = metrics.iter().find(|metric| metric.share.is_some() && metric.is_called(name))?;
+        let whole = |base: &str| {
+            let is_its_own = |event: &&EventTotal| {
+                let (meaning, _) = event.meaning();
+                meaning.base == base && meaning.core_type.is_none_or(|pmu| metric.name.contains(&pmu))
+            };
+            events.iter().filter(is_its_own).find(|event| event.shares(by).is_some())
+        };
+        let (base, whole) = ["slots", "cycles"].into_iter().find_map(|base| Some((base, whole(base)?)))?;
+        let part =
+            |amount: &Amount, percent: f64| Amount::from_f64((amount.to_f64() * percent.max(0.0) / 100.0).round());
+        let mut cost = whole.clone();
+        cost.name = format!("{} {base}", metric.name);
+        cost.alias = None;
+        cost.total = part(&whole.total?, metric.value);
+        cost.scaled = whole.scaled.and_then(|scaled| part(&scaled, metric.value));
+        // Code with too few samples for a share has no cost in it.
+        let percent = |code: &String| metric.splits.get(&by)?.get(code).copied();
+        let rows =
+            whole.shares(by)?.iter().filter_map(|(code, amount)| Some((code.clone(), part(amount, percent(code)?)?)));
+        *cost.shares_mut(by)? = rows.collect();
+        let label = cost.label();
+        events.push(cost);
+        Some(label)
+    }
+}
+
 /// One event of one side.
 pub(super) struct Column<'a> {
     pub event: &'a EventTotal,
@@ -77,7 +109,10 @@ pub(super) fn ranked<'a, 'b>(columns: &'a [[Column<'b>; 2]], name: Option<&str>)
     let exact = columns.iter().find(|[_, head]| head.event.label().eq_ignore_ascii_case(name));
     exact.or_else(|| columns.iter().find(|[_, head]| head.event.is_called(name))).ok_or_else(|| {
         let names: Vec<String> = columns.iter().map(|[_, head]| head.event.label()).collect();
-        Error::Usage(format!("{name} is not an event of both sides; there are {}", names.join(", ")))
+        Error::Usage(format!(
+            "{name} is not an event or a top-down share of both sides; there are {}",
+            names.join(", ")
+        ))
     })
 }
 
