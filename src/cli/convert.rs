@@ -236,7 +236,7 @@ pub fn summary<'a>(
 ) -> String {
     let (mut events, mut length, mut complete) = (0, 0, true);
     for tracked in recordings {
-        events += tracked.events.len() as u64;
+        events += tracked.events.iter().filter(|tracked| tracked.event.printed.is_none()).count() as u64;
         length = length.max(tracked.span.as_ref().map_or(0, |span| span.end.saturating_sub(span.start)));
         complete &= tracked.complete;
     }

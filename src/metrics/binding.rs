@@ -149,13 +149,13 @@ fn add_printed(
 /// Picks a copy of each event, and numbers the tree's inputs from 0.
 fn with_inputs(mut metric: Metric, Events { catalog, setting }: Events<'_>, row: Option<usize>) -> Metric {
     let firsts = inputs_of(&metric.tree);
-    let copies = |&first: &usize| {
+    let copies_of = |&first: &usize| {
         let is_namesake =
             |copy: &usize| !metric.is_custom() || catalog.signals[*copy].name == catalog.signals[first].name;
         let copies: Vec<usize> = catalog.copies_of(first).iter().copied().filter(is_namesake).collect();
         if copies.is_empty() { vec![first] } else { copies }
     };
-    metric.inputs = copies::choose(&firsts.iter().map(copies).collect::<Vec<_>>(), row, catalog.signals);
+    metric.inputs = copies::choose(&firsts.iter().map(copies_of).collect::<Vec<_>>(), row, catalog.signals);
     let renumbered = metric.tree.replaced(&mut |leaf| match leaf {
         Expr::Input(first) => firsts.get_index_of(first).map(Expr::Input),
         other => Some(other.clone()),
