@@ -1,7 +1,21 @@
 //! Turns hardware-counter recordings into traces, branch analyses and tallies.
 //!
-//! A source pushes borrowed [`record::Record`]s into a [`record::Sink`]. The sources are [`read::Input`] and,
-//! on Linux, `live::Stat`. Each job has a sink:
+//! [`convert()`] and [`tally()`] each do a whole job in one call:
+//!
+//! ```no_run
+//! let converted = cpuperf_import::convert(&["perf.data"], "perf.pftrace", &Default::default())?;
+//! converted.notes.iter().for_each(|note| eprintln!("{note}"));
+//!
+//! let (tally, _notes) = cpuperf_import::tally(&["perf.data"], &Default::default())?;
+//! tally.metrics.iter().for_each(|metric| println!("{}: {}", metric.name, metric.value));
+//! # Ok::<(), cpuperf_import::Error>(())
+//! ```
+//!
+//! The library prints nothing. It returns [`record::Note`]s, each with a [`record::NoteKind`], and [`Error`]s.
+//! With `default-features = false`, the command line and its dependencies are not built.
+//!
+//! Beneath those calls, a source pushes borrowed [`record::Record`]s into a [`record::Sink`]. The sources are
+//! [`read::Input`] and, on Linux, `live::Stat`. Each job has a sink:
 //!
 //! | Job | Start with |
 //! |---|---|
@@ -10,8 +24,8 @@
 //! | Last-branch analysis | [`branches::BranchCollector`] |
 //! | Value profiles | [`values::ValueCollector`] |
 //!
-//! [`events::Machine`] encodes event names, and `live::Counters` measures Rust code. The library prints
-//! nothing: it returns [`record::Note`]s and [`Error`]s.
+//! [`events::Machine`] encodes event names, and `live::Counters` measures Rust code. Any release may add
+//! fields and variants, so build options from their `Default`. What these pages do not show is not API.
 //!
 //! ```
 //! use cpuperf_import::read::{Input, ReadOptions};
@@ -45,9 +59,10 @@ pub mod live;
 pub mod metrics;
 mod order;
 pub mod output;
-pub mod profile;
+mod profile;
 pub mod read;
 pub mod record;
+#[doc(hidden)]
 pub mod report;
 mod resolve;
 pub mod select;
@@ -59,11 +74,10 @@ pub mod values;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::main as run_command;
+#[doc(inline)]
 pub use convert::convert;
 pub(crate) use record::setting;
+#[doc(inline)]
 pub use record::{Error, Place, Result};
+#[doc(inline)]
 pub use tally::tally;
-
-// The former paths of modules that have moved.
-#[allow(unused_imports)]
-use {convert::write, record::cpu_list, report as display, report as document};

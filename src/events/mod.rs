@@ -20,6 +20,7 @@ mod generic;
 mod list;
 mod machine;
 mod models;
+pub(crate) mod name;
 mod offcore;
 mod pmu;
 mod pmu_events;
@@ -28,16 +29,22 @@ mod table;
 mod tracepoints;
 mod vendor;
 
+#[doc(hidden)]
 pub use code::{AttrCode, kind};
 pub(crate) use cpuid::CpuId;
+#[doc(hidden)]
 pub use decode::vendor_name;
-pub use encoding::{Encoding, Scope};
+pub use encoding::Encoding;
+#[doc(hidden)]
+pub use encoding::Scope;
+#[doc(hidden)]
 pub use generic::name_of_attr;
-pub(crate) use generic::usual_spelling;
-pub use list::Listed;
 pub use machine::{Machine, MachineOptions};
+pub(crate) use name::{EventName, is_common_event};
 pub(crate) use pmu_events::read_metric_entries;
-pub use syntax::{parse_groups, parse_number, split_list};
+pub(crate) use syntax::split_list;
+#[doc(hidden)]
+pub use syntax::{parse_groups, parse_number};
 // For examples/generate_event_tables.rs.
 #[doc(hidden)]
 pub use models::{PackedTables, pack_tables};

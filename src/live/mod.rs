@@ -36,12 +36,12 @@ mod tests;
 mod usage;
 mod waits;
 
-pub use counters::{Counters, Measurement, Snapshot};
-pub use interrupt::Interrupt;
+pub use counters::{Counters, Measurement};
+pub(crate) use interrupt::Interrupt;
 pub(crate) use metric_events::WantedMetrics;
-pub use record_options::{BranchFilter, CallGraph, Rate, RecordOptions};
-pub use recorder::{Recorded, Recorder, Recording};
-pub use running::Ending;
+pub(crate) use record_options::{CallGraph, Rate, RecordOptions};
+pub(crate) use recorder::{Recorded, Recorder};
+pub(crate) use running::Ending;
 pub(crate) use simulate::Simulator;
 pub use stat::{Stat, StatOptions};
 pub use target::{Subject, Target};

@@ -14,18 +14,20 @@ mod expr;
 mod formula;
 mod grammar;
 mod metric;
-mod name;
 mod options;
 mod perf_tables;
 mod plan;
 mod vendor;
 
+pub(crate) use crate::events::name::{EventName, Scope, is_common_event};
 pub(crate) use binding::{Bound, bind, require_events};
 pub(crate) use catalog::Signal;
 pub(crate) use ceiling::Ceiling;
 pub use formula::Formula;
 pub(crate) use metric::{Metric, Origin, SAMPLES_PER_RATIO, Sampling};
-pub(crate) use name::{EventName, Scope, is_common_event};
-pub use options::{MetricOptions, Processor};
+pub use options::MetricOptions;
+#[doc(hidden)]
+pub use options::Processor;
+#[doc(hidden)]
 pub use perf_tables::PerfTables;
 pub(crate) use plan::{Plan, plan};

@@ -45,7 +45,7 @@ impl Output {
     fn with_access(path: &Path, inputs: &[PathBuf], access: &Access) -> Result<Self> {
         refuse_inputs(path, inputs)?;
         let ends_in = |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
-        if ["zst", "xz", "bz2", "zip"].into_iter().any(ends_in) {
+        if ["zst", "xz", "bz2"].into_iter().any(ends_in) {
             return Err(Error::Usage(format!("{}: only gzip is written; end the name in .gz", path.display())));
         }
         let (file, staged) = open(path, access).map_err(|cause| failure(path, cause))?;
@@ -96,12 +96,12 @@ impl Write for Output {
 }
 
 /// What messages call the output at `path`.
-pub fn name_of(path: &Path) -> String {
+pub(crate) fn name_of(path: &Path) -> String {
     if path == Path::new("-") { "standard output".into() } else { path.display().to_string() }
 }
 
 /// Whether `path` stands for one of this process's open files, as `-` and `/dev/stdout` do.
-pub fn is_descriptor(path: &Path) -> bool {
+pub(crate) fn is_descriptor(path: &Path) -> bool {
     ["-", "/dev/stdin", "/dev/stdout", "/dev/stderr"].iter().any(|name| path == Path::new(name))
         || ["/dev/fd", "/proc/self/fd"].iter().any(|folder| path.starts_with(folder))
 }

@@ -10,7 +10,7 @@ mod paths;
 mod pprof;
 
 pub(crate) use causes::Part;
-pub use code::CodeSplit;
+pub(crate) use code::CodeSplit;
 pub(crate) use code::{CodeRow, View};
 pub(crate) use collect::{Cost, Profile, Profiler};
 pub(crate) use folded::FlameGraph;

@@ -11,6 +11,7 @@ pub(crate) mod perf;
 mod text;
 
 pub(crate) use app_trace::AppTrace;
+#[doc(hidden)]
 pub use bytes::Progress;
 pub use input::Input;
 
@@ -40,6 +41,7 @@ pub struct Period {
 
 /// How a Fuchsia event id divides its 16 bits between group and event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum IdRevision {
     /// Until 6 May 2019.
     SixTen,

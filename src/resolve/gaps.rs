@@ -1,7 +1,7 @@
 //! Counts the stacks that lack callers, and says how to record whole ones.
 
 use super::unwind::Cut;
-use crate::record::Note;
+use crate::record::{Note, NoteKind};
 
 /// Fewer call chains than this say little about how a program was built.
 const ENOUGH_CHAINS: u64 = 20;
@@ -69,11 +69,11 @@ impl StackGaps {
         // The loader and `clone` cut a few stacks of nearly every recording.
         if cut * 100 > self.dumps {
             let all = if causes.len() > 1 { share(cut, self.dumps) + " of the" } else { "some".into() };
-            notes.push(Note::info(format!("{all} stacks are cut short: {}", causes.join(", "))));
+            notes.push(NoteKind::MissingCallers.info(format!("{all} stacks are cut short: {}", causes.join(", "))));
         }
         let [_, with_caller, broken] = self.chains;
         if broken > with_caller && broken >= ENOUGH_CHAINS {
-            notes.push(Note::info(format!(
+            notes.push(NoteKind::MissingCallers.info(format!(
                 "{} of the user stacks have no caller, because frame pointers are missing; \
                  record with `--call-graph dwarf`, or compile with `-fno-omit-frame-pointer`",
                 share(broken, broken + with_caller)

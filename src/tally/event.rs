@@ -14,6 +14,7 @@ pub type Shares = IndexMap<String, Amount>;
 
 /// What totals can be split among.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum By {
     /// CPUs, groups of them, or tasks.
     Place(Split),

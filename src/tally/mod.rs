@@ -31,11 +31,18 @@ pub(crate) mod units;
 
 pub use amount::Amount;
 pub use collect::Collector;
-pub use event::{By, EventTotal, Shares};
+pub(crate) use event::Shares;
+pub use event::{By, EventTotal};
+pub use load::TallyOptions;
+#[doc(hidden)]
+pub use load::tally;
 pub(crate) use load::{Recordings, uncompressed};
-pub use load::{TallyOptions, tally};
 pub use merge::Merger;
-pub use model::{Diagnostics, MetricValue, RunInfo, Tally};
-pub use moments::{RankedMoment, tally_moments};
+pub(crate) use model::{Diagnostics, RunInfo};
+pub use model::{MetricValue, Tally};
+pub(crate) use moments::RankedMoment;
+#[doc(hidden)]
+pub use moments::tally_moments;
+#[doc(hidden)]
 pub use ranking::Ranking;
 pub(crate) use sparklines::Sparklines;

@@ -213,6 +213,7 @@ pub struct Diagnostics {
 
 /// A derived metric's value.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct MetricValue {
     /// Its name, such as `IPC`.
     pub name: String,

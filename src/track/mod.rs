@@ -20,10 +20,15 @@ pub(crate) mod share;
 mod tests;
 mod tracker;
 
-pub use lanes::{LaneId, Lanes};
+pub(crate) use lanes::LaneId;
+#[doc(hidden)]
+pub use lanes::Lanes;
 pub(crate) use limit::is_clock;
-pub use moments::{Moment, MomentCount, Moments};
-pub use result::{Diagnostics, Lane, Readings, Tracked, TrackedEvent};
+pub(crate) use moments::Moment;
+#[doc(hidden)]
+pub use moments::Moments;
+pub use result::Tracked;
+pub(crate) use result::{Diagnostics, Lane, Readings, TrackedEvent};
 pub(crate) use tracker::Tracker;
 
 use std::ops::Range;
@@ -52,6 +57,7 @@ pub struct TrackOptions {
 
 /// Occurrences of one event in one lane over a stretch of time.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[doc(hidden)]
 pub struct Interval {
     /// The event.
     pub event: EventId,
@@ -75,6 +81,7 @@ pub struct Interval {
 
 /// A count with no interval to stand in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Undrawn {
     /// The event.
     pub event: EventId,
@@ -92,6 +99,7 @@ pub struct Undrawn {
 
 /// A stretch whose counts are missing or incomplete.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Flaw {
     /// What happened.
     pub kind: FlawKind,
@@ -105,6 +113,7 @@ pub struct Flaw {
 
 /// Why a stretch is flawed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum FlawKind {
     /// This many records were lost.
     Lost(u64),
@@ -118,6 +127,7 @@ pub enum FlawKind {
 
 /// Receives what an [`EventTracker`] makes of a recording. `()` ignores it all, for totals alone.
 #[allow(unused_variables, reason = "the defaults ignore their arguments")]
+#[doc(hidden)]
 pub trait Timeline {
     /// A selected event was declared.
     fn event(&mut self, id: EventId, event: &Event) {}
@@ -157,6 +167,7 @@ pub trait Timeline {
 impl Timeline for () {}
 
 /// Turns the records of one recording into intervals for a [`Timeline`], and into totals.
+#[doc(hidden)]
 pub struct EventTracker<T = ()> {
     tracker: Tracker,
     timeline: T,

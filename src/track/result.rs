@@ -6,6 +6,7 @@ use crate::record::{About, Event, Nanos, Note, Run, Split, Status, Timing};
 
 /// The totals of one recording, within the selection.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Tracked {
     /// What the recording says of itself.
     pub about: About,

@@ -51,7 +51,7 @@ fn worst(bucket_ms: u64) -> Tally {
 #[test]
 fn the_worst_moment_comes_first_and_a_loss_is_not_ranked() {
     let moments = worst(100).moments;
-    assert_eq!((moments[0].zoom.as_str(), moments[0].metrics[0].value), ("--from 0.3s --to 0.4s", 0.5));
+    assert_eq!((moments[0].zoom.as_str(), moments[0].metrics[0].value), ("`from` 0.3s `to` 0.4s", 0.5));
     assert!(moments[0].metrics[0].estimate);
     assert_eq!(moments.len(), 9);
     assert!(moments.iter().all(|moment| moment.from_ns != 700 * MS));

@@ -16,9 +16,10 @@ mod sides;
 #[cfg(target_os = "linux")]
 mod turns;
 
-pub use figure::Figure;
-pub use limits::{Limit, Rule};
-pub use sides::Commands;
+pub(crate) use figure::Figure;
+pub use limits::Limit;
+pub(crate) use limits::Rule;
+pub(crate) use sides::Commands;
 #[cfg(target_os = "linux")]
 pub(crate) use turns::{Schedule, Turn};
 
@@ -135,6 +136,7 @@ pub struct Finding {
 
 /// The typical change of one figure over the cases of a suite.
 #[derive(Debug, Clone, Serialize)]
+#[doc(hidden)]
 pub struct GeometricMean {
     /// The event or metric.
     pub name: String,

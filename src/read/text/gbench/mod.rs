@@ -6,7 +6,7 @@ pub(super) mod json;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use crate::metrics::is_common_event;
+use crate::events::is_common_event;
 use crate::read::feed::Feed;
 use crate::record::{About, Benchmark, BenchmarkCounter, Format, Note, NoteKind, Record};
 use crate::{Error, Result};

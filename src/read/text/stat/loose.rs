@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::row::Row;
-use crate::metrics::is_common_event;
+use crate::events::is_common_event;
 use crate::read::text::lines::Line;
 use crate::read::text::regex;
 use crate::record::{Note, NoteKind};

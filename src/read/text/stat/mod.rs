@@ -22,7 +22,7 @@ mod simpleperf;
 
 use super::lines::{Line, Lines};
 use super::{log, number};
-use crate::metrics::is_common_event;
+use crate::events::is_common_event;
 use crate::read::feed::Feed;
 use crate::record::Nanos;
 use crate::{Error, Place, Result};

@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::row::{Place, Reading, Row};
-use crate::metrics::EventName;
+use crate::events::EventName;
 use crate::read::feed::Feed;
 use crate::record::{Event, EventId, GroupId, Method, Origin, Record, Status, Task};
 use crate::{Error, Result};

@@ -1,6 +1,6 @@
 //! One counter reading, as all three forms of `perf stat` print it.
 
-use crate::metrics::is_common_event;
+use crate::events::is_common_event;
 use crate::read::text::number::{self, Decimal};
 use crate::record::{Nanos, Split, Status};
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::row::{Parsed, Place, Reading, Remarks, Row, is_common_unit, looks_like_event, strip_word};
-use crate::metrics::is_common_event;
+use crate::events::is_common_event;
 use crate::read::text::number::{self, Decimal};
 use crate::read::text::regex;
 use crate::record::Nanos;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::events::usual_spelling;
+use super::generic::usual_spelling;
 
 /// Events that a core counts: perf's generic name, then the other names for the same count.
 /// The Arm names follow Linux's own mapping of the generic events.
@@ -172,12 +172,12 @@ impl EventName {
     }
 
     /// Whether it is one of the kernel's software events.
-    pub(super) fn is_counted_by_kernel(&self) -> bool {
+    pub(crate) fn is_counted_by_kernel(&self) -> bool {
         SOFTWARE.iter().any(|names| names[0] == self.base)
     }
 
     /// Whether each type of core has its own counter for this event.
-    pub(super) fn is_counted_by_cores(&self) -> bool {
+    pub(crate) fn is_counted_by_cores(&self) -> bool {
         self.base.starts_with("topdown-") || HARDWARE.iter().any(|names| names[0] == self.base)
     }
 }
@@ -235,7 +235,7 @@ fn canonical(name: &str) -> String {
 }
 
 impl Scope {
-    pub(super) fn of(letters: &str) -> Self {
+    pub(crate) fn of(letters: &str) -> Self {
         let has = |letter: &char| letters.contains(*letter);
         let levels = if has(&'u') && has(&'k') { "" } else { "ukh" };
         let guest = if has(&'H') { "" } else { "G" };
