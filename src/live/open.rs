@@ -123,8 +123,11 @@ impl Opener<'_> {
     fn open_event(&self, plan: &mut Plan, index: usize, site: Site, group: Option<&Group>) -> io::Result<Member> {
         let can_sample = |event: usize| plan.events[event].topdown.is_none();
         let has_sampler = group.is_some_and(|group| group.members.iter().any(|member| can_sample(member.event)));
-        let role = Role { leads: group.is_none(), samples_for_group: can_sample(index) && !has_sampler };
         let mut tried = plan.events[index].clone();
+        // A recording describes each event once, so the event keeps its first role where its group is another.
+        let samples_for_group =
+            tried.opened.map_or(can_sample(index) && !has_sampler, |first| first.sample_period != 0);
+        let role = Role { leads: group.is_none(), samples_for_group };
         if tried.opened.is_none() && tried.encoding.most_precise && self.sampling {
             tried.encoding.code.precise_ip = 3;
         }

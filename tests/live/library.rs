@@ -54,3 +54,23 @@ fn other_threads_count_only_when_asked_for() {
     let faults = [0, 1].map(|index| (both[index].snapshot().unwrap() - before[index]).get("faults").unwrap());
     assert!(matches!(faults, [0..100, 500..600]), "{faults:?}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn saved_cases_can_be_gated() {
+    let (counters, folder) = (Counters::open(&["page-faults"]).unwrap(), tempfile::tempdir().unwrap());
+    let run = |case, pages| (case, counters.measure(|| touch(pages)).unwrap().1);
+    for (file, pages) in [("base.json", 500), ("same.json", 500), ("head.json", 750)] {
+        let runs = (0..3).flat_map(|_| [run("steady", 500), run("grown", pages)]);
+        counters.save(folder.path().join(file), runs).unwrap();
+    }
+    let check = |head: &str, status| {
+        super::run(
+            super::measuring(&format!("check base.json {head} --limit page-faults=+10%"), &[]).current_dir(&folder),
+            status,
+        )
+        .0
+    };
+    check("same.json", 0);
+    assert!(check("head.json", 1).contains("grown"));
+}

@@ -3,7 +3,7 @@
 use super::kernel::{MILLISECOND, Simulated};
 use super::machines::{self, Model};
 use super::{Measured, by_core_type, stat};
-use crate::live::{Counters, Subject};
+use crate::live::{Counters, Stat, StatOptions, Subject};
 
 fn command(model: Model, events: &str) -> Measured {
     stat(Simulated::new(model), Subject::Command, events).unwrap()
@@ -58,6 +58,25 @@ fn each_core_type_is_scaled_by_its_own_waiting() {
     measured.assert_figure("cpu_core/cycles/", "total", 2e9);
     measured.assert_figure("cpu_atom/cycles/", "total", 1.5e9);
     measured.assert_figure("cpu_atom/cycles/", "running", 0.5);
+}
+
+#[test]
+fn one_ipc_covers_all_core_types() {
+    for model in [machines::alder_lake(), machines::apple_m1(), machines::old_big_little()] {
+        command(model.clone(), "cycles,instructions").assert_metric("IPC", 5.5 / 3.5);
+        command(model, &format!("cycles,{},instructions", raw_events(7))).assert_metric("IPC", 5.5 / 3.5);
+    }
+}
+
+#[test]
+fn each_level_of_detail_adds_cache_events() {
+    let (kernel, target) = (Simulated::new(machines::zen4()), super::target(Subject::Command));
+    for (detail, last) in [(1, "LLC-load-misses"), (2, "iTLB-load-misses"), (3, "L1-dcache-prefetch-misses")] {
+        let stat =
+            Stat::open_on(kernel, &kernel.machine, &target, StatOptions { detail, ..Default::default() }).unwrap();
+        let names: Vec<String> = stat.events().into_iter().map(|event| event.name).collect();
+        assert_eq!((&names[4][..], &names[names.len() - 5][..], stat.notes()), ("cycles", last, &[][..]));
+    }
 }
 
 #[test]
@@ -174,6 +193,7 @@ fn topdown_events_get_slots_as_their_leader() {
 fn arms_own_names_share_a_group_with_generic_ones() {
     let measured = command(machines::graviton(), "{cycles,armv8_pmuv3_0/inst_retired/},r20,r21");
     measured.assert_figure("armv8_pmuv3_0/inst_retired/", "total", 8e9);
+    measured.assert_metric("IPC", 2.0);
     assert_eq!(measured.figures("cycles", "running"), measured.figures("armv8_pmuv3_0/inst_retired/", "running"));
 }
 

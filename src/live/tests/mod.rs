@@ -44,6 +44,15 @@ impl Measured {
     }
 
     #[track_caller]
+    fn assert_metric(&self, name: &str, want: f64) {
+        let metrics = &self.json()["metrics"];
+        let is_it = |metric: &serde_json::Value| {
+            metric["name"] == name && (metric["value"].as_f64().unwrap() - want).abs() < 0.01
+        };
+        assert!(metrics.as_array().unwrap().iter().any(is_it), "no {name} of {want} in {metrics}");
+    }
+
+    #[track_caller]
     fn assert_figure(&self, name: &str, key: &str, want: f64) {
         let figures = self.figures(name, key);
         let is_close = |figure: &Option<f64>| figure.is_some_and(|figure| (figure - want).abs() <= want * 0.005);

@@ -41,6 +41,14 @@ fn group_reads_give_exact_counts_on_every_machine() {
 }
 
 #[test]
+fn a_member_is_not_sampled_where_its_leader_cannot_run() {
+    let measured =
+        record(Simulated::new(machines::alder_lake()), Subject::Command, "{cpu_core/cycles,period=9/,faults}:S")
+            .unwrap();
+    measured.assert_figure("faults", "total", 5e5);
+}
+
+#[test]
 fn topdown_events_are_read_by_another_events_samples() {
     let kernel = || Simulated::new(machines::sapphire_rapids());
     for events in ["{slots,cycles,topdown-retiring}:S", "{topdown-retiring,cycles}:S"] {

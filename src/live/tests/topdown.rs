@@ -61,12 +61,11 @@ fn topdown_opens_groups_that_run_and_gives_the_shares() {
 fn the_shares_are_those_that_were_counted() {
     for sampled in [false, true] {
         let wanted = WantedMetrics { topdown: Some(2), sampled, ..Default::default() };
-        let json = measure(&machines::sapphire_rapids(), Subject::Command, &wanted).unwrap().json();
+        let measured = measure(&machines::sapphire_rapids(), Subject::Command, &wanted).unwrap();
         // The simulated core gives each share of level 1 a quarter of its slots, and each of level 2 a twelfth.
-        for (name, percent) in [("retiring", 25.0), ("memory bound", 100.0 / 12.0), ("core bound", 100.0 / 6.0)] {
-            let metric = json["metrics"].as_array().unwrap().iter().find(|metric| metric["name"] == name).expect(name);
-            assert!((metric["value"].as_f64().unwrap() - percent).abs() < 0.01, "{metric}");
-        }
+        measured.assert_metric("retiring", 25.0);
+        measured.assert_metric("memory bound", 100.0 / 12.0);
+        measured.assert_metric("core bound", 100.0 / 6.0);
     }
 }
 
