@@ -72,7 +72,7 @@ impl Debuginfod {
         if let Some(file) = open(&place) {
             return Some(file);
         }
-        tried.extend(self.servers.iter().map(|server| without_password(server).into()));
+        tried.splice(..0, self.servers.iter().map(|server| without_password(server).into()));
         let is_recent =
             |file: &fs::Metadata| file.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age < MISS_LASTS));
         if self.servers.is_empty() || place.metadata().is_ok_and(|file| file.len() == 0 && is_recent(&file)) {

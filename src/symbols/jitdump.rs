@@ -137,7 +137,10 @@ impl Jitdump {
         let name = body.read_null_terminated_slice().unwrap_or(body);
         let addresses = address..address.checked_add(size)?;
         let first_line = self.lines.len();
-        if let Some(table) = pending.tables.remove(&address) {
+        // V8 marks its baseline code with `^`, and gives it the lines of the bytecode, whose offsets are not the code's.
+        let is_baseline =
+            pending.line_bias != 0 && name.splitn(2, |&byte| byte == b':').any(|part| part.starts_with(b"^"));
+        if let Some(table) = pending.tables.remove(&address).filter(|_| !is_baseline) {
             self.read_lines(Fields::new(&table, body.endian()), &addresses, &name, pending.line_bias);
             self.lines[first_line..].sort_by_key(|line| line.offset);
         }

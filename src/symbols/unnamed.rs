@@ -9,6 +9,8 @@ use crate::setting;
 /// A note lists this many modules, and this many of the places that were tried for the first.
 const LISTED_MODULES: usize = 4;
 const LISTED_PLACES: usize = 8;
+/// Nearly every recording has a stripped library, so that note is kept short.
+const LISTED_DEBUG_PLACES: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cause {
@@ -108,7 +110,8 @@ pub(super) fn notes<'a>(modules: impl Iterator<Item = (&'a str, &'a Unnamed)>) -
         let mut message =
             format!("{}functions in {list} have no names: {}", if some { "some " } else { "" }, cause.explanation());
         if let Some((path, tried)) = modules.iter().find(|(_, tried)| !tried.is_empty()) {
-            let places = listed(tried.iter().map(|place| place.display().to_string()), LISTED_PLACES);
+            let at_most = if cause == Cause::Stripped { LISTED_DEBUG_PLACES } else { LISTED_PLACES };
+            let places = listed(tried.iter().map(|place| place.display().to_string()), at_most);
             let whose = if modules.len() > 1 { format!(" for {path}") } else { String::new() };
             message += &format!(" (tried{whose}: {places})");
         }

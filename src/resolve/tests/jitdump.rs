@@ -81,6 +81,13 @@ fn lines_are_read_with_the_shift_that_v8_adds() {
 }
 
 #[test]
+fn v8s_baseline_code_has_no_lines() {
+    let mut resolver =
+        with_dump(&[header(V8), lines(CODE, &[(CODE + 0x40, 7, b"a.js")]), load(1, CODE, "JS:^f")].concat());
+    assert_eq!(sampled(&mut resolver, 5, 1, CODE), "JS:^f");
+}
+
+#[test]
 fn a_path_that_v8_wrote_from_freed_memory_is_taken_from_the_functions_name() {
     let (own, other) = (b"\x9a\x82\0\0\0\0\0\0\x9b.js", b"\x9a\x82\0\0\0\0\0\0\x9bother.js");
     let table = lines(CODE, &[(CODE + 0x40, 7, own), (CODE + 0x44, 8, other), (CODE + 0x48, 9, own)]);
