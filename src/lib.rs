@@ -70,6 +70,7 @@ pub mod symbols;
 pub mod tally;
 pub mod track;
 pub mod values;
+mod waits;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -71,7 +71,12 @@ impl CodeFlags {
 
     /// How many rows each list keeps, if not all.
     pub fn top(&self, is_table: bool) -> Option<usize> {
-        self.top.or(is_table.then_some(TABLE_ROWS)).filter(|&rows| rows > 0)
+        self.top_or(is_table, None)
+    }
+
+    /// The same, with a default for JSON.
+    pub fn top_or(&self, is_table: bool, json_rows: Option<usize>) -> Option<usize> {
+        self.top.or(if is_table { Some(TABLE_ROWS) } else { json_rows }).filter(|&rows| rows > 0)
     }
 }
 

@@ -24,6 +24,7 @@ mod stat;
 mod symbol_flags;
 mod tally;
 mod values;
+mod waits;
 
 use std::io;
 use std::path::Path;
@@ -75,6 +76,8 @@ enum Command {
     Compare(compare::Args),
     /// Rank functions, lines or call paths by their change between two recordings
     Diff(diff::Args),
+    /// List where threads were held up
+    Waits(waits::Args),
     /// Analyse last-branch records, or export them for a compiler
     Branches(branches::Args),
     /// List the most frequent addresses or latencies at each code site
@@ -123,6 +126,7 @@ pub fn main() -> ExitCode {
         Some(Command::Compare(args)) => compare::run(args),
         Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Branches(args)) => branches::run(args),
+        Some(Command::Waits(args)) => waits::run(args),
         Some(Command::Values(args)) => values::run(args),
         Some(Command::Events(args)) => events::run(args),
         Some(Command::Stat(args)) => stat::run(args),

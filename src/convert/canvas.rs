@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::Contents;
 
-use crate::convert::write::{Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
+use crate::convert::write::{CpuEvent, Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
 use crate::record::{Nanos, Split};
 use crate::track::{LAST_TIME, Lane, LaneId, Lanes};
 use crate::{Error, Result};
@@ -275,6 +275,11 @@ impl<W> Canvas<W> {
     #[inline(never)]
     pub fn flush(&mut self) -> Result<()> {
         self.queue.flush().map_err(Error::output)
+    }
+
+    pub fn cpu_event(&mut self, event: CpuEvent) {
+        self.contents.slices += 1;
+        self.queue.batch.cpu_events.push(event);
     }
 
     pub fn order(&mut self, order: Order) {

@@ -27,6 +27,8 @@ mod overview;
 mod ratio;
 mod samples;
 mod shape;
+mod threads;
+mod tracepoints;
 mod values;
 pub(crate) mod write;
 
@@ -38,6 +40,7 @@ use canvas::Canvas;
 use clocks::Placement;
 use counters::Counters;
 use samples::Samples;
+use threads::Threads;
 
 pub use job::{Converted, convert};
 pub(crate) use job::{Job, Start};
@@ -45,7 +48,7 @@ pub use write::TraceFormat;
 
 use crate::metrics::{MetricOptions, Processor};
 use crate::record::{Block, Nanos, Record, Sink, Wants};
-use crate::resolve::{Addresses, Detail, Request, Resolver};
+use crate::resolve::{Addresses, Detail, Recorded, Request, ResolvedSample, Resolver};
 use crate::symbols::SymbolOptions;
 use crate::track::{LAST_TIME, TrackOptions, Tracked, Tracker};
 use crate::{Error, Result};
@@ -151,9 +154,11 @@ impl<W: Write + Send + 'static> Trace<W> {
             counters: Counters::new(&options.metrics, options.track.bucket),
             resolver: Resolver::new(options.track.selection.clone(), options.symbols.for_recording(path), request),
             samples: options.samples.map(Samples::new),
+            threads: Threads::new(options.samples.unwrap_or(0.0)),
             branches: BranchTracks::new(options.branches, options.track.bucket),
             wants: Wants {
                 stacks: options.samples.is_some(),
+                payloads: options.samples.is_some(),
                 branches: options.branches.is_some() || options.format == TraceFormat::Csv,
                 ..Wants::COUNTS
             },
@@ -177,6 +182,7 @@ pub struct Converter<'a, W> {
     counters: Counters<'a>,
     resolver: Resolver,
     samples: Option<Samples>,
+    threads: Threads,
     branches: BranchTracks,
     wants: Wants,
     latest: Nanos,
@@ -190,6 +196,10 @@ impl<W> Converter<'_, W> {
     pub fn finish(mut self) -> Result<Tracked> {
         let canvas = self.canvas;
         let (mut tracked, lanes) = self.tracker.finish(&mut self.counters.on(canvas))?;
+        if let Some(samples) = &mut self.samples {
+            tracked.notes.extend(self.threads.finish(&mut self.resolver, samples, canvas)?);
+        }
+        tracked.span = tracked.span.or(self.threads.span);
         if tracked.span.is_none() {
             let has_counts = self.has_totals || tracked.events.iter().any(|event| event.samples > 0 || event.total > 0);
             return Err(Error::Unusable(if has_counts {
@@ -231,19 +241,35 @@ fn shown_time(time: Nanos, latest: &mut Nanos) -> Nanos {
     *latest
 }
 
+#[inline(always)]
+fn add_sample<W>(
+    mut sample: ResolvedSample,
+    recorded: Recorded<'_>,
+    latest: &mut Nanos,
+    samples: &mut Samples,
+    threads: &mut Threads,
+    canvas: &mut Canvas<W>,
+) {
+    sample.time = shown_time(sample.time, latest);
+    samples.add(sample, recorded, canvas);
+    if !recorded.sample.payload.is_empty() {
+        samples.show_thread(sample.thread);
+        threads.tracepoints.add(&{ sample }, recorded.sample.payload, canvas);
+    }
+}
+
 impl<W> Sink for Converter<'_, W> {
     fn record(&mut self, record: Record<'_>) -> Result<()> {
         self.tracker.record(&record, &mut self.counters.on(self.canvas))?;
         self.follow_beginning();
-        let Converter { canvas, tracker, resolver, samples, latest, .. } = self;
+        let Converter { canvas, tracker, resolver, samples, threads, latest, .. } = self;
         match record {
             Record::Counts(origin, ..) => {
                 let Some(samples) = samples.as_mut().filter(|_| origin.time.is_some()) else { return Ok(()) };
-                resolver.record(&record, |mut sample, recorded| {
-                    sample.time = shown_time(sample.time, latest);
-                    samples.add(sample, recorded, canvas);
-                });
-                return samples.send(resolver, canvas);
+                resolver
+                    .record(&record, |sample, recorded| add_sample(sample, recorded, latest, samples, threads, canvas));
+                threads.record(&record, resolver, canvas);
+                return threads.draw(resolver, samples, canvas);
             }
             Record::Branches(origin, stack) => {
                 let Some(time) = origin.time.map(|time| shown_time(time, latest)) else { return Ok(()) };
@@ -264,20 +290,20 @@ impl<W> Sink for Converter<'_, W> {
             Record::Benchmark(_) | Record::SavedTally(_) => self.has_totals = true,
             _ => {}
         }
-        resolver.record(&record, |_, _| {});
-        Ok(())
+        resolver.follow(&record);
+        let Some(samples) = samples else { return Ok(()) };
+        threads.record(&record, resolver, canvas);
+        threads.draw(resolver, samples, canvas)
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
         self.tracker.block(block, &mut self.counters.on(self.canvas))?;
         self.follow_beginning();
-        let Converter { canvas, resolver, samples, latest, .. } = self;
+        let Converter { canvas, resolver, samples, threads, latest, .. } = self;
         let Some(samples) = samples.as_mut().filter(|_| block.fields.pc && block.fields.time) else { return Ok(()) };
-        resolver.block(block, |mut sample, recorded| {
-            sample.time = shown_time(sample.time, latest);
-            samples.add(sample, recorded, canvas);
-        });
-        samples.send(resolver, canvas)
+        resolver.block(block, |sample, recorded| add_sample(sample, recorded, latest, samples, threads, canvas));
+        threads.block(block, resolver, canvas);
+        threads.draw(resolver, samples, canvas)
     }
 
     fn wants(&self) -> Wants {

@@ -5,11 +5,14 @@ use super::fit::Thinner;
 use crate::Result;
 use crate::convert::write::{MAX_FOLLOWERS, Order, SampledEvent, ThreadNames, event_slot};
 use crate::metrics::EventName;
-use crate::record::{Event, EventId, Method, Nanos, Task};
-use crate::resolve::{Recorded, ResolvedSample, Resolver, TableSize};
+use crate::record::{Event, EventId, Method, Mode, Nanos, Sample, Task};
+use crate::resolve::{Recorded, ResolvedSample, Resolver, TableSize, ThreadId, Wait, WaitEnd};
 
 /// The events that stand for time. A flame graph opens on one of these, if the recording has any.
 const TIME_EVENTS: [&str; 3] = ["cycles", "cpu-clock", "task-clock"];
+
+const WAIT_PIECE: Nanos = 10_000_000;
+const MAX_WAIT_PIECES: u64 = 16;
 
 pub(super) struct Samples {
     /// By [`event_slot`]. An event has an entry from its first sample on.
@@ -35,6 +38,8 @@ struct EventState {
 #[derive(Clone, Default)]
 struct ThreadState {
     samples: u64,
+    /// Whether it has states or slices, and so needs its name even without samples.
+    is_shown: bool,
     /// Its latest sample, unless the table has dropped that sample's stack.
     latest: Option<ResolvedSample>,
 }
@@ -74,14 +79,49 @@ impl Samples {
         canvas.contents.samples += 1;
 
         let thread = sample.thread.0 as usize;
-        if self.threads.len() <= thread {
-            self.threads.resize(thread + 1, ThreadState::default());
-        }
+        self.show_thread(sample.thread);
         self.threads[thread].samples += 1;
         self.threads[thread].latest = Some(sample);
         if sample.time >= self.latest.0 {
             self.latest = (sample.time, thread);
         }
+    }
+
+    /// Writes a wait as samples of time off the CPU. A selection takes a sample whole, so a long wait is several.
+    pub fn add_wait<W>(&mut self, wait: &Wait, canvas: &mut Canvas<W>) {
+        // The samples of `perf record --off-cpu` have been written as they are.
+        let Some(stack) = wait.stack.filter(|_| wait.state.is_some() && wait.end != WaitEnd::Unfinished) else {
+            return;
+        };
+        let pieces = (wait.duration() / WAIT_PIECE).clamp(1, MAX_WAIT_PIECES);
+        let edge = |piece: u64| {
+            wait.span.start + (u128::from(wait.duration()) * u128::from(piece) / u128::from(pieces)) as u64
+        };
+        for (start, end) in (0..pieces).map(|piece| (edge(piece), edge(piece + 1))) {
+            let sample = ResolvedSample {
+                time: start.midpoint(end),
+                amount: end - start,
+                stack,
+                thread: wait.thread,
+                event: ResolvedSample::OFF_CPU,
+                cpu: ResolvedSample::NO_CPU,
+                mode: Mode::Kernel,
+                is_sample: true,
+            };
+            self.add(sample, Recorded { sample: &Sample::default(), followers: &[] }, canvas);
+        }
+    }
+
+    #[inline]
+    pub fn show_thread(&mut self, ThreadId(thread): ThreadId) {
+        if self.threads.len() <= thread as usize {
+            self.threads.resize(thread as usize + 1, ThreadState::default());
+        }
+        self.threads[thread as usize].is_shown = true;
+    }
+
+    pub fn shows_thread(&self, ThreadId(thread): ThreadId) -> bool {
+        self.threads.get(thread as usize).is_some_and(|thread| thread.is_shown)
     }
 
     #[cold]
@@ -94,7 +134,8 @@ impl Samples {
     }
 
     /// Gives the writer the events, threads and stacks that the samples so far refer to.
-    pub fn send<W>(&mut self, resolver: &mut Resolver, canvas: &mut Canvas<W>) -> Result<()> {
+    /// `may_drop_stacks` says that nobody else holds the id of a stack.
+    pub fn send<W>(&mut self, resolver: &mut Resolver, may_drop_stacks: bool, canvas: &mut Canvas<W>) -> Result<()> {
         for id in std::mem::take(&mut self.undeclared) {
             let event = self.described(id, &resolver.events, canvas.input.as_deref());
             canvas.order(Order::SampledEvent(event));
@@ -108,7 +149,7 @@ impl Samples {
         if self.sent != resolver.table().size() {
             batch.stacks.append(resolver.table(), self.sent);
             self.sent = resolver.table().size();
-            if let Some(size) = resolver.make_room() {
+            if may_drop_stacks && let Some(size) = resolver.make_room() {
                 canvas.flush()?;
                 canvas.order(Order::Truncate(size));
                 self.sent = size;
@@ -121,8 +162,10 @@ impl Samples {
     fn described(&self, id: EventId, events: &[Event], input: Option<&str>) -> SampledEvent {
         let input = input.map(|input| format!(" [{input}]")).unwrap_or_default();
         let (Some(event), Some(state)) = (events.get(id.index()), &self.events[event_slot(id) as usize]) else {
-            let name = format!("samples{input}");
-            return SampledEvent { id, measures: vec![name.clone()], name, has_period: false };
+            // The name of the time off the CPU sorts after those of the events.
+            let has_period = id == ResolvedSample::OFF_CPU;
+            let name = format!("{}{input}", if has_period { "waiting (off-CPU ns)" } else { "samples" });
+            return SampledEvent { id, measures: vec![name.clone()], name, has_period };
         };
         // Perfetto's flame graph opens on the measure whose name sorts first, so several get numbers.
         let mut ranking: Vec<usize> = (0..events.len()).collect();
@@ -145,10 +188,10 @@ impl Samples {
         }
         canvas.flush()?;
         let tasks = &resolver.selector.tasks;
-        for (thread, _) in tasks.threads().iter().zip(&self.threads).filter(|(_, state)| state.samples > 0) {
+        for (id, thread) in (0..).map(ThreadId).zip(tasks.threads()).filter(|&(id, _)| self.shows_thread(id)) {
             let (life, process) = (&thread.life, tasks.process(thread.process));
             let task = Task { pid: process.id, tid: life.id };
-            let mut names = ThreadNames::new(task, life, process);
+            let mut names = ThreadNames::new(id, task, life, process, self.latest.0);
             if task.pid == Task::MADE_UP_PID {
                 let on_cpu = |cpu: i32| format!("CPU {cpu:00$} samples", canvas.cpu_digits);
                 names.thread = Some(task.stands_for_cpu().map_or("Samples".into(), on_cpu));
@@ -178,6 +221,6 @@ impl Samples {
         let followers = self.events[event_slot(sample.event) as usize].iter().flat_map(|event| &event.followers);
         batch.follower_amounts.extend(followers.map(|_| 0));
         batch.samples.push(ResolvedSample { time: self.latest.0 + 1, amount: 0, ..sample });
-        self.send(resolver, canvas)
+        self.send(resolver, false, canvas)
     }
 }

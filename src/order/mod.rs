@@ -5,13 +5,16 @@
 //! ahead through the input may show the same. Failing that, they go to a temporary
 //! file as sorted runs, which are merged at the end.
 
-mod outlook;
+mod look_ahead;
+mod outliers;
 mod spill;
 
 use std::io;
 use std::ops::Range;
 
-pub(crate) use outlook::Outlook;
+pub(crate) use look_ahead::TimesAhead;
+pub(crate) use outliers::Outlier;
+use outliers::Outliers;
 use spill::Spill;
 
 use crate::buffers::claim;
@@ -86,6 +89,8 @@ pub(crate) trait Consumer {
     /// A batch that it has finished with, for its memory, or a new one.
     fn spare(&mut self) -> Batch;
     fn take(&mut self, batch: Batch) -> io::Result<()>;
+    /// Gives a record the outlier's likely time if its own is damaged, and returns whether it did.
+    fn repair(&mut self, record: &mut [u8], outlier: Outlier) -> bool;
 }
 
 /// Takes records in the order of their file.
@@ -125,8 +130,8 @@ pub(crate) trait Arrivals {
     }
 }
 
-/// Passes all of an input's records once more, to an [`Outlook`].
-pub(crate) type LookAhead = Box<dyn FnOnce() -> Result<Outlook> + Send>;
+/// Passes all of an input's records once more, to a [`TimesAhead`].
+pub(crate) type LookAhead = Box<dyn FnOnce() -> Result<TimesAhead> + Send>;
 
 pub(crate) struct Sorter<C> {
     consumer: C,
@@ -141,7 +146,8 @@ pub(crate) struct Sorter<C> {
     full_at: usize,
     sent: u64,
     look_ahead: Option<LookAhead>,
-    outlook: Option<Outlook>,
+    times_ahead: Option<TimesAhead>,
+    outliers: Outliers,
     spill: Option<Spill>,
 }
 
@@ -157,43 +163,54 @@ impl<C: Consumer> Sorter<C> {
             full_at: BUDGET,
             sent: 0,
             look_ahead,
-            outlook: None,
+            times_ahead: None,
+            outliers: Outliers::default(),
             spill: None,
         }
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// Sends all remaining records, and gives the consumer back.
+    pub fn finish(mut self) -> Result<C> {
+        self.sort();
         match self.spill.take() {
             Some(mut spill) => {
-                self.open.keys.sort_by_key(|key| key.time);
                 spill.write_run(&self.open).map_err(Error::scratch)?;
                 drop(self.open);
-                spill.merge_into(&mut self.consumer).map_err(Error::scratch)
+                spill.merge_into(&mut self.consumer).map_err(Error::scratch)?;
             }
-            None => {
-                self.settled = Nanos::MAX;
-                self.send_settled()
-            }
+            None => self.consumer.take(self.open).map_err(Error::output)?,
+        }
+        Ok(self.consumer)
+    }
+
+    fn sort(&mut self) {
+        self.open.keys.sort_by_key(|key| key.time);
+        if self.outliers.repair(&mut self.open, &mut self.consumer) {
+            self.open.keys.sort_by_key(|key| key.time);
+            // A wild time may have made later records seem settled.
+            self.newest = self.open.keys.last().map_or(UNTIMED, |key| key.time);
+            self.newest_of_last_round = self.newest_of_last_round.min(self.newest);
+            self.settled = if self.settled > self.newest { UNTIMED } else { self.settled };
         }
     }
 
     #[cold]
     fn make_room(&mut self) -> Result<()> {
         while self.spill.is_none() {
-            if let Some(outlook) = &self.outlook {
-                self.settled = self.settled.max(outlook.after(self.sent + self.open.keys.len() as u64));
+            if let Some(times_ahead) = &self.times_ahead {
+                self.settled = self.settled.max(times_ahead.after(self.sent + self.open.keys.len() as u64));
             }
             self.send_settled()?;
-            if self.outlook.is_some() {
+            if self.times_ahead.is_some() {
                 self.full_at = (3 * self.open.size()).clamp(BATCH_SIZE, BUDGET);
             }
             if self.open.size() < BUDGET - BUDGET / 8 {
                 return Ok(());
             }
             let Some(look_ahead) = self.look_ahead.take() else { break };
-            self.outlook = Some(look_ahead()?.finish());
+            self.times_ahead = Some(look_ahead()?.finish());
         }
-        self.open.keys.sort_by_key(|key| key.time);
+        self.sort();
         let spill = match &mut self.spill {
             Some(spill) => spill,
             None => self.spill.insert(Spill::new().map_err(Error::scratch)?),
@@ -204,7 +221,7 @@ impl<C: Consumer> Sorter<C> {
     }
 
     fn send_settled(&mut self) -> Result<()> {
-        self.open.keys.sort_by_key(|key| key.time);
+        self.sort();
         let settled = self.open.keys.partition_point(|key| key.time <= self.settled);
         if settled == 0 {
             return Ok(());
@@ -247,10 +264,41 @@ mod tests {
             Batch::default()
         }
 
+        fn repair(&mut self, record: &mut [u8], outlier: Outlier) -> bool {
+            record[..8].copy_from_slice(&outlier.likely_time.to_le_bytes());
+            true
+        }
+
         fn take(&mut self, batch: Batch) -> io::Result<()> {
             let word = |bytes: &[u8]| u64::from_le_bytes(*bytes.first_chunk().unwrap());
             self.extend(batch.records(0..usize::MAX).map(|record| (word(record), word(&record[8..]))));
             Ok(())
+        }
+    }
+
+    #[test]
+    fn a_lone_outlier_keeps_its_place_in_the_file() {
+        const FAR: u64 = 1 << 48;
+        for (case, changes, moved) in [
+            ("far ahead, in the middle", &[(15_000, 2 * FAR)][..], 0),
+            ("far behind, in the middle", &[(15_000, 77)], 0),
+            ("at both ends", &[(0, 77), (29_999, 2 * FAR)], 0),
+            ("two in a row vouch for each other", &[(29_997, 2 * FAR), (29_998, 2 * FAR)], 3),
+        ] {
+            let mut got = Vec::new();
+            let mut sorter = Sorter::new(&mut got, None);
+            for serial in 0..30_000u64 {
+                let time =
+                    changes.iter().find(|change| change.0 == serial).map_or(FAR + 10 * serial, |change| change.1);
+                let record = [&time.to_le_bytes()[..], &serial.to_le_bytes(), &[0; 100]].concat();
+                sorter.push(time, |bytes| bytes.extend(record)).unwrap();
+                if serial % 500 == 0 {
+                    sorter.end_round().unwrap();
+                }
+            }
+            sorter.finish().unwrap();
+            assert!(got.is_sorted(), "{case}");
+            assert_eq!((0..).zip(&got).filter(|(serial, record)| record.1 != *serial).count(), moved, "{case}");
         }
     }
 
@@ -265,9 +313,9 @@ mod tests {
             let mut random = StdRng::seed_from_u64(7);
             let mut want: Vec<_> =
                 (0..30_000u64).map(|serial| (serial / 2 + random.random_range(2..disorder), serial)).collect();
-            let (mut got, mut outlook) = (Vec::new(), Outlook::default());
-            want.iter().for_each(|&(time, _)| outlook.push(time, |_| ()).unwrap());
-            let mut sorter = Sorter::new(&mut got, looks_ahead.then_some(Box::new(|| Ok(outlook))));
+            let (mut got, mut times_ahead) = (Vec::new(), TimesAhead::default());
+            want.iter().for_each(|&(time, _)| times_ahead.push(time, |_| ()).unwrap());
+            let mut sorter = Sorter::new(&mut got, looks_ahead.then_some(Box::new(|| Ok(times_ahead))));
             for &(time, serial) in &want {
                 let record = [&time.to_le_bytes()[..], &serial.to_le_bytes(), &[0; 1000]].concat();
                 sorter.push(time, |bytes| bytes.extend(record)).unwrap();

@@ -41,6 +41,12 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
+    /// `costs` has a list for each event, by stack id.
+    pub fn new(table: StackTable, events: Vec<Event>, costs: Vec<Vec<Cost>>, notes: Vec<Note>) -> Self {
+        let names = vec![OnceCell::new(); table.size().functions + table.size().frames];
+        Profile { table, events, costs, calls: Vec::new(), names, notes }
+    }
+
     /// The stacks that have a cost in the event at this position of [`Profile::events`].
     pub fn costs(&self, event: usize) -> impl Iterator<Item = (StackId, Cost)> {
         (0..).map(StackId).zip(self.costs[event].iter().copied()).filter(|(_, cost)| *cost != Cost::default())
@@ -137,8 +143,7 @@ impl Profiler {
         let notes = self.resolver.notes();
         let (table, calls) =
             if is_simulated { self.graph.finish(&kept) } else { (self.resolver.into_table(), Vec::new()) };
-        let names = vec![OnceCell::new(); table.size().functions + table.size().frames];
-        Ok(Profile { table, events, costs, calls, names, notes })
+        Ok(Profile { calls, ..Profile::new(table, events, costs, notes) })
     }
 }
 

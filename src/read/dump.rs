@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use crate::record::{Event, Gap, Origin, Record, Sink};
+use rustc_hash::FxHashMap;
+
+use crate::record::{Event, EventId, Gap, Origin, Record, Sink, TracepointFormat};
 use crate::report::printable;
 use crate::{Error, Result};
 
@@ -10,11 +12,12 @@ pub(super) struct Printer<'a> {
     out: &'a mut dyn Write,
     events: Vec<(Event, String)>,
     groups: Vec<String>,
+    formats: FxHashMap<EventId, TracepointFormat>,
 }
 
 impl<'a> Printer<'a> {
     pub fn new(out: &'a mut dyn Write) -> Self {
-        Printer { out, events: Vec::new(), groups: Vec::new() }
+        Printer { out, events: Vec::new(), groups: Vec::new(), formats: FxHashMap::default() }
     }
 
     fn origin(&mut self, kind: &str, origin: &Origin) -> io::Result<()> {
@@ -36,6 +39,10 @@ impl<'a> Printer<'a> {
             Record::About(_) | Record::Note(_) => return Ok(()),
             Record::Group(_, _, label) => {
                 self.groups.push(printable(label).into());
+                return Ok(());
+            }
+            Record::Format(id, _, format) => {
+                self.formats.insert(id, format.clone());
                 return Ok(());
             }
             Record::Event(_, event) => {
@@ -64,6 +71,11 @@ impl<'a> Printer<'a> {
                     }
                     if let Some(weight) = sample.weight {
                         write!(self.out, " weight={weight}")?;
+                    }
+                    let format = counts.first().and_then(|count| self.formats.get(&count.event));
+                    for field in format.into_iter().flat_map(TracepointFormat::own_fields) {
+                        let value = field.value(sample.payload).map_or("?".into(), |value| value.to_string());
+                        write!(self.out, " {}={}", printable(&field.name), printable(&value))?;
                     }
                     for (depth, frame) in sample.stack.iter().enumerate() {
                         write!(self.out, "{}{frame:#x}", if depth == 0 { " stack=" } else { "," })?;
@@ -110,8 +122,9 @@ impl<'a> Printer<'a> {
                 mapping.file_offset,
                 printable(mapping.path)
             )?,
-            Record::Switch { origin, on_cpu, .. } => {
-                self.origin(if on_cpu { "switch-in" } else { "switch-out" }, origin)?
+            Record::Switch { origin, on_cpu, preempted, .. } => {
+                self.origin(if on_cpu { "switch-in" } else { "switch-out" }, origin)?;
+                write!(self.out, "{}", if preempted { " preempted" } else { "" })?;
             }
             Record::Gap(origin, Gap::Overflow(lost) | Gap::Dropped(lost)) => {
                 self.origin("lost", origin)?;

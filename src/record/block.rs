@@ -24,6 +24,7 @@ pub struct Block {
     /// One for each row, or none. Their stacks are in `frames`.
     pub(crate) details: Vec<BlockDetails>,
     pub(crate) frames: Vec<u64>,
+    pub(crate) payloads: Vec<u8>,
 }
 
 /// The lists of events that are read together.
@@ -71,6 +72,8 @@ pub(crate) struct BlockDetails {
     /// Its positions in [`Block::frames`].
     pub stack: Range<usize>,
     pub kernel_frames: usize,
+    /// Its positions in [`Block::payloads`].
+    pub payload: Range<usize>,
     pub data_address: Option<u64>,
     pub weight: Option<u64>,
 }
@@ -105,6 +108,7 @@ impl Block {
         self.amounts.clear();
         self.details.clear();
         self.frames.clear();
+        self.payloads.clear();
     }
 
     #[inline(always)]
@@ -117,8 +121,9 @@ impl Block {
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
         let row = &self.rows[index];
         match self.details.get(index) {
-            Some(&BlockDetails { ref stack, kernel_frames, data_address, weight }) => {
-                Sample { stack: &self.frames[stack.clone()], kernel_frames, data_address, weight, ..row.sample() }
+            Some(&BlockDetails { ref stack, ref payload, kernel_frames, data_address, weight }) => {
+                let (stack, payload) = (&self.frames[stack.clone()], &self.payloads[payload.clone()]);
+                Sample { stack, payload, kernel_frames, data_address, weight, ..row.sample() }
             }
             None => Sample { aspace: self.fields.aspace.then_some(row.aspace), ..row.sample() },
         }

@@ -13,6 +13,8 @@ pub struct Sample<'a> {
     pub kernel_frames: usize,
     /// The user registers and stack, from which callers can be found, if they were recorded and wanted.
     pub user: Option<&'a UserState<'a>>,
+    /// A tracepoint's fields. Empty if there are none, or if they were not wanted.
+    pub payload: &'a [u8],
     /// The data address that the instruction touched.
     pub data_address: Option<u64>,
     /// The access's cost, usually a load latency in cycles.

@@ -16,6 +16,7 @@ mod error;
 mod event;
 mod note;
 mod stored;
+mod tracepoint;
 
 pub use about::{About, CpuPlace, Format, Run};
 pub use benchmark::{Benchmark, BenchmarkCounter};
@@ -28,6 +29,8 @@ pub use event::{Event, EventId, EventKind, Method, Printed, Status, Weight};
 pub use note::{Note, NoteKind, Severity};
 pub(crate) use stored::StoredFile;
 pub use stored::StoredFiles;
+pub use tracepoint::TracepointFormat;
+pub(crate) use tracepoint::{FieldValue, TracepointField};
 
 /// A time or a duration, in nanoseconds. Times are on the recording's own clock.
 pub type Nanos = u64;
@@ -40,6 +43,8 @@ pub enum Record<'a> {
     About(&'a About),
     /// Declares an event. Ids count up from 0.
     Event(EventId, &'a Event),
+    /// Says how to read the [`Sample::payload`] of the tracepoint that has just been declared.
+    Format(EventId, &'a Event, &'a TracepointFormat),
     /// Declares a group of CPUs that is counted as one, with its label (`S0-D0-C1`). Ids count up from 0.
     Group(GroupId, Split, &'a str),
     /// Counts taken together, and the code that was running if they come from a sample.
@@ -94,6 +99,8 @@ pub enum Record<'a> {
         origin: &'a Origin,
         /// Whether the thread runs from now on.
         on_cpu: bool,
+        /// Whether it left the CPU though it could have gone on. Linux says so since 4.17.
+        preempted: bool,
         /// Whether the CPU's counters go on counting other threads meanwhile.
         cpu_wide: bool,
     },
@@ -284,13 +291,16 @@ pub struct Wants {
     pub weights: bool,
     /// [`Record::Cost`].
     pub code_costs: bool,
+    /// [`Sample::payload`] and [`Record::Format`].
+    pub payloads: bool,
 }
 
 impl Wants {
     /// Everything.
-    pub const ALL: Wants = Wants { stacks: true, branches: true, weights: true, code_costs: true };
+    pub const ALL: Wants = Wants { stacks: true, branches: true, weights: true, code_costs: true, payloads: true };
     /// Counts and sampled addresses only.
-    pub const COUNTS: Wants = Wants { stacks: false, branches: false, weights: false, code_costs: false };
+    pub const COUNTS: Wants =
+        Wants { stacks: false, branches: false, weights: false, code_costs: false, payloads: false };
 }
 
 /// Consumes the records of one recording.

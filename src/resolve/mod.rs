@@ -7,6 +7,7 @@ mod describe;
 mod frames;
 mod gaps;
 mod named;
+mod schedule;
 mod spaces;
 mod spans;
 mod stacks;
@@ -19,6 +20,7 @@ mod unwind;
 pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use named::NamedCode;
+pub(crate) use schedule::{Activity, Running, Scheduler, Wait, WaitEnd, WaitState};
 pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
 pub(crate) use tasks::{Life, Tasks, ThreadId};
@@ -77,6 +79,8 @@ pub(crate) struct ResolvedSample {
 /// Millions of samples pass between threads, so they hold these in place of options and fit 32 bytes.
 impl ResolvedSample {
     pub const NO_EVENT: EventId = EventId(u32::MAX);
+    /// The event of the samples that stand for time off the CPU.
+    pub const OFF_CPU: EventId = EventId(u32::MAX - 1);
     pub const NO_CPU: u16 = u16::MAX;
 
     pub fn cpu(&self) -> Option<u32> {
@@ -158,20 +162,29 @@ impl Resolver {
     /// Takes a record, and passes it to `take` if it is a selected sample.
     #[inline]
     pub fn record(&mut self, record: &Record<'_>, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+        self.follow(record);
+        if let Record::Counts(origin, counts, sample) = *record
+            && self.selector.keeps_time(origin.time)
+            && self.selector.keeps_place(origin)
+        {
+            self.resolve(origin, counts.iter().copied(), sample, &mut take);
+        }
+    }
+
+    /// Takes a record, for a consumer that asks for the few stacks it needs with [`Resolver::resolve_stack`].
+    #[inline]
+    pub fn follow(&mut self, record: &Record<'_>) {
         self.selector.observe(record);
         match *record {
-            Record::Counts(origin, counts, sample) => {
+            Record::Counts(origin, _, sample) => {
                 self.latest = self.latest.max(origin.time);
                 self.has_addresses |= sample.is_some();
-                if self.selector.keeps_time(origin.time) && self.selector.keeps_place(origin) {
-                    self.resolve(origin, counts.iter().copied(), sample, &mut take);
-                }
             }
             Record::Branches(origin, _) => {
                 self.latest = self.latest.max(origin.time);
                 self.advance(origin);
             }
-            Record::Switch { .. } => {}
+            Record::Switch { origin, .. } => self.latest = self.latest.max(origin.time),
             Record::Event(_, event) => self.events.push(event.clone()),
             Record::About(about) => {
                 self.stacks.unwinder.architecture.clone_from(&about.arch);
@@ -185,15 +198,20 @@ impl Resolver {
         }
     }
 
-    /// Does what [`Resolver::record`] would for each of a block's rows.
-    #[inline(always)]
-    pub fn block(&mut self, block: &Block, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+    /// Does what [`Resolver::follow`] would for each of a block's rows.
+    pub fn follow_block(&mut self, block: &Block) {
         let Some(last) = block.rows.len().checked_sub(1) else { return };
         self.selector.observe(&Record::Counts(&block.origin(0), block.counts(0).next().as_slice(), None));
         self.latest = self.latest.max(block.origin(last).time);
         self.has_addresses |= block.fields.pc;
+    }
+
+    /// Does what [`Resolver::record`] would for each of a block's rows.
+    #[inline(always)]
+    pub fn block(&mut self, block: &Block, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+        self.follow_block(block);
         let keeps_all = self.selector.keeps_all();
-        for row in 0..=last {
+        for row in 0..block.rows.len() {
             let origin = block.origin(row);
             if keeps_all || self.selector.keeps_time(origin.time) && self.selector.keeps_place(&origin) {
                 self.resolve(&origin, block.counts(row), block.fields.pc.then_some(&block.sample(row)), &mut take);
@@ -215,12 +233,7 @@ impl Resolver {
             Some(_) => counts.find(|count| self.selector.keeps_event(count.event)),
         };
         let Some(first) = first.filter(|_| sample.is_some() || self.counts_without_samples) else { return };
-        self.advance(origin);
-        let task = origin.task.unwrap_or(Task::NONE);
-        let slot = task.tid as usize % RECENT_THREADS;
-        if (self.recent[slot].task, self.recent[slot].version) != (task, self.version) {
-            self.recent[slot] = self.look_up(task);
-        }
+        let slot = self.slot_of(origin);
         let RecentThread { thread, ref view, .. } = self.recent[slot];
         let stack = match sample {
             Some(sample) => self.stacks.of_sample(&mut self.spaces, view, sample),
@@ -237,6 +250,24 @@ impl Resolver {
         let Count { event, amount, is_sample, .. } = first;
         let resolved = ResolvedSample { time, amount, stack, thread, event, cpu, mode: sample.mode, is_sample };
         take(resolved, Recorded { sample, followers: &self.followers });
+    }
+
+    /// The stack of a sample, whether it is selected or not.
+    pub fn resolve_stack(&mut self, origin: &Origin, sample: &Sample<'_>) -> StackId {
+        let slot = self.slot_of(origin);
+        self.stacks.of_sample(&mut self.spaces, &self.recent[slot].view, sample)
+    }
+
+    /// The position in `recent` of what a record's ids mean now.
+    #[inline(always)]
+    fn slot_of(&mut self, origin: &Origin) -> usize {
+        self.advance(origin);
+        let task = origin.task.unwrap_or(Task::NONE);
+        let slot = task.tid as usize % RECENT_THREADS;
+        if (self.recent[slot].task, self.recent[slot].version) != (task, self.version) {
+            self.recent[slot] = self.look_up(task);
+        }
+        slot
     }
 
     /// Maps the code that was generated before a record.

@@ -47,6 +47,13 @@ pub(crate) struct Life {
     pub predecessors: u32,
     /// The time of its fork, unless it is older than the recording.
     pub start: Option<Nanos>,
+    /// When it last began a program, and when it ended, if the recording says.
+    pub exec: Option<Nanos>,
+    pub end: Option<Nanos>,
+    /// The id of the process that forked it.
+    pub parent: Option<i32>,
+    /// Whether its name is still that of the thread that forked it.
+    has_inherited_name: bool,
     /// Its name now. A process has the name of its main thread.
     pub name: Option<Arc<str>>,
     /// Whether [`Tasks::activate`] has been called for it.
@@ -115,15 +122,38 @@ impl Tasks {
                 let [inherited, own] = [parent, child].map(|task| self.find(task).map(|id| &self.thread(id).life.name));
                 (child, own.cloned().flatten().or(inherited.filter(|_| parent.tid != 0).cloned().flatten()))
             }
+            Record::Exit { task, time, .. } => return self.exit(task, time),
             _ => return,
         };
         let thread = self.find_or_add(task);
         let thread = &mut self.threads[thread.0 as usize];
+        let (is_fork, process) =
+            (matches!(record, Record::Fork { .. }), &mut self.processes[thread.process.0 as usize]);
         if task.pid == task.tid {
-            self.processes[thread.process.0 as usize].name.clone_from(&name);
+            process.name.clone_from(&name);
+            match *record {
+                Record::Fork { parent, .. } => process.parent = Some(parent.pid).filter(|&parent| parent > 0),
+                Record::Thread { exec: true, time, .. } => process.exec = time,
+                _ => {}
+            }
+        } else if std::mem::replace(&mut thread.life.has_inherited_name, is_fork) && !is_fork {
+            // A new thread has its creator's name only until it has named itself.
+            thread.life.active_names.clear();
         }
         thread.life.name = name;
         self.version += 1;
+    }
+
+    /// A process ends with the last of its threads.
+    fn exit(&mut self, task: Task, time: Option<Nanos>) {
+        if let Some(id) = self.find(task) {
+            let thread = &mut self.threads[id.0 as usize];
+            thread.life.end = time;
+            let process = &mut self.processes[thread.process.0 as usize];
+            if task.pid == task.tid || process.end.is_some() {
+                process.end = time;
+            }
+        }
     }
 
     /// Changes whenever an id may have gone to another task, or a name may have changed.

@@ -123,6 +123,8 @@ impl Selector {
         match *record {
             Record::About(about) => self.begin_at(about.begin),
             Record::Value(origin, ..) | Record::Branches(origin, _) => self.begin_at(origin.time),
+            // A recording of context switches alone has no counts to begin with.
+            Record::Switch { origin, .. } if self.events.is_empty() => self.begin_at(origin.time),
             Record::Event(_, event) => {
                 let patterns = &self.selection.events;
                 let kept = patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches_event(event));

@@ -99,7 +99,7 @@ fn pauses_before_a_first_sample_are_left_out_of_its_interval() {
     recording.fork(0);
     for (millisecond, on_cpu) in [(10, true), (20, false), (50, true)] {
         let origin = &Origin::of_task(CHILD, Some(millisecond * MS));
-        recording.send(Record::Switch { origin, on_cpu, cpu_wide: false });
+        recording.send(Record::Switch { origin, on_cpu, preempted: false, cpu_wide: false });
     }
     recording.sample(CHILD, 80, &[400]);
     assert_eq!(recording.finish().1, [[10, 20, 100], [50, 80, 300]]);

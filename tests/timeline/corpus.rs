@@ -50,13 +50,13 @@ impl Recording {
         self.folder.tally_ending(&format!("in {flags}"), self.status).0
     }
 
-    fn events(&self) -> impl Iterator<Item = &Value> {
+    pub fn events(&self) -> impl Iterator<Item = &Value> {
         let counts =
             |event: &&Value| !["dummy", "intel_pt", "cs_etm"].iter().any(|kind| name_of(event).starts_with(kind));
         self.truth["events"].as_array().into_iter().flatten().filter(counts)
     }
 
-    fn convert(&self, format: &str, flags: &str) -> Vec<u8> {
+    pub fn convert(&self, format: &str, flags: &str) -> Vec<u8> {
         self.folder.run(&format!("in --no-symbols -o - --format {format} {flags}"), self.status).stdout
     }
 }

@@ -22,8 +22,11 @@ mod outside;
 mod perf;
 mod perf_file;
 #[cfg(unix)]
+mod plausible;
+#[cfg(unix)]
 mod process;
 mod rates;
 mod recorded;
 mod stream;
 mod viewer;
+mod waits;

@@ -10,7 +10,7 @@ use crate::corpus::{FUCHSIA_SETS, Recording, fuchsia_set};
 use crate::folder::Folder;
 use crate::viewer::{View, assert_close, counted_events};
 
-fn tool(name: &str, trace: &Path, arguments: &[&str]) -> String {
+pub fn tool(name: &str, trace: &Path, arguments: &[&str]) -> String {
     let mut command = Command::new(shared("tools").join(name));
     let output = command.arg(trace).args(arguments).current_dir(trace.parent().unwrap()).output().unwrap();
     assert!(output.status.success(), "{name} {trace:?}: {}", String::from_utf8_lossy(&output.stderr));

@@ -1,12 +1,15 @@
 //! From counts to rates: one rule at a time, with figures from arithmetic.
 
+use cpuperf_import::convert::TraceFormat;
 use cpuperf_import::record::{Count, Event, EventId, Gap, Method, Origin, Split, Task, Timing};
 use cpuperf_import::select::Selection;
 use cpuperf_import::track::TrackOptions;
 
+use crate::folder::Folder;
 use crate::fuchsia::MS;
+use crate::perf_file::{PLAIN, PerfFile};
 use crate::stream::{Step, Stream, at};
-use crate::viewer::assert_close;
+use crate::viewer::{View, assert_close};
 
 const SAMPLED: Method = Method::Sampled { spacing: None };
 const EACH_MS: Method = Method::Sampled { spacing: Some(MS) };
@@ -218,6 +221,42 @@ fn tracks_are_named_by_their_split_under_a_short_overview() {
         let view = stream.view(&TrackOptions { by, ..TrackOptions::default() });
         assert_eq!((view.curve(name).parent.as_deref(), &view.curve(name).unit[..]), (Some("All cycles"), "/s"));
         assert!((500..=1001).contains(&view.curve("All cycles").points.len()));
+    }
+}
+
+#[test]
+fn a_threads_track_has_its_name_and_a_repeated_event_has_its_own_track() {
+    let folder = Folder::with(std::fs::read(crate::common::testdata("perf/stall.data")).unwrap());
+    for view in folder.views("in --by thread --no-samples") {
+        assert_eq!(view.curve("Thread 7163 sched:sched_switch").task.as_deref(), Some("worker"));
+    }
+    let mut stream = Stream::new([Event::new("cycles", SAMPLED), Event::new("cycles", SAMPLED)]);
+    (0..4).for_each(|sample| stream.sample(at(sample * MS), sample as u32 % 2, 10 + sample));
+    let view = View::of_json(&stream.convert(&TrackOptions::default(), TraceFormat::Chrome).unwrap());
+    assert_close(view.curve("CPU 0 cycles").area(), 12.0, "the first");
+    assert_close(view.curve("CPU 0 cycles #2").area(), 13.0, "the second");
+}
+
+#[test]
+fn a_metric_is_drawn_though_only_a_later_run_has_its_events() {
+    let report =
+        |time: &str, event: &str, count: u32| format!("     {time}00000000,{count},,{event},100000000,100.00,,\n");
+    let first = report("0.1", "cycles", 1000) + &report("0.2", "cycles", 1000);
+    let second = ["0.1", "0.2"].map(|time| report(time, "cycles", 1000) + &report(time, "instructions", 3000)).concat();
+    let [view, _] = Folder::with(first + &second).views("in");
+    assert_close(view.curve("All IPC").peak(), 3.0, "the IPC");
+}
+
+#[test]
+fn a_wild_time_in_perf_data_stays_at_its_place_in_the_file() {
+    for (position, wild) in [(0, 1 << 48), (50, 1 << 48), (99, 1 << 48), (50, 77)] {
+        let mut perf = PerfFile::new(&[PLAIN]);
+        for sample in 0..100 {
+            perf.sample(1, if sample == position { wild } else { (5_000_000 + sample) * MS }, 10, &[]);
+        }
+        let (tally, said) = Folder::with(perf.file()).tally_ending("in", 0);
+        assert!((98 * MS..=99 * MS).contains(&tally["duration_ns"].as_u64().unwrap()), "{position}: {tally}");
+        assert!(said.contains("1 wild timestamp") && tally["events"][0]["total"] == 1000, "{position}: {said}");
     }
 }
 

@@ -66,7 +66,7 @@ impl Stream {
             sink.record(match *step {
                 Step::Counts(ref counts) => Record::Counts(origin, counts, None),
                 Step::NotCounted(event) => Record::NotCounted { origin, event, enabled: 1000 },
-                Step::Switch { on_cpu } => Record::Switch { origin, on_cpu, cpu_wide: false },
+                Step::Switch { on_cpu } => Record::Switch { origin, on_cpu, preempted: false, cpu_wide: false },
                 Step::Gap(gap) => Record::Gap(origin, gap),
                 Step::RunEnd => Record::RunEnd(&run),
             })

@@ -11,12 +11,16 @@ pub struct View {
     pub curves: Vec<Curve>,
     pub samples: Vec<Sample>,
     pub slices: Vec<Slice>,
+    /// The sum of the samples that stand for time off the CPU, which are not among `samples`.
+    pub off_cpu_ns: u64,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Curve {
     /// Without the zeros that JSON pads numbers with.
     pub name: String,
+    /// The name of its thread or process, which is not part of `name`.
+    pub task: Option<String>,
     pub unit: String,
     /// JSON has no parents.
     pub parent: Option<String>,
@@ -39,6 +43,11 @@ pub struct Slice {
 }
 
 impl Curve {
+    fn named(name: &str, unit: &str) -> Self {
+        let (name, task) = name.split_once(" · ").map_or((name, None), |(name, task)| (name, Some(task.into())));
+        Curve { name: name.into(), task, unit: unit.into(), ..Curve::default() }
+    }
+
     /// `CPU 2` and `cycles`, of `CPU 2 cycles`.
     pub fn place_and_subject(&self) -> (&str, &str) {
         let words = if ["All ", "Total ", "Package "].iter().any(|word| self.name.starts_with(word)) { 1 } else { 2 };
@@ -86,7 +95,7 @@ impl View {
                     assert_eq!(arguments().count(), 1, "{event}");
                     let (unit, value) = arguments().next().unwrap();
                     let index = *curves.entry((name, unit)).or_insert_with(|| {
-                        view.curves.push(Curve { name: unpadded(name), unit: unit.clone(), ..Curve::default() });
+                        view.curves.push(Curve::named(&unpadded(name), unit));
                         view.curves.len() - 1
                     });
                     view.curves[index].points.push((time, value.as_f64().unwrap()));
@@ -173,6 +182,7 @@ struct ProtobufReader {
     /// Each track's name, and its place among the curves if it is a counter.
     tracks: HashMap<u64, (String, Option<usize>)>,
     open_slices: HashMap<u64, usize>,
+    off_cpu_sequence: u32,
     /// Interned data, by sequence and id.
     functions: HashMap<(u32, u64), String>,
     frames: HashMap<(u32, u64), String>,
@@ -192,7 +202,11 @@ impl ProtobufReader {
             let frames = stack.frame_ids.iter().map(|&id| self.frames[&(sequence, id)].clone());
             self.stacks.insert((sequence, stack.iid()), frames.collect());
         }
-        if packet.has_perf_sample() {
+        if packet.trace_packet_defaults.perf_sample_defaults.timebase.name().contains("off-CPU") {
+            self.off_cpu_sequence = sequence;
+        } else if packet.has_perf_sample() && sequence == self.off_cpu_sequence {
+            self.view.off_cpu_ns += packet.perf_sample().timebase_count();
+        } else if packet.has_perf_sample() {
             // A repeated sample without weight chooses the process that the flame graph opens on.
             let is_last = self.view.samples.last().is_some_and(|last| last.time + 1 == time);
             if is_last && packet.perf_sample().timebase_count.unwrap_or(0) == 0 {
@@ -206,8 +220,7 @@ impl ProtobufReader {
             let track = packet.track_descriptor();
             let parent = track.parent_uuid.map(|uuid| self.tracks[&uuid].0.clone());
             let index = track.counter.as_ref().map(|counter| {
-                let (name, unit) = (track.name().into(), counter.unit_name().into());
-                self.view.curves.push(Curve { name, unit, parent, points: Vec::new() });
+                self.view.curves.push(Curve { parent, ..Curve::named(track.name(), counter.unit_name()) });
                 self.view.curves.len() - 1
             });
             assert!(self.tracks.insert(track.uuid(), (track.name().into(), index)).is_none(), "a uuid is used twice");
@@ -230,7 +243,8 @@ impl ProtobufReader {
             }
             Type::TYPE_SLICE_END => self.view.slices[self.open_slices.remove(&uuid).unwrap()].end = time,
             kind => {
-                assert!(self.tracks[&uuid].1.is_none(), "a slice is on a counter track");
+                // Threads and processes are described last.
+                assert!(self.tracks.get(&uuid).is_none_or(|track| track.1.is_none()), "a slice is on a counter track");
                 if kind == Type::TYPE_SLICE_BEGIN {
                     assert!(self.open_slices.insert(uuid, self.view.slices.len()).is_none(), "slices overlap");
                 }

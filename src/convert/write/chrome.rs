@@ -3,6 +3,7 @@
 //! Everything is in one made-up process, because Perfetto opens only a lone
 //! process expanded. Viewers sort tracks by name, so numbers are padded.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Seek, Write};
@@ -14,8 +15,8 @@ use super::background::Background;
 use super::json_text::{Opening, escaped, microseconds, number};
 use super::tables::grown;
 use super::{
-    Attached, BranchRecord, MADE_UP_PID, Point, SampledEvent, Tables, ThreadNames, TraceWriter, Track, TrackId,
-    TrackKind, TrackPlace, address, as_whole, branch_lines, event_slot,
+    Argument, Attached, BranchRecord, MADE_UP_PID, Point, SampledEvent, Tables, ThreadNames, ThreadSlice, TraceWriter,
+    Track, TrackId, TrackKind, TrackPlace, address, as_whole, branch_lines, event_slot,
 };
 use crate::record::{EventId, Nanos, Split};
 use crate::resolve::{FrameId, ResolvedSample, StackId, TableSize, ThreadId};
@@ -120,6 +121,14 @@ impl<W> Chrome<W> {
         if self.own_rows <= MAX_OWN_ROWS { Row::Own } else { Row::Shared }
     }
 
+    /// Whether a thread has a row of its own, which it gets if any is left.
+    fn has_row(&mut self, tid: i32) -> bool {
+        if !self.sample_rows.contains(&tid) && self.claim_row() == Row::Own {
+            self.sample_rows.push(tid);
+        }
+        self.sample_rows.contains(&tid)
+    }
+
     fn shared_row(&mut self, index: usize) -> i64 {
         let (tid, name) = SHARED_ROWS[index];
         if !std::mem::replace(&mut self.shared_rows_named[index], true) {
@@ -133,10 +142,7 @@ impl<W> Chrome<W> {
     fn describe(&mut self, sample: &ResolvedSample, aspace: Option<u64>, tables: &mut Tables, out: &mut Vec<u8>) {
         let task = tables.threads[sample.thread.0 as usize];
         let tid = task.tid;
-        let has_row = self.sample_rows.contains(&tid) || self.claim_row() == Row::Own;
-        if has_row && !self.sample_rows.contains(&tid) {
-            self.sample_rows.push(tid);
-        }
+        let has_row = self.has_row(tid);
         let row = if has_row { tid.into() } else { self.shared_row(0) };
         let frames: Vec<FrameId> = tables.stacks.calls(sample.stack).collect();
         for &frame in &frames {
@@ -283,6 +289,31 @@ impl<W> TraceWriter<W> for Chrome<W> {
         }
         out.extend_from_slice(b"\"}}");
         self.last_branch.as_mut().map_or(Ok(()), |last_branch| last_branch.add(record))
+    }
+
+    fn thread_slice(&mut self, ThreadSlice { thread, span, name, arguments }: ThreadSlice, tables: &Tables) {
+        let tid = tables.threads[thread.0 as usize].tid;
+        let has_row = self.has_row(tid);
+        let row = if has_row { tid.into() } else { self.shared_row(0) };
+        let out = self.event_at(span.start);
+        if span.is_empty() || !has_row {
+            out.extend_from_slice(br#","ph":"i","s":"t""#);
+        } else {
+            out.extend_from_slice(br#","ph":"X","dur":"#);
+            microseconds(span.end - span.start, out);
+        }
+        let own = [
+            ("on", Argument::Text(format!("Thread {tid}"))),
+            ("duration_ns", Argument::Number((span.end - span.start) as i64)),
+        ];
+        let arguments: BTreeMap<&str, &Argument> = own
+            .iter()
+            .map(|(name, value)| (*name, value))
+            .chain(arguments.iter().map(|(name, value)| (&name[..], value)))
+            .collect();
+        let rest = serde_json::json!({"cat": "tracepoint", "tid": row, "name": &*name, "args": arguments}).to_string();
+        out.push(b',');
+        out.extend_from_slice(&rest.as_bytes()[1..]);
     }
 
     fn thread(&mut self, ThreadNames { task, thread, process, .. }: &ThreadNames) {

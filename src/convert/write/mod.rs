@@ -14,6 +14,7 @@ mod wire;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use addresses::{address, branch_lines};
 use background::Background;
@@ -25,8 +26,8 @@ pub(crate) use tables::SampledEvent;
 pub(crate) use wire::MAX_FOLLOWERS;
 
 use crate::record::{Branch, EventId, Nanos, Task};
-use crate::resolve::{Life, ResolvedSample, TableSize};
-use crate::track::Lane;
+use crate::resolve::{Life, ResolvedSample, TableSize, ThreadId, WaitState};
+use crate::track::{LAST_TIME, Lane};
 
 const MADE_UP_PID: i32 = Task::MADE_UP_PID;
 
@@ -124,7 +125,15 @@ impl Track {
             TrackPlace::All => "All ".into(),
             TrackPlace::Lane(lane, digits) => lane_title(lane, *digits) + " ",
         };
-        format!("{place}{}{}", self.subject, self.input.as_ref().map(|input| format!(" [{input}]")).unwrap_or_default())
+        let task = match &self.place {
+            TrackPlace::Lane(Lane { name: Some(name), .. }, _) => format!(" · {name}"),
+            _ => String::new(),
+        };
+        format!(
+            "{place}{}{task}{}",
+            self.subject,
+            self.input.as_ref().map(|input| format!(" [{input}]")).unwrap_or_default()
+        )
     }
 }
 
@@ -139,10 +148,10 @@ pub(crate) struct Row {
     pub value: Option<f64>,
 }
 
-/// An event's position in a list that begins with the samples which count no event.
+/// An event's position in a list that begins with the time off the CPU, and the samples which count no event.
 #[inline]
 pub(crate) fn event_slot(event: EventId) -> u32 {
-    event.0.wrapping_add(1)
+    event.0.wrapping_add(2)
 }
 
 /// What goes with a batch's samples. A writer takes each sample's part from the front.
@@ -156,25 +165,77 @@ struct Attached<'a> {
 /// What a thread and its process are called.
 #[derive(Debug, Clone)]
 pub(crate) struct ThreadNames {
+    pub id: ThreadId,
     pub task: Task,
     pub thread: Option<String>,
     pub process: Option<String>,
     /// The times of their forks, for those that have the id of an earlier task.
     pub thread_reuses_id_at: Option<Nanos>,
     pub process_reuses_id_at: Option<Nanos>,
+    pub parent: Option<i32>,
+    /// From the process's fork or exec to its exit, if it began during the recording.
+    pub lifetime: Option<Range<Nanos>>,
 }
 
 impl ThreadNames {
-    pub fn new(task: Task, thread: &Life, process: &Life) -> Self {
+    /// A process that has not exited lives until `end`.
+    pub fn new(id: ThreadId, task: Task, thread: &Life, process: &Life, end: Nanos) -> Self {
         let reuses_id_at = |life: &Life| life.start.filter(|_| life.predecessors > 0);
         ThreadNames {
+            id,
             task,
+            parent: process.parent,
+            lifetime: process
+                .start
+                .or(process.exec)
+                .map(|start| start..process.end.unwrap_or(end))
+                .filter(|span| span.end < LAST_TIME && !span.is_empty()),
             thread: thread.label(),
             process: process.label(),
             thread_reuses_id_at: reuses_id_at(thread),
             process_reuses_id_at: reuses_id_at(process),
         }
     }
+}
+
+/// A change of a thread's state, as one CPU saw it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CpuEvent {
+    pub cpu: u32,
+    pub time: Nanos,
+    pub thread: ThreadId,
+    pub event: ThreadEvent,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum ThreadEvent {
+    /// It must come before the CPU's first run. The thread means nothing.
+    CpuBegins,
+    /// The runs of one CPU must come in order. `then` is `None` if the thread ended.
+    Ran {
+        length: Nanos,
+        then: Option<WaitState>,
+    },
+    Woken {
+        by_interrupt: bool,
+    },
+    Unknown,
+}
+
+/// A system call or a tracepoint on its thread's track. An empty span is an instant.
+#[derive(Debug, Clone)]
+pub(crate) struct ThreadSlice {
+    pub thread: ThreadId,
+    pub span: Range<Nanos>,
+    pub name: Arc<str>,
+    pub arguments: Vec<(Arc<str>, Argument)>,
+}
+
+#[derive(Debug, Clone, serde::Serialize)]
+#[serde(untagged)]
+pub(crate) enum Argument {
+    Number(i64),
+    Text(String),
 }
 
 /// A counter track has this value from this time on.
@@ -206,6 +267,8 @@ trait TraceWriter<W> {
     fn branches(&mut self, record: &BranchRecord<'_>) -> io::Result<()> {
         Ok(())
     }
+    fn cpu_events(&mut self, events: &mut [CpuEvent], tables: &Tables) {}
+    fn thread_slice(&mut self, slice: ThreadSlice, tables: &Tables) {}
     fn thread(&mut self, names: &ThreadNames) {}
     /// The next recording's times may be on another clock, and its ids begin at 0 again.
     fn start_recording(&mut self) {}

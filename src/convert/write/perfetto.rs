@@ -3,6 +3,7 @@
 //! No clock is stated, so Perfetto takes the times as they are.
 
 mod samples;
+mod threads;
 
 use std::io;
 use std::ops::Range;
@@ -11,15 +12,16 @@ use prost::Message;
 use rustc_hash::FxHashSet;
 
 use samples::SampleWriter;
+use threads::SchedulingWriter;
 
 use super::background::Background;
 use super::wire::{MAX_VALUES, Packets, Value};
 use super::{
-    Attached, BranchRecord, Point, SampledEvent, Tables, ThreadNames, TraceWriter, Track, TrackId, TrackKind,
-    TrackPlace, address, as_whole, branch_lines,
+    Attached, BranchRecord, CpuEvent, Point, SampledEvent, Tables, ThreadNames, ThreadSlice, TraceWriter, Track,
+    TrackId, TrackKind, TrackPlace, address, as_whole, branch_lines,
 };
 use crate::record::{Nanos, Task};
-use crate::resolve::{ResolvedSample, TableSize};
+use crate::resolve::{ResolvedSample, TableSize, ThreadId};
 
 #[allow(dead_code, reason = "`wire` encodes the samples and counter values, and is tested against these")]
 pub(super) mod proto {
@@ -41,7 +43,9 @@ pub(super) struct Perfetto<W> {
     samples: SampleWriter,
     /// The processes that have been described, by id and by the time at which they took it over.
     processes: FxHashSet<(i32, Option<Nanos>)>,
-    next_task_uuid: u64,
+    scheduling: SchedulingWriter,
+    /// The uuid of the first thread of the recording at hand.
+    first_task_uuid: u64,
     /// The tracks of top-down shares that have no point yet.
     shares_without_axis: FxHashSet<TrackId>,
 }
@@ -76,9 +80,15 @@ impl<W> Perfetto<W> {
             },
             samples: SampleWriter::new(),
             processes: FxHashSet::default(),
-            next_task_uuid: FIRST_TASK_UUID,
+            scheduling: SchedulingWriter::default(),
+            first_task_uuid: FIRST_TASK_UUID,
             shares_without_axis: FxHashSet::default(),
         }
+    }
+
+    /// The next uuid is that of the thread's process, if this thread is the first to describe it.
+    fn thread_uuid(&self, thread: ThreadId) -> u64 {
+        self.first_task_uuid + 2 * u64::from(thread.0)
     }
 
     fn describe(&mut self, timestamp: Option<Nanos>, track: proto::TrackDescriptor) {
@@ -192,15 +202,28 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         Ok(())
     }
 
+    fn cpu_events(&mut self, events: &mut [CpuEvent], tables: &Tables) {
+        self.scheduling.write(events, tables, &mut self.out.buffer);
+    }
+
+    fn thread_slice(&mut self, slice: ThreadSlice, _: &Tables) {
+        let uuid = self.thread_uuid(slice.thread);
+        threads::thread_slice(slice, uuid, &mut self.out.buffer);
+    }
+
     /// A descriptor with a time begins another task under an id that was in use before.
     fn thread(&mut self, names: &ThreadNames) {
         let Task { pid, tid } = names.task;
-        self.next_task_uuid += 2;
-        let uuid = self.next_task_uuid;
+        let uuid = self.thread_uuid(names.id);
         if self.processes.insert((pid, names.process_reuses_id_at)) {
-            let process = Some(proto::ProcessDescriptor { pid, process_name: names.process.clone() });
+            let process = Some(proto::ProcessDescriptor {
+                pid,
+                process_name: names.process.clone(),
+                start_timestamp_ns: names.lifetime.as_ref().map(|span| span.start),
+            });
             let track = proto::TrackDescriptor { uuid: uuid + 1, process, ..Default::default() };
             self.describe(names.process_reuses_id_at, track);
+            threads::process_life(names, uuid + 1, &mut self.out.buffer);
         }
         let thread = Some(proto::ThreadDescriptor { pid, tid, thread_name: names.thread.clone() });
         let since = names.thread_reuses_id_at.or(names.process_reuses_id_at);
@@ -209,6 +232,8 @@ impl<W> TraceWriter<W> for Perfetto<W> {
 
     fn start_recording(&mut self) {
         self.samples.start_recording();
+        self.scheduling.finish(&mut self.out.buffer);
+        self.first_task_uuid += 1 << 33;
     }
 
     fn out(&mut self) -> &mut Background<W> {
@@ -216,6 +241,7 @@ impl<W> TraceWriter<W> for Perfetto<W> {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<W> {
+        self.scheduling.finish(&mut self.out.buffer);
         self.samples.finish(&mut self.out.buffer);
         self.out.finish()
     }

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use super::stage::Stage;
 use super::{
-    Attached, BranchRecord, Point, Row, SampledEvent, Tables, ThreadNames, TraceFormat, TraceWriter, Track, TrackId,
+    Attached, BranchRecord, CpuEvent, Point, Row, SampledEvent, Tables, ThreadNames, ThreadSlice, TraceFormat,
+    TraceWriter, Track, TrackId,
 };
 use crate::buffers::claim;
 use crate::record::{Branch, Nanos, Task};
@@ -40,6 +41,8 @@ pub(crate) struct Batch {
     pub threads: Vec<Task>,
     pub points: Vec<Point>,
     pub rows: Vec<Row>,
+    pub cpu_events: Vec<CpuEvent>,
+    pub thread_slices: Vec<ThreadSlice>,
     pub samples: Vec<ResolvedSample>,
     /// These two become an [`Attached`].
     pub follower_amounts: Vec<u64>,
@@ -70,13 +73,19 @@ impl Batch {
             match order {
                 Order::Slice(_, span, _) => [&mut span.start, &mut span.end].into_iter().for_each(shift),
                 Order::Thread(names) => {
-                    names.thread_reuses_id_at.iter_mut().chain(&mut names.process_reuses_id_at).for_each(shift)
+                    names.thread_reuses_id_at.iter_mut().chain(&mut names.process_reuses_id_at).for_each(shift);
+                    names.lifetime.iter_mut().flat_map(|span| [&mut span.start, &mut span.end]).for_each(shift);
                 }
                 _ => {}
             }
         }
         self.points.iter_mut().for_each(|(_, time, _)| shift(time));
         self.rows.iter_mut().flat_map(|row| row.start.iter_mut().chain(&mut row.end)).for_each(shift);
+        self.cpu_events.iter_mut().for_each(|event| shift(&mut event.time));
+        self.thread_slices
+            .iter_mut()
+            .flat_map(|ThreadSlice { span, .. }| [&mut span.start, &mut span.end])
+            .for_each(shift);
         self.samples.iter_mut().for_each(|sample| shift(&mut sample.time));
         self.branch_records.iter_mut().for_each(|(record, ..)| shift(&mut record.time));
     }
@@ -121,6 +130,12 @@ impl Batch {
         }
         self.rows.drain(..).for_each(|row| writer.row(&row));
         let before = writer.out().size();
+        writer.cpu_events(&mut self.cpu_events, tables);
+        self.cpu_events.clear();
+        for slice in self.thread_slices.drain(..) {
+            writer.thread_slice(slice, tables);
+            writer.out().send_if_full()?;
+        }
         let mut attached = Attached { follower_amounts: &self.follower_amounts, aspaces: &self.aspaces };
         for samples in self.samples.chunks(SAMPLES_AT_ONCE) {
             writer.samples(samples, &mut attached, tables);
@@ -181,7 +196,11 @@ impl<W> Queue<W> {
         let Batch { orders, stacks, points, rows, samples, branches, .. } = &self.batch;
         let length =
             orders.len() + stacks.size().stack_frames / 8 + points.len() + rows.len() + samples.len() + branches.len();
-        if length < BATCH_LENGTH { Ok(()) } else { self.flush() }
+        if length + self.batch.cpu_events.len() + self.batch.thread_slices.len() < BATCH_LENGTH {
+            Ok(())
+        } else {
+            self.flush()
+        }
     }
 
     #[inline(never)]

@@ -1,17 +1,18 @@
 //! Gathers what a recording says of itself, and declares its events.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
 use super::attr::{Attr, Attrs, field};
 use super::sample::read_format;
-use super::{features, groups, kind, off_cpu, stat};
+use super::{features, groups, kind, off_cpu, stat, tracing};
 use crate::Result;
+use crate::events::kind::TRACEPOINT;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
-use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status};
+use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status, TracepointFormat};
 
 /// PMUs whose events carry trace bytes, and count nothing.
 const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
@@ -48,6 +49,10 @@ pub struct Catalog {
     pub details: FxHashMap<usize, Details>,
     /// Names by type and config, for recordings that do not name each attr.
     pub names_by_code: FxHashMap<(u32, u64), String>,
+    /// By tracepoint id.
+    pub formats: FxHashMap<u64, TracepointFormat>,
+    /// The times of the first and last sample, if the header gives them.
+    pub sample_times: Option<RangeInclusive<Nanos>>,
     pub pmus: FxHashMap<u32, String>,
     pub build_ids: FxHashMap<String, Vec<u8>>,
     pub cpu_count: u32,
@@ -81,7 +86,7 @@ impl Catalog {
             kind::TRACING_DATA | kind::SIMPLEPERF_TRACING_DATA => {
                 // In a file, simpleperf's record has the length that a stream's payload has left behind.
                 let data = if body.rest().starts_with(b"\x17\x08D") { Some(body) } else { body.at(4) };
-                data.and_then(|data| features::tracepoint_names(data, self));
+                data.and_then(|data| tracing::read(data, self));
             }
             kind::SIMPLEPERF_KERNEL_SYMBOLS => self.about.kallsyms = body.string(),
             kind::STAT_CONFIG => self.is_stat = true,
@@ -150,12 +155,19 @@ impl Catalog {
                 let attr = &self.attrs.all[index];
                 let (mut event, factor) = self.event(index, sampler.unwrap_or(index));
                 event.group = (group.len() > 1).then_some(group.start as u32);
+                let id = (!self.counts_nothing(attr, &event.name)).then(|| feed.declare_event(&event)).transpose()?;
+                let has_fields = attr.code.kind == TRACEPOINT && attr.has(field::RAW) && feed.wants().payloads;
+                if let Some(id) = id.filter(|_| has_fields) {
+                    match self.formats.get(&attr.code.config) {
+                        Some(format) => feed.send(Record::Format(id, &event, format))?,
+                        None => feed.note(NoteKind::Damaged.warning(format!(
+                            "the description of {} is missing or damaged, so its fields are left out",
+                            event.name
+                        )))?,
+                    }
+                }
                 self.declared.push(Declared {
-                    event: if self.counts_nothing(attr, &event.name) {
-                        None
-                    } else {
-                        Some(feed.declare_event(&event)?)
-                    },
+                    event: id,
                     period: attr.fixed_period().unwrap_or(1),
                     factor,
                     throttled_with: if stops_groups || sampler.is_some() { group.clone() } else { index..index + 1 },

@@ -20,6 +20,8 @@ use crate::{Error, Result};
 const MAPS_DATA: u16 = 1 << 13;
 const COMM_IS_EXEC: u16 = 1 << 13;
 const SWITCHES_OUT: u16 = 1 << 13;
+/// Bit 14 means one of these.
+const IS_PREEMPTED: u16 = 1 << 14;
 const MMAP_HAS_BUILD_ID: u16 = 1 << 14;
 /// Samples that a BPF filter rejected on purpose.
 const LOST_BY_FILTER: u16 = 1 << 15;
@@ -146,6 +148,7 @@ impl Decoder {
             kind::SWITCH | kind::SWITCH_CPU_WIDE => feed.send(Record::Switch {
                 origin: &origin,
                 on_cpu: entry.misc & SWITCHES_OUT == 0,
+                preempted: entry.misc & IS_PREEMPTED != 0,
                 cpu_wide: entry.kind == kind::SWITCH_CPU_WIDE,
             }),
             kind::LOST => self.gaps.lost(&origin, body.at(8)?.u64()?, feed),

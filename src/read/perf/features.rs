@@ -4,8 +4,7 @@ use super::attr::Attr;
 use super::catalog::Catalog;
 use super::sample::BRANCH_COUNTERS;
 use super::simpleperf::{self, PLAIN_FILES, PROTOBUF_FILES};
-use crate::events::kind::TRACEPOINT;
-use crate::read::fields::{Fields, Order};
+use crate::read::fields::Fields;
 use crate::record::cpu_list::{self, MAX_CPUS};
 
 const TRACING_DATA: u64 = 1;
@@ -22,6 +21,7 @@ const CPU_TOPOLOGY: u64 = 13;
 const NUMA_TOPOLOGY: u64 = 14;
 const PMU_NAMES: u64 = 16;
 const GROUPS: u64 = 17;
+const SAMPLE_TIMES: u64 = 21;
 const CLOCK_DATA: u64 = 29;
 const SIMPLEPERF_META: u64 = 129;
 /// Our own `record` adds this when its command fails.
@@ -32,7 +32,7 @@ const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
 /// Symbols that do not fit the limit on a section's size are left out, since the recording is whole without them.
 pub fn is_useful(id: u64, fits_limit: bool) -> bool {
-    matches!(id, TRACING_DATA..=GROUPS | CLOCK_DATA | SIMPLEPERF_META | EXIT_STATUS)
+    matches!(id, TRACING_DATA..=GROUPS | SAMPLE_TIMES | CLOCK_DATA | SIMPLEPERF_META | EXIT_STATUS)
         || (matches!(id, PLAIN_FILES | PROTOBUF_FILES) && fits_limit)
 }
 
@@ -64,7 +64,8 @@ pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<(
         }
         GROUPS => groups(section, catalog)?,
         // Its layout has changed over the years, and the events usually have names without it.
-        TRACING_DATA => drop(tracepoint_names(section, catalog)),
+        TRACING_DATA => drop(super::tracing::read(section, catalog)),
+        SAMPLE_TIMES => catalog.sample_times = Some(section.u64()?..=section.u64()?).filter(|times| *times.start() > 0),
         BUILD_IDS => {
             while !section.rest().is_empty() {
                 let (_, misc, size) = (section.u32()?, section.u16()?, section.u16()?);
@@ -131,34 +132,6 @@ pub fn build_id(misc: u16, mut body: Fields<'_>, catalog: &mut Catalog) -> Optio
     // Containers have different files under one path, and nothing says which of them a mapping shows.
     if *known != id[..length] {
         known.clear();
-    }
-    Some(())
-}
-
-/// Finds each tracepoint's `system:name` in the kernel's format descriptions.
-pub fn tracepoint_names(mut data: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
-    fn file<'a>(data: &mut Fields<'a>) -> Option<&'a [u8]> {
-        let length = data.u64()?;
-        data.bytes(length)
-    }
-    let (_magic, _version) = (data.bytes(10)?, data.c_string());
-    data.order = if data.bytes(6)?[0] == 0 { Order::Little } else { Order::Big };
-    for _header in 0..2 {
-        data.c_string();
-        file(&mut data)?;
-    }
-    for _ftrace_format in 0..data.u32()? {
-        file(&mut data)?;
-    }
-    for _ in 0..data.u32()? {
-        let system = data.c_string();
-        for _ in 0..data.u32()? {
-            let format = String::from_utf8_lossy(file(&mut data)?);
-            let value = |key: &str| format.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
-            catalog
-                .names_by_code
-                .insert((TRACEPOINT, value("ID:")?.parse().ok()?), format!("{system}:{}", value("name:")?));
-        }
     }
     Some(())
 }

@@ -22,6 +22,8 @@ mod simpleperf;
 mod stat;
 #[cfg(test)]
 mod tests;
+mod tracing;
+mod wild;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -33,12 +35,13 @@ use catalog::Catalog;
 use decode::Decoder;
 use intake::Intake;
 pub(super) use pieces::Series;
+use wild::WildTimes;
 
 use super::Progress;
 use super::bytes::{Bytes, Stream};
 use super::feed::Feed;
 use super::fields::Order;
-use crate::order::{Batch, Consumer, LookAhead, Outlook, Sorter};
+use crate::order::{Batch, Consumer, LookAhead, Outlier, Sorter, TimesAhead};
 use crate::{Error, Result};
 
 /// The file in a `--threads` directory that holds the header.
@@ -94,7 +97,7 @@ pub(super) fn read(
                 damage = damage.or(pieces::learn(piece, &mut catalog));
             }
         } else {
-            let intake = Intake::new(Outlook::default(), catalog.attrs.clone(), order, feed.wants(), false);
+            let intake = Intake::new(TimesAhead::default(), catalog.attrs.clone(), order, feed.wants(), false);
             look_ahead = Some(second_pass(input.file.unmetered().map_err(Error::Read)?, layout.data.clone(), intake));
         }
         input.file.seek(SeekFrom::Start(layout.data.start)).map_err(Error::Read)?;
@@ -103,7 +106,8 @@ pub(super) fn read(
 
     let (batches, received) = mpsc::sync_channel(0);
     let (returned, spares) = mpsc::channel();
-    let sorter = Sorter::new(Handover { batches, spares }, look_ahead);
+    let wild_times = WildTimes::new(order, catalog.sample_times.clone());
+    let sorter = Sorter::new(Handover { batches, spares, wild_times }, look_ahead);
     let mut intake = Intake::new(sorter, catalog.attrs.clone(), order, feed.wants(), parts.is_empty());
     let (progress, later_pieces) = (progress.clone(), later_pieces.to_vec());
     // Not scoped: if the sink fails, we must not wait for a pipe that has nothing more to say.
@@ -120,8 +124,12 @@ pub(super) fn read(
             outcome = outcome.and(read.map(drop).map_err(|error| error.in_file(&piece.display().to_string())));
         }
         let (sorter, strays) = intake.finish();
-        let flushed = sorter.finish().and(strays);
-        if matches!(flushed, Err(Error::Write { .. })) { flushed } else { outcome.and(flushed) }
+        let flushed = sorter.finish().map(|handover| handover.wild_times.note());
+        match flushed {
+            Err(error @ Error::Write { .. }) => (Err(error), None),
+            Err(error) => (outcome.and(Err(error)), None),
+            Ok(note) => (outcome.and(strays), note),
+        }
     });
     let reader = reader.map_err(|cause| Error::Read(io::Error::other(format!("cannot start a thread: {cause}"))))?;
 
@@ -131,10 +139,11 @@ pub(super) fn read(
         // The reader may have finished, and then needs no spare.
         let _ = returned.send(batch);
     }
-    let outcome = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    let (outcome, wild_times) = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     if !decoder.has_events() {
         return outcome.and(Err(Error::Unusable("it describes no events; the recorder failed before it began".into())));
     }
+    wild_times.map_or(Ok(()), |note| feed.note(note))?;
     let corrupt = decoder.damage.take();
     decoder.finish(outcome.is_ok(), feed)?;
     match outcome {
@@ -144,7 +153,7 @@ pub(super) fn read(
 }
 
 /// Reads the records in `data` through another handle of a file that is being read, and puts their shared position back.
-fn second_pass(mut file: File, data: Range<u64>, mut intake: Intake<Outlook>) -> LookAhead {
+fn second_pass(mut file: File, data: Range<u64>, mut intake: Intake<TimesAhead>) -> LookAhead {
     Box::new(move || {
         let position = file.stream_position().map_err(Error::Read)?;
         file.seek(SeekFrom::Start(data.start)).map_err(Error::Read)?;
@@ -170,11 +179,16 @@ fn missing_part(parts: &[PathBuf]) -> Option<Error> {
 struct Handover {
     batches: SyncSender<Batch>,
     spares: Receiver<Batch>,
+    wild_times: WildTimes,
 }
 
 impl Consumer for Handover {
     fn spare(&mut self) -> Batch {
         self.spares.try_recv().unwrap_or_default()
+    }
+
+    fn repair(&mut self, record: &mut [u8], outlier: Outlier) -> bool {
+        self.wild_times.repair(record, outlier)
     }
 
     fn take(&mut self, batch: Batch) -> io::Result<()> {

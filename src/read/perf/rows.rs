@@ -175,9 +175,9 @@ fn add_details<'a>(
     block: &mut Block,
     branches: &mut Vec<Branch>,
 ) -> Option<(&'a Attr, UserFields<'a>)> {
-    let Block { rows, details, frames, .. } = block;
+    let Block { rows, details, frames, payloads, .. } = block;
     details.resize(rows.len(), BlockDetails::default());
-    let (mut tails, mut latest_attr) = (Tails { wants, frames, branches, user: None }, None);
+    let (mut tails, mut latest_attr) = (Tails { wants, frames, payloads, branches, user: None }, None);
     for ((row, details), entry) in rows.iter().zip(details).zip(entries) {
         let attr = &catalog.attrs.all[entry.attr];
         details.data_address = order.words(entry.body).get(attr.head.address);

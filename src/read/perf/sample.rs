@@ -84,13 +84,17 @@ pub fn call_chain<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8; 
     fields.words(frames)
 }
 
-/// The words of the branch entries, which follow the call chain.
+/// A tracepoint's fields, which follow the call chain.
+#[inline]
+fn payload<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [u8]> {
+    let length = if attr.has(field::RAW) { fields.u32()? } else { 0 };
+    fields.bytes(length.into())
+}
+
+/// The words of the branch entries, which follow the call chain and the payload.
 #[inline]
 pub fn branch_words<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8; 8]]> {
-    if attr.has(field::RAW) {
-        let length = fields.u32()?;
-        fields.bytes(length.into())?;
-    }
+    payload(attr, fields)?;
     if !attr.has(field::BRANCH_STACK) {
         return Some(&[]);
     }
@@ -213,6 +217,7 @@ pub fn mode(misc: u16) -> Mode {
 pub enum Needs {
     Counts,
     Chain,
+    /// The payload or the branches.
     Branches,
     UserState,
     Weight,
@@ -227,6 +232,7 @@ impl Needs {
             Needs::UserState
         } else if attr.has(field::BRANCH_STACK)
             && (wants.branches || wants.stacks && branch_kind(attr) == BranchKind::CallStack)
+            || wants.payloads && attr.has(field::RAW)
         {
             Needs::Branches
         } else if wants.stacks && attr.has(field::CALLCHAIN) {
@@ -242,6 +248,7 @@ pub struct Tails<'a, 'b> {
     pub wants: Wants,
     /// The stacks of all samples so far.
     pub frames: &'a mut Vec<u64>,
+    pub payloads: &'a mut Vec<u8>,
     /// The branch entries of the latest sample that needed any.
     pub branches: &'a mut Vec<Branch>,
     pub user: Option<UserFields<'b>>,
@@ -267,6 +274,11 @@ impl<'b> Tails<'_, 'b> {
             details.kernel_frames = decode_stack(chain, fields.order, row.mode, frames);
         }
         if needs >= Needs::Branches {
+            if wants.payloads {
+                let start = self.payloads.len();
+                self.payloads.extend_from_slice(payload(attr, &mut { fields })?);
+                details.payload = start..self.payloads.len();
+            }
             decode_branches(attr, branch_words(attr, &mut fields)?, fields.order, branches);
             if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !branches.is_empty() {
                 use_calls(branches, row, &mut details.kernel_frames, frames, first);

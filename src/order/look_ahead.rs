@@ -8,13 +8,13 @@ use crate::record::Nanos;
 const STRETCH: u64 = 1024;
 
 #[derive(Debug, Default)]
-pub(crate) struct Outlook {
+pub(crate) struct TimesAhead {
     /// The earliest time in each stretch, and once it is finished, in that and all later ones.
     earliest: Vec<Nanos>,
     records: u64,
 }
 
-impl Outlook {
+impl TimesAhead {
     pub(super) fn finish(mut self) -> Self {
         for index in (1..self.earliest.len()).rev() {
             self.earliest[index - 1] = self.earliest[index - 1].min(self.earliest[index]);
@@ -28,7 +28,7 @@ impl Outlook {
     }
 }
 
-impl Arrivals for Outlook {
+impl Arrivals for TimesAhead {
     #[inline(always)]
     fn push(&mut self, time: Nanos, _: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         match self.earliest.last_mut() {

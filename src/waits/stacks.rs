@@ -1,0 +1,69 @@
+//! What the stack of a wait says to a reader.
+
+use crate::resolve::{StackId, StackTable};
+use crate::symbols::ModuleKind;
+
+/// Every wait ends in the scheduler's own functions, which therefore say nothing.
+const SCHEDULER_PREFIXES: [&str; 6] = ["perf_", "__perf_", "__traceiter_", "trace_", "__schedule", "preempt_schedule"];
+/// A thread in a function with one of these words asked to sleep, or waits for work or for a child.
+const IDLE_WORDS: [&str; 22] = [
+    "nanosleep",
+    "usleep",
+    "epoll",
+    "ep_poll",
+    "sys_poll",
+    "do_select",
+    "pthread_cond",
+    "pthread_join",
+    "timedjoin",
+    "pthread_clockjoin",
+    "do_wait",
+    "sigtimedwait",
+    "sigsuspend",
+    "sys_pause",
+    "accept",
+    "pipe_read",
+    "tty_read",
+    "kthread",
+    "worker_thread",
+    "user_worker",
+    "io_cqring_wait",
+    "park",
+];
+
+/// The functions of a stack, innermost first and without the scheduler's.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(transparent)]
+pub(super) struct Functions {
+    names: Vec<String>,
+    /// How many of the leading functions are the kernel's.
+    #[serde(skip)]
+    in_kernel: usize,
+}
+
+impl Functions {
+    pub fn of(stack: StackId, table: &StackTable) -> Self {
+        let is_scheduler =
+            |name: &str| name == "schedule" || SCHEDULER_PREFIXES.iter().any(|start| name.starts_with(start));
+        let is_kernel =
+            |frame| matches!(table.module(table.frame(frame).location.module).kind, ModuleKind::Kernel { .. });
+        let mut frames: Vec<_> =
+            table.calls(stack).map(|frame| (table.label(frame).into_owned(), is_kernel(frame))).collect();
+        let skipped = frames.iter().take_while(|(name, is_kernel)| *is_kernel && is_scheduler(name)).count();
+        frames.drain(..skipped);
+        let in_kernel = frames.iter().take_while(|(_, is_kernel)| *is_kernel).count();
+        Functions { names: frames.into_iter().map(|(name, _)| name).collect(), in_kernel }
+    }
+
+    /// Whether the thread had nothing to do, as far as the kernel's functions and the innermost of the program's tell.
+    pub fn is_idle(&self) -> bool {
+        self.names.iter().take(self.in_kernel + 4).any(|name| IDLE_WORDS.iter().any(|word| name.contains(word)))
+    }
+
+    /// The kernel function that blocked, and the innermost of the program's functions.
+    pub fn outline(&self) -> impl Iterator<Item = &str> {
+        let (kernel, user) = self.names.split_at(self.in_kernel);
+        let kernel_shown = if user.is_empty() { 4 } else { 1 };
+        kernel.iter().take(kernel_shown).chain(user.iter().take(5)).map(String::as_str)
+    }
+}
