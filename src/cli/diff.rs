@@ -101,7 +101,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     ensure!(!is_picture || args.by.is_none() && args.top.is_none(), "--by and --top do not apply to a flame graph");
     let inputs = [args.base.clone(), args.head.clone()];
     ensure!(inputs.iter().any(|input| input != Path::new("-")), "standard input (-) can be given only once");
-    let recordings = [Recordings::open(&inputs[..1])?, Recordings::open(&inputs[1..])?];
+    let mut recordings = [Recordings::open(&inputs[..1])?, Recordings::open(&inputs[1..])?];
     let read = args.read.options();
     let files = recordings.iter().flat_map(Recordings::files).chain(read.spec.clone()).chain(args.symbols.files());
     let mut output = Output::create(path, &Vec::from_iter(files))?;
@@ -119,11 +119,11 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     if by == By::Function {
         profiling = profiling.with_stacks(if is_picture { Detail::Inlined } else { Detail::Lines });
     }
-    let [base, head] = recordings.map(|mut recordings| {
-        args.case.iter().for_each(|case| recordings.keep_case(case));
-        let side = recordings.profile(&read, &profiling)?;
-        anyhow::Ok(Side { tally: only_case(side.tally, args.case.as_deref())?, ..side })
-    });
+    if let Some(case) = &args.case {
+        recordings.iter_mut().for_each(|recordings| recordings.keep_case(case));
+    }
+    let [base, head] = Recordings::profile_both(recordings, &read, &profiling)?
+        .map(|side| anyhow::Ok(Side { tally: only_case(side.tally, args.case.as_deref())?, ..side }));
     let sides = [base?, head?];
     let outcome = Outcome::of_input(sides.iter().all(|side| side.tally.complete));
 

@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use crate::Result;
 use crate::cli::{messages, progress};
 use crate::profile::{Profiler, View};
 use crate::read::{Input, ReadOptions};
@@ -13,6 +12,7 @@ pub(crate) use crate::tally::Recordings;
 use crate::tally::diff::Side;
 use crate::tally::{Collector, Tally};
 use crate::track::TrackOptions;
+use crate::{Error, Result};
 
 /// How to split recordings by code.
 pub struct Profiling {
@@ -42,8 +42,29 @@ impl Profiling {
 impl Recordings {
     /// Reads them into a tally that is split by code.
     pub fn profile(self, options: &ReadOptions, profiling: &Profiling) -> Result<Side> {
+        let size = progress::size_of(&self.inputs);
+        with_bar_and_notes(options, size, |notes| self.read_side(options, profiling, notes))
+    }
+
+    /// Does the same for BASE and HEAD at once.
+    pub fn profile_both([base, head]: [Self; 2], options: &ReadOptions, profiling: &Profiling) -> Result<[Side; 2]> {
+        let size = progress::size_of(&base.inputs).zip(progress::size_of(&head.inputs)).map(|(base, head)| base + head);
+        with_bar_and_notes(options, size, |notes| {
+            let mut later_notes = Vec::new();
+            let (base, head) = std::thread::scope(|scope| {
+                let thread = std::thread::Builder::new()
+                    .spawn_scoped(scope, || head.read_side(options, profiling, &mut later_notes));
+                let base = base.read_side(options, profiling, notes);
+                (base, thread.map(|thread| thread.join().expect("a panic ends the process")))
+            });
+            notes.append(&mut later_notes);
+            Ok([base?, head.map_err(|cause| Error::Unusable(format!("cannot start a thread: {cause}")))??])
+        })
+    }
+
+    fn read_side(self, options: &ReadOptions, profiling: &Profiling, notes: &mut Vec<Note>) -> Result<Side> {
         let profiles = Mutex::new(Vec::new());
-        let tally = self.read(options, |input| {
+        let tally = self.add_up(notes, |input| {
             let Profiling { view, track, symbols, stacks, is_quiet } = profiling;
             let (detail, with_callers) = (stacks.unwrap_or(view.detail()), stacks.is_some() || view.needs_callers());
             let profiler =
@@ -68,9 +89,14 @@ impl Recordings {
         tally: impl Fn(&mut Input) -> Result<(Tally, Vec<Note>)> + Sync,
     ) -> Result<Tally> {
         let size = progress::size_of(&self.inputs);
-        let mut notes = Vec::new();
-        let outcome = progress::while_showing(&options.progress, size, || self.add_up(&mut notes, tally));
-        notes.iter().for_each(|note| messages::say(&note.to_string()));
-        outcome
+        with_bar_and_notes(options, size, |notes| self.add_up(notes, tally))
     }
+}
+
+/// Does `work` on `size` bytes behind a progress bar, and then prints the notes that it gave.
+fn with_bar_and_notes<T>(options: &ReadOptions, size: Option<u64>, work: impl FnOnce(&mut Vec<Note>) -> T) -> T {
+    let mut notes = Vec::new();
+    let outcome = progress::while_showing(&options.progress, size, || work(&mut notes));
+    notes.iter().for_each(|note| messages::say(&note.to_string()));
+    outcome
 }

@@ -188,12 +188,10 @@ fn warnings(sides: &[Side; 2], ranked: &[Column<'_>; 2], rows: &[Row]) -> Vec<St
     let mut warnings = Vec::new();
     for ((name, side), column) in ["BASE", "HEAD"].into_iter().zip(sides).zip(ranked) {
         let Tally { complete, diagnostics, run_info, .. } = &side.tally;
-        if !complete
-            || diagnostics.lost_records > 0
-            || column.event.throttled > 0
-            || run_info.iter().any(|run| run.partial)
-        {
-            warnings.push(format!("{name} is incomplete or has lost samples, so its costs are too low"));
+        if !complete || run_info.iter().any(|run| run.partial) {
+            warnings.push(format!("{name} holds only a part of its run, so its costs are too low"));
+        } else if diagnostics.lost_records > 0 || column.event.throttled > 0 {
+            warnings.push(format!("{name} lost samples or was throttled, so its costs are too low"));
         }
         if run_info.iter().any(|run| run.has_failed()) {
             warnings.push(format!("{name} measured a command that failed"));
