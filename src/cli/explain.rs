@@ -35,7 +35,7 @@ pub fn explain(judgement: &mut Judgement, mut profile: impl FnMut(&Finding) -> O
         if has_event {
             diff.event = finding.name.clone();
         }
-        diff.keep_main_rows(diff.head >= diff.base);
+        diff.keep_main_rows(finding.change_percent.unwrap_or(0.0));
         Some(Explanation { case: finding.case.clone(), name: finding.name.clone(), diff })
     };
     judgement.explanations = by_case.into_values().take(MAX_EXPLANATIONS).filter_map(explain).collect();

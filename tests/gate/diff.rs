@@ -85,7 +85,7 @@ fn what_cannot_be_compared_is_refused() {
     for (line, cause) in [
         ("diff base head", "the sides share no event"),
         ("diff base totals", "not split by function"),
-        ("diff base base --sort faults", "not an event of both sides"),
+        ("diff base base --sort faults", "faults is not an event"),
         ("diff base base -o diff.svg", "a tally has no stacks"),
         ("diff base base -o diff.html", "cannot be written as .html"),
     ] {

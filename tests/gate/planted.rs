@@ -151,3 +151,21 @@ fn pprof_reads_our_profile_with_the_tallys_figures() {
     }
     assert_says(&folder.shell("go tool pprof -list round_off out.pprof"), "sink -= i");
 }
+
+#[test]
+#[ignore = "needs gcc and Valgrind"]
+fn a_change_in_a_library_is_put_down_to_the_programs_own_function() {
+    let folder = Folder::new();
+    folder.write(
+        "app.c",
+        "#include <stdio.h>
+         #include <stdlib.h>
+         void describe(int n) { char text[64]; while (n--) snprintf(text, sizeof text, \"%d\", n); }
+         int main(int argc, char **argv) { describe(atoi(argv[1])); }",
+    );
+    folder.shell("cc -g -o app app.c");
+    let words = ["compare", "./app 1000", "./app 2000", "--simulate", "--limit=instructions=+2%", "--format=json"];
+    let report: Value = serde_json::from_str(&folder.run_words(&words, 1).out).unwrap();
+    let row = &report["explanations"][0]["rows"][0];
+    assert!(row["module"].as_str().unwrap().starts_with("libc") && row["caller"] == "describe", "{row}");
+}

@@ -24,7 +24,7 @@ pub(crate) struct Causes {
     /// A function that was inlined into it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inlined: Option<String>,
-    /// One of its several callers, or the user code that a function of the kernel worked for.
+    /// One of its several callers, or the program's own function that the kernel or a system library worked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<String>,
 }
@@ -63,9 +63,11 @@ pub(super) fn add(rows: &mut [(&String, Row)], sides: &[Side; 2], event: &[Colum
             row.causes.inlined = main_other(parts, row.change(), 1);
             row.code.line = main_line(parts, row.change());
         }
-        // An only caller says nothing new, unless it tells which part of the program the kernel worked for.
-        let fewest = if row.code.module.starts_with("[kernel") { 1 } else { 2 };
-        row.causes.caller = callers.get(*key).and_then(|parts| main_other(parts, row.change(), fewest));
+        if let Some(parts) = callers.get(*key) {
+            // An only caller says nothing new, unless it tells which part of the program the system worked for.
+            let is_system = parts.iter().flatten().any(|(part, _)| part.is_system);
+            row.causes.caller = main_other(parts, row.change(), if is_system { 1 } else { 2 });
+        }
     }
 }
 

@@ -10,6 +10,9 @@ use crate::tally::{Amount, By, units};
 const SCHEMA: &str = "cpuperf-diff/1";
 /// A table has columns for so many other events, and as many metrics. The JSON has all.
 const OTHERS_SHOWN: usize = 3;
+/// A table of up to `NOISE_SHOWN_ABOVE` rows has only a few that noise could explain.
+const NOISY_ROWS_SHOWN: usize = 3;
+const NOISE_SHOWN_ABOVE: usize = 10;
 /// An explanation ends once its rows have this share of the change, or are this many.
 const SHARE_EXPLAINED: f64 = 0.9;
 const ROWS_EXPLAINED: usize = 5;
@@ -44,11 +47,17 @@ impl Diff {
         let changed =
             self.rows.iter().filter(|row| row.change() != 0.0 || row.others.values().any(|n| n.base != n.head));
         let mut rows: Vec<&Row> = changed.collect();
-        let left_out = rows.split_off(top.min(rows.len())).len() as u64;
+        let (all, mut noisy) = (rows.len(), 0);
+        rows.retain(|row| {
+            noisy += usize::from(!row.significant);
+            row.significant || noisy <= NOISY_ROWS_SHOWN || top > NOISE_SHOWN_ABOVE
+        });
+        rows.truncate(top);
+        let left_out = (all - rows.len()) as u64;
         document.sheet(self.sheet(&rows));
         document.lines(
             [
-                (left_out > 0).then(|| format!("{} more, with smaller changes", grouped(left_out))),
+                (left_out > 0).then(|| format!("{} more, with smaller changes or only noise", grouped(left_out))),
                 (!self.rows.iter().any(|row| row.significant))
                     .then(|| format!("no {} changed by more than noise", self.by.name())),
             ]
@@ -58,13 +67,15 @@ impl Diff {
         document
     }
 
-    /// Keeps the few rows that account for a rise, or else for a fall.
-    pub fn keep_main_rows(&mut self, has_risen: bool) {
-        let sign = if has_risen { 1.0 } else { -1.0 };
+    /// Keeps the few rows that account for the change of the total. A gate has measured a change of `gate_percent`.
+    pub fn keep_main_rows(&mut self, gate_percent: f64) {
+        let sign = if self.head >= self.base { 1.0 } else { -1.0 };
         let (whole, mut explained) = (sign * self.head.minus(self.base), 0.0);
+        // Time that went into waiting leaves the profiles nearly alike, and what differs there is only noise.
+        let shows_the_change = 100.0 * whole >= LEAST_NOISY_SHARE * gate_percent.abs() * self.base.to_f64();
         self.rows.retain(|row| {
             let change = sign * row.change();
-            let counts = change > 0.0 && (row.significant || whole > 0.0 && change >= LEAST_NOISY_SHARE * whole);
+            let counts = change > 0.0 && (row.significant || shows_the_change && change >= LEAST_NOISY_SHARE * whole);
             let is_needed = counts && (explained == 0.0 || explained < SHARE_EXPLAINED * whole);
             explained += if is_needed { change } else { 0.0 };
             is_needed
