@@ -94,14 +94,18 @@ mod linux {
     use crate::convert::{ConvertOptions, Job, Trace, TraceFormat};
     use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder, WantedMetrics};
     use crate::output::Output;
+    use crate::profile::Profiler;
     use crate::read::Input;
+    use crate::record::{Note, NoteKind, Record, Sink};
     use crate::report::counted;
-    use crate::symbols::SymbolOptions;
+    use crate::symbols::{Detail, SymbolOptions};
     use anyhow::{Context, ensure};
 
     use crate::cli::{Outcome, convert, messages};
 
     const NAME: &str = "record";
+    /// Only this many samples are checked for callers, so that a large recording ends without delay.
+    const CHECKED_SAMPLES: u32 = 50_000;
 
     pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
         let path = &args.output;
@@ -121,6 +125,7 @@ mod linux {
             buffer_bytes: args.buffer,
             build_id_cache: SymbolOptions::default().build_id_cache.filter(|_| !args.no_buildid_cache),
         };
+        let follows_frame_pointers = options.call_graph.map_or(args.waits, |method| method == CallGraph::FramePointers);
         let recorder = Recorder::open(&machine, &target, options)?;
         let output = Output::create(path, &args.target.inputs())?;
         messages::notes(NAME, recorder.notes());
@@ -137,6 +142,9 @@ mod linux {
             commit_keeping_old(output, path)?;
             let recorded = recording.finish()?;
             let complete = messages::notes(NAME, &recorded.ending.notes);
+            if follows_frame_pointers {
+                messages::notes(NAME, &missing_callers(path));
+            }
             summarise(&recorded, path);
             return Ok(Outcome::of_measurement(&recorded.ending, complete));
         }
@@ -152,6 +160,21 @@ mod linux {
         let delivered = deliver(&spool, &recorded, path, output).context(kept)?;
         spool.disable_cleanup(false);
         Ok(Outcome::of_measurement(&recorded.ending, complete && delivered))
+    }
+
+    /// Says if the recording's stacks lack callers, while the user can still record again.
+    fn missing_callers(path: &Path) -> Vec<Note> {
+        let no_symbols = SymbolOptions { enabled: false, ..SymbolOptions::default() };
+        let mut profiler = Profiler::new(Default::default(), no_symbols, Detail::Modules, true);
+        let mut samples = 0;
+        let mut first_samples = |record: Record<'_>| {
+            samples += u32::from(matches!(record, Record::Counts(..)));
+            if samples > CHECKED_SAMPLES { Err(crate::Error::Usage("enough".into())) } else { profiler.record(record) }
+        };
+        // A failure costs only this advice, and whoever reads the file will be told of it.
+        let _ = Input::open(path).read(&Default::default(), &mut first_samples);
+        let notes = profiler.finish().map(|profile| profile.notes).unwrap_or_default();
+        notes.into_iter().filter(|note| note.kind == NoteKind::MissingCallers).collect()
     }
 
     /// Converts or copies the recording to the output, and returns whether a conversion found it complete.

@@ -246,11 +246,15 @@ fn a_delay_leaves_the_beginning_out_and_keeps_the_names() {
 
 #[test]
 #[ignore = "needs perf_event_open and perf"]
-fn perf_unwinds_our_stack_dumps() {
+fn missing_frame_pointers_are_named_and_perf_unwinds_our_stack_dumps() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("optimised");
     let flags = ["-O1", "-fomit-frame-pointer", "-pthread", "-o"];
     run(Command::new("cc").args(flags).arg(&program).arg(super::common::testdata("live/touch.c")), 0);
+    for (program, is_named) in [(program.to_str().unwrap(), true), (touch(), false)] {
+        let (.., notes) = record("-g -e cpu-clock:u", &[program, "0", "100"], 0);
+        assert_eq!(notes.contains("--call-graph dwarf"), is_named, "{notes}");
+    }
     let (_folder, path, _) =
         record("--call-graph dwarf,4096 -e cpu-clock:u -F 500", &[program.to_str().unwrap(), "0", "100"], 0);
     let script = perf("script -F ip,sym --no-inline", &path);
