@@ -12,6 +12,7 @@ use perf_event_open_sys::bindings::{PERF_ATTR_SIZE_VER5, PERF_SAMPLE_BRANCH_CALL
 use super::host::{self, now};
 use super::kernel::Kernel;
 use crate::events::{CpuId, Machine, kind};
+use crate::read::perf::features as section;
 use crate::read::perf::kind::FINISHED_ROUND;
 use crate::record::Timing;
 
@@ -21,29 +22,9 @@ const ATTR_BYTES: usize = PERF_ATTR_SIZE_VER5 as usize;
 /// A section is an offset and a size.
 const SECTION_BYTES: u64 = 16;
 
-/// The sections that follow the data, by their bit in the header.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Feature {
-    TracingData = 1,
-    Hostname = 3,
-    OsRelease = 4,
-    Arch = 6,
-    CpuCounts = 7,
-    CpuModel = 8,
-    CpuId = 9,
-    CommandLine = 11,
-    EventNames = 12,
-    Topology = 13,
-    BranchStack = 15,
-    PmuNames = 16,
-    Groups = 17,
-    ClockResolution = 23,
-    ClockData = 29,
-    /// Our own: the position, enabled time and running time of each event that had to take turns on the PMU.
-    Multiplexing = 254,
-    /// Our own, for a command that failed. perf passes over the features that it does not know.
-    ExitStatus = 255,
-}
+/// The sections that our reader has no use for.
+const BRANCH_STACK: u64 = 15;
+const CLOCK_RESOLUTION: u64 = 23;
 
 /// A sampled event, and the ids of its counters.
 pub(super) struct Described {
@@ -163,7 +144,7 @@ impl<W: Write + Seek> PerfFile<W> {
         let data_end = self.out.stream_position()?;
         let mut features = features(events, kernel, machine)?;
         if let Some(status) = exit_status.filter(|&status| status != 0) {
-            features.insert(Feature::ExitStatus, Bytes::default().u32(status as u32));
+            features.insert(section::EXIT_STATUS, Bytes::default().u32(status as u32));
         }
         let mut offset = data_end + features.len() as u64 * SECTION_BYTES;
         let (mut table, mut sections) = (Bytes::default(), Bytes::default());
@@ -186,45 +167,41 @@ fn header(attrs_start: u64, data_start: u64, data_size: u64, features: [u64; 4])
     Bytes::default().u64s(&start).u64s(&sections).u64s(&features)
 }
 
-fn features(
-    events: &[Described],
-    kernel: &'static dyn Kernel,
-    machine: &Machine,
-) -> io::Result<BTreeMap<Feature, Bytes>> {
+fn features(events: &[Described], kernel: &'static dyn Kernel, machine: &Machine) -> io::Result<BTreeMap<u64, Bytes>> {
     let (about, new) = (host::about(machine), Bytes::default);
     let texts = [
-        (Feature::Hostname, about.hostname),
-        (Feature::OsRelease, about.kernel_release),
-        (Feature::Arch, about.arch),
-        (Feature::CpuModel, about.cpu_model),
-        (Feature::CpuId, about.cpuid.and_then(|text| Some(CpuId::parse(&text)?.recorded()))),
+        (section::HOSTNAME, about.hostname),
+        (section::OS_RELEASE, about.kernel_release),
+        (section::ARCH, about.arch),
+        (section::CPU_MODEL, about.cpu_model),
+        (section::CPUID, about.cpuid.and_then(|text| Some(CpuId::parse(&text)?.recorded()))),
     ];
     let mut features: BTreeMap<_, _> =
         texts.into_iter().filter_map(|(bit, text)| Some((bit, new().string(&text?)))).collect();
 
     let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    features.insert(Feature::CommandLine, new().strings(arguments.iter()));
+    features.insert(section::COMMAND_LINE, new().strings(arguments.iter()));
     let name = |bytes: Bytes, event: &Described| {
         bytes.attr(&event.attr).u32(event.ids.len() as u32).string(&event.name).u64s(&event.ids)
     };
     features
-        .insert(Feature::EventNames, events.iter().fold(new().u32(events.len() as u32).u32(ATTR_BYTES as u32), name));
+        .insert(section::EVENT_NAMES, events.iter().fold(new().u32(events.len() as u32).u32(ATTR_BYTES as u32), name));
     let pmus = machine.pmu_numbers();
     let pmu = |bytes: Bytes, &(name, number): &(&str, u32)| bytes.u32(number).string(name);
-    features.insert(Feature::PmuNames, pmus.iter().fold(new().u32(pmus.len() as u32), pmu));
+    features.insert(section::PMU_NAMES, pmus.iter().fold(new().u32(pmus.len() as u32), pmu));
 
     let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-    features.insert(Feature::ClockResolution, new().u64s(&[1]));
-    features.insert(Feature::ClockData, new().u32(1).u32(libc::CLOCK_BOOTTIME as u32).u64s(&[wall, now()]));
+    features.insert(CLOCK_RESOLUTION, new().u64s(&[1]));
+    features.insert(section::CLOCK_DATA, new().u32(1).u32(libc::CLOCK_BOOTTIME as u32).u64s(&[wall, now()]));
 
     if let (Ok([.., highest]), Ok(online)) = (kernel.cpus("present").as_deref(), kernel.cpus("online")) {
-        features.insert(Feature::CpuCounts, new().u32(highest + 1).u32(online.len() as u32));
-        features.insert(Feature::Topology, topology(kernel, *highest));
+        features.insert(section::CPU_COUNT, new().u32(highest + 1).u32(online.len() as u32));
+        features.insert(section::CPU_TOPOLOGY, topology(kernel, *highest));
     }
     // With this feature, perf reports branches instead of samples.
     let keeps_branches = |kinds: u64| kinds != 0 && kinds & u64::from(PERF_SAMPLE_BRANCH_CALL_STACK) == 0;
     if events.iter().any(|event| keeps_branches(event.attr.branch_sample_type)) {
-        features.insert(Feature::BranchStack, new());
+        features.insert(BRANCH_STACK, new());
     }
     let groups: Vec<_> = events.chunk_by(|a, b| a.leader == b.leader).filter(|group| group.len() > 1).collect();
     let groups: Vec<_> = groups.into_iter().filter(|group| std::ptr::eq(&group[0], &events[group[0].leader])).collect();
@@ -232,16 +209,16 @@ fn features(
         let group = |bytes: Bytes, group: &&[Described]| {
             bytes.string("{anon_group}").u32(group[0].leader as u32).u32(group.len() as u32)
         };
-        features.insert(Feature::Groups, groups.iter().fold(new().u32(groups.len() as u32), group));
+        features.insert(section::GROUPS, groups.iter().fold(new().u32(groups.len() as u32), group));
     }
     let timings = (0..)
         .zip(events)
         .filter_map(|(position, event)| event.timing.map(|time| [position, time.enabled, time.running]));
     if let timings @ [_, ..] = &timings.flatten().collect::<Vec<u64>>()[..] {
-        features.insert(Feature::Multiplexing, new().u64s(timings));
+        features.insert(section::MULTIPLEXING, new().u64s(timings));
     }
     if events.iter().any(|event| event.attr.type_ == kind::TRACEPOINT) {
-        features.insert(Feature::TracingData, tracing_data(events, machine)?);
+        features.insert(section::TRACING_DATA, tracing_data(events, machine)?);
     }
     Ok(features)
 }

@@ -7,37 +7,39 @@ use super::simpleperf::{self, PLAIN_FILES, PROTOBUF_FILES};
 use crate::read::fields::Fields;
 use crate::record::cpu_list::{self, MAX_CPUS};
 
-const TRACING_DATA: u64 = 1;
+pub const TRACING_DATA: u64 = 1;
 const BUILD_IDS: u64 = 2;
-const HOSTNAME: u64 = 3;
-const OS_RELEASE: u64 = 4;
-const ARCH: u64 = 6;
-const CPU_COUNT: u64 = 7;
-const CPU_MODEL: u64 = 8;
-const CPUID: u64 = 9;
-const COMMAND_LINE: u64 = 11;
-const EVENT_NAMES: u64 = 12;
-const CPU_TOPOLOGY: u64 = 13;
+pub const HOSTNAME: u64 = 3;
+pub const OS_RELEASE: u64 = 4;
+pub const ARCH: u64 = 6;
+pub const CPU_COUNT: u64 = 7;
+pub const CPU_MODEL: u64 = 8;
+pub const CPUID: u64 = 9;
+pub const COMMAND_LINE: u64 = 11;
+pub const EVENT_NAMES: u64 = 12;
+pub const CPU_TOPOLOGY: u64 = 13;
 const NUMA_TOPOLOGY: u64 = 14;
-const PMU_NAMES: u64 = 16;
-const GROUPS: u64 = 17;
+pub const PMU_NAMES: u64 = 16;
+pub const GROUPS: u64 = 17;
 const SAMPLE_TIMES: u64 = 21;
-const CLOCK_DATA: u64 = 29;
+pub const CLOCK_DATA: u64 = 29;
 const SIMPLEPERF_META: u64 = 129;
+/// Our own `record` adds this: the position, enabled time and running time of each attr that waited for the PMU.
+pub const MULTIPLEXING: u64 = 254;
 /// Our own `record` adds this when its command fails.
-const EXIT_STATUS: u64 = 255;
+pub const EXIT_STATUS: u64 = 255;
 
 /// In a build-id record's `misc`: the id's length follows it.
 const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
 /// Symbols that do not fit the limit on a section's size are left out, since the recording is whole without them.
-pub fn is_useful(id: u64, fits_limit: bool) -> bool {
+pub(super) fn is_useful(id: u64, fits_limit: bool) -> bool {
     matches!(id, TRACING_DATA..=GROUPS | SAMPLE_TIMES | CLOCK_DATA | SIMPLEPERF_META | EXIT_STATUS)
         || (matches!(id, PLAIN_FILES | PROTOBUF_FILES) && fits_limit)
 }
 
 /// Adds a feature to `catalog`, or gives `None` if it is corrupt.
-pub fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+pub(super) fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
     // A stream ends its features with an empty one, whose id a later perf gives to a real feature.
     if section.rest().is_empty() {
         return Some(());
@@ -125,7 +127,7 @@ fn measured_command(words: &[String]) -> Option<String> {
     (!flags.iter().any(names_tasks)).then(|| command[1..].join(" "))
 }
 
-pub fn build_id(misc: u16, mut body: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
+pub(super) fn build_id(misc: u16, mut body: Fields<'_>, catalog: &mut Catalog) -> Option<()> {
     let (_pid, id) = (body.i32()?, body.bytes(24)?);
     let length = if misc & BUILD_ID_HAS_SIZE != 0 { usize::from(id[20]).min(20) } else { 20 };
     let known = catalog.build_ids.entry(body.c_string().into_owned()).or_insert_with(|| id[..length].to_vec());

@@ -8,7 +8,7 @@ mod coverage;
 mod decode;
 mod deferred;
 mod deltas;
-mod features;
+pub(crate) mod features;
 mod gaps;
 mod groups;
 mod header;
