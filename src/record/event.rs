@@ -1,6 +1,6 @@
 //! What was counted, and how.
 
-use super::Nanos;
+use super::{Nanos, Timing};
 
 /// Names an event declared by [`super::Record::Event`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,6 +41,8 @@ pub struct Event {
     pub group: Option<u32>,
     /// What it stands for, if it is no event but one half of a figure that perf printed.
     pub printed: Option<Box<Printed>>,
+    /// How long it was wanted and how long it ran, if only the recording as a whole tells.
+    pub timing: Option<Timing>,
     /// What it means if no count of this event ever arrives.
     pub status_if_silent: Status,
 }
@@ -58,6 +60,7 @@ impl Event {
             method,
             unit: None,
             decimals: 0,
+            timing: None,
             read_with: counted.then_some(0),
             unscaled: false,
             group: None,

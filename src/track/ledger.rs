@@ -315,6 +315,9 @@ impl Ledger {
                 accounts[column.event.index()].add_to_lane(*lane, column.total);
             }
         }
+        for Account { totals, .. } in &mut accounts {
+            totals.timing = totals.timing.or(totals.event.timing);
+        }
         // Dropping events renumbers the rest.
         let kept: Vec<usize> = (0..accounts.len()).filter(|&id| accounts[id].membership.is_some()).collect();
         for run in &mut runs {

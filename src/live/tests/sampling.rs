@@ -64,6 +64,11 @@ fn events_that_take_turns_are_marked() {
     let measured = record(Simulated::new(machines::graviton()), Subject::Command, "cpu-clock,r20,r21,r22,r23").unwrap();
     assert!(measured.notes.contains("rest: r20 (50%), r21 (50%), r22 (50%), r23 (50%);"), "{}", measured.notes);
     measured.assert_figure("r20", "total", 2e7);
+    measured.assert_figure("r20", "running", 0.5);
+    measured.assert_figure("r20", "scaled", 4e7);
+    // The two events wait for different times, so only scaled totals give the true ratio.
+    let events = "cycles,instructions,r20,r21,r22";
+    record(Simulated::new(machines::graviton()), Subject::Command, events).unwrap().assert_metric("IPC", 2.0);
     let moved = record(Simulated::new(machines::alder_lake()), Subject::Command, "cpu_core/cycles/").unwrap();
     assert_eq!(moved.notes, "", "moving to another core type is not multiplexing");
 }

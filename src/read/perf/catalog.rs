@@ -12,7 +12,7 @@ use crate::events::kind::TRACEPOINT;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
 use crate::read::fields::Fields;
-use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status, TracepointFormat};
+use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status, Timing, TracepointFormat};
 
 /// PMUs whose events carry trace bytes, and count nothing.
 const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
@@ -26,6 +26,7 @@ pub struct Details {
     pub name: Option<String>,
     unit: Option<String>,
     scale: Option<f64>,
+    pub timing: Option<Timing>,
 }
 
 /// How an attr was declared to the sink.
@@ -180,6 +181,11 @@ impl Catalog {
 
     fn explain(&self, feed: &mut Feed<'_>) -> Result<()> {
         let sampling = || self.attrs.all.iter().filter(|attr| !attr.is_dummy() && !self.is_stat);
+        if self.details.values().any(|details| details.timing.is_some()) {
+            feed.note(NoteKind::Estimated.warning(
+                "its events took turns on the PMU, so their samples miss part of the run; a tally gives the shares",
+            ))?;
+        }
         if sampling().any(|attr| !attr.has(field::TIME)) {
             feed.note(
                 NoteKind::OddTimes
@@ -215,6 +221,7 @@ impl Catalog {
         };
         let mut event =
             Event::new(details.name.filter(|name| !name.is_empty()).unwrap_or_else(|| self.name_by_code(attr)), method);
+        event.timing = details.timing;
         let is_raw = event.name.contains("event=") || event.name.contains("config=") || is_raw_code(&event.name);
         if is_raw && let Some(cpuid) = &self.about.cpuid {
             event.alias = vendor_name(cpuid, self.pmus.get(&attr.code.kind).map(String::as_str), &attr.code);

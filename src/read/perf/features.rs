@@ -5,6 +5,7 @@ use super::catalog::Catalog;
 use super::sample::BRANCH_COUNTERS;
 use super::simpleperf::{self, PLAIN_FILES, PROTOBUF_FILES};
 use crate::read::fields::Fields;
+use crate::record::Timing;
 use crate::record::cpu_list::{self, MAX_CPUS};
 
 pub const TRACING_DATA: u64 = 1;
@@ -34,7 +35,7 @@ const BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 
 /// Symbols that do not fit the limit on a section's size are left out, since the recording is whole without them.
 pub(super) fn is_useful(id: u64, fits_limit: bool) -> bool {
-    matches!(id, TRACING_DATA..=GROUPS | SAMPLE_TIMES | CLOCK_DATA | SIMPLEPERF_META | EXIT_STATUS)
+    matches!(id, TRACING_DATA..=GROUPS | SAMPLE_TIMES | CLOCK_DATA | SIMPLEPERF_META | MULTIPLEXING | EXIT_STATUS)
         || (matches!(id, PLAIN_FILES | PROTOBUF_FILES) && fits_limit)
 }
 
@@ -55,6 +56,14 @@ pub(super) fn read(id: u64, mut section: Fields<'_>, catalog: &mut Catalog) -> O
         CLOCK_DATA => {
             let (_version_and_clock, wall_time, time) = (section.u64()?, section.u64()?, section.u64()?);
             about.wall_clock = Some((time, wall_time));
+        }
+        MULTIPLEXING => {
+            while !section.rest().is_empty() {
+                let (attr, enabled, running) = (section.u64()?, section.u64()?, section.u64()?);
+                if attr < catalog.attrs.all.len() as u64 {
+                    catalog.details.entry(attr as usize).or_default().timing = Some(Timing { enabled, running });
+                }
+            }
         }
         EXIT_STATUS => catalog.exit_status = Some(section.i32()?),
         CPU_COUNT => catalog.cpu_count = section.u32()?.min(MAX_CPUS),
