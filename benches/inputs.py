@@ -131,6 +131,28 @@ def stat_text(path: Path, megabytes: float, _) -> None:
                 out.writelines(map(row, range(64)))
 
 
+def stat_with_metrics(path: Path, megabytes: float, _) -> None:
+    """What `perf stat -I 100 -A -M TopdownL1,TopdownL2` prints on 64 CPUs, made from a report of one simulated task."""
+    rows = [line.split(",")[1:] for line in (ROOT / "testdata/topdown/three-phases.csv").read_text().splitlines()]
+    reports = [rows[at : at + len(rows) // 30] for at in range(0, len(rows), len(rows) // 30)]
+    random.seed(1)
+    with open(path, "w") as out:
+        interval = 0
+        while out.tell() < megabytes * 1e6:
+            interval += 1
+            events = []  # Each event's row, with those of its further metrics.
+            for row in reports[interval % 30]:
+                if row[0]:
+                    events.append([])
+                events[-1].append(row)
+            for event in events:
+                for cpu in range(64):
+                    for count, _, name, *_, value, title in event:
+                        count = f"{int(count) + random.randrange(10**5):,}" if count else ""
+                        metric = f" # {value:>8} {title}" if title else ""
+                        out.write(f"{interval / 10:16.9f} CPU{cpu:<4} {count:>18}      {name:32}{metric}\n")
+
+
 def small_reports(path: Path, _, __) -> None:
     path.mkdir()
     report = subprocess.run(["perf", "stat", "-e", "task-clock,page-faults", "true"], capture_output=True).stderr
@@ -157,6 +179,7 @@ MAKERS = {
     "zstd": compressed,
     "fuchsia": fuchsia,
     "stat": stat_text,
+    "stat-metrics": stat_with_metrics,
     "reports": small_reports,
 }
 
