@@ -8,8 +8,10 @@ use super::Metric;
 use super::expr::Expr;
 use super::options::Facts;
 
-/// perf's deepest chain of references has a dozen formulas. A longer one goes round in a circle.
-const MAX_DEPTH: usize = 24;
+/// The formulas in one chain of references may have this many leaves together, which bounds the depth of a tree.
+const MAX_LEAVES_IN_CHAIN: usize = 1000;
+/// Following a reference takes as much stack as several operators do.
+const LEAVES_OF_A_REFERENCE: usize = 8;
 /// perf's largest formula has about 10,000 leaves when it is written out.
 const MAX_LEAVES: usize = 200_000;
 
@@ -49,23 +51,25 @@ pub(super) struct Expander<'a> {
 
 impl Expander<'_> {
     /// The formula with only events, unknown constants and numbers for leaves.
-    /// There is none if it asks for a CPU model that is unknown, or never ends.
+    /// There is none if it asks for a CPU model that is unknown, or is too large.
     pub fn expand(&self, formula: &Expr) -> Option<Expr> {
         self.expand_within(formula, &mut Vec::new(), &mut 0)
     }
 
-    fn expand_within(&self, formula: &Expr, open: &mut Vec<String>, leaves: &mut usize) -> Option<Expr> {
+    /// `open` has the formulas that are being written out, each with the leaves of the chain up to it.
+    fn expand_within(&self, formula: &Expr, open: &mut Vec<(String, usize)>, leaves: &mut usize) -> Option<Expr> {
         let truth = |is_true: bool| Expr::Number(u8::from(is_true).into());
+        let in_chain = open.last().map_or(0, |(_, leaves)| *leaves);
         formula.replaced(&mut |leaf| {
             *leaves += 1;
-            if *leaves > MAX_LEAVES || open.len() > MAX_DEPTH {
+            if *leaves > MAX_LEAVES || in_chain > MAX_LEAVES_IN_CHAIN {
                 return None;
             }
             Some(match leaf {
                 Expr::Name(name) => match self.table.terms.get_key_value(&name.to_lowercase()) {
                     // A metric may be named after the event that it is made from.
-                    Some((key, term)) if !open.contains(key) => {
-                        open.push(key.clone());
+                    Some((key, term)) if open.iter().all(|(name, _)| name != key) => {
+                        open.push((key.clone(), in_chain + term.leaves().count().max(LEAVES_OF_A_REFERENCE)));
                         let expanded = self.expand_within(term, open, leaves);
                         open.pop();
                         expanded?

@@ -172,9 +172,17 @@ impl Derived<'_> {
 
     /// Its value for these figures, one for each input.
     pub(super) fn value(&self, figures: impl Iterator<Item = Option<f64>>, wall_ns: Option<f64>) -> Option<f64> {
-        let scale = |input: &EventTotal| Some(input.scaled?.to_f64() / input.total?.to_f64().max(f64::MIN_POSITIVE));
-        let scale = |input| scale(input).filter(|_| self.metric.minds_multiplexing()).unwrap_or(1.0);
-        let scaled = figures.zip(&self.inputs).map(|(figure, input)| Some(figure? * scale(input)));
+        let corrected = |(figure, input): (Option<f64>, &&EventTotal)| match (input.scaled, input.total) {
+            // Each reading of `EVENT:R` is a mean latency, and means do not add up.
+            (_, Some(total)) if input.name.ends_with('R') && input.meaning().0.base.ends_with(":R") => {
+                Some(total.to_f64() / input.samples.max(1) as f64)
+            }
+            (Some(scaled), Some(total)) if self.metric.minds_multiplexing() => {
+                Some(figure? * scaled.to_f64() / total.to_f64().max(f64::MIN_POSITIVE))
+            }
+            _ => figure,
+        };
+        let scaled = figures.zip(&self.inputs).map(corrected);
         self.metric.value(&scaled.collect::<Option<Vec<f64>>>()?, wall_ns)
     }
 

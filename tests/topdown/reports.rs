@@ -185,6 +185,21 @@ fn perfs_tables_add_metrics_and_deeper_shares() {
 }
 
 #[test]
+fn a_retirement_latency_is_a_mean_and_a_deep_table_no_crash() {
+    let mut list = vec![json!({"MetricName": "waited", "MetricExpr": "cpu@a.b@ * cpu@a.b@R"})];
+    let link =
+        |n: usize| json!({"MetricName": format!("m{n}"), "MetricExpr": format!("m{}{}", n + 1, " + 1".repeat(400))});
+    list.extend((0..100).map(link).chain([json!({"MetricName": "m100", "MetricExpr": "a.b"})]));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, Value::from(list).to_string()).unwrap();
+    let interval = |end: u32| {
+        format!("{end}.000000000,10,,a.b,1000000000,100.00,,\n{end}.000000000,3,,a.b:R,1000000000,100.00,,\n")
+    };
+    let tally = tally(&(interval(1) + &interval(2)), &["--pmu-events", file.path().to_str().unwrap()]);
+    assert_eq!((&metric(&tally, "waited")["value"], metric(&tally, "m0")), (&json!(60.0), &Value::Null));
+}
+
+#[test]
 fn every_built_in_share_is_made_of_events_that_its_cpu_has() {
     let intel = 4 + 8 + 5;
     for (model, shares) in [
