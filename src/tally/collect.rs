@@ -204,11 +204,15 @@ impl From<&Event> for EventTotal {
     /// A counted event that has no figure yet.
     fn from(event: &Event) -> Self {
         let mut total = EventTotal::new(&event.name, Status::Counted);
-        (total.alias, total.cgroup, total.unit) = (event.alias.clone(), event.cgroup.clone(), event.unit.clone());
+        total.alias = event.alias.clone();
+        total.cgroup = event.cgroup.clone();
+        total.unit = event.unit.clone();
         total.modifiers = event.modifiers.clone();
         total.group = event.group;
         total.printed = event.printed.clone();
-        (total.kind, total.sampled, total.read_with) = (event.kind, event.method.is_sampled(), event.read_with);
+        total.kind = event.kind;
+        total.sampled = event.method.is_sampled();
+        total.read_with = event.read_with;
         total
     }
 }
@@ -218,7 +222,9 @@ fn event_total(recording: &Tracked, position: usize) -> EventTotal {
     let event = &tracked.event;
     let amount = |units: u64| Amount::with_decimals(units, event.decimals);
     let mut total = EventTotal::from(event);
-    (total.status, total.samples, total.throttled) = (tracked.status, tracked.samples, tracked.throttles);
+    total.status = tracked.status;
+    total.samples = tracked.samples;
+    total.throttled = tracked.throttles;
     (total.running_weight, total.enabled_weight) =
         tracked.timing.map(|timing| (timing.running, timing.enabled)).unzip();
     if let Some(readings) = tracked.readings {

@@ -129,11 +129,13 @@ impl EventTotal {
     /// The same event before any run.
     pub(super) fn emptied(&self) -> EventTotal {
         let mut empty = EventTotal::new(&self.name, Status::NotSupported);
-        (empty.alias, empty.cgroup) = (self.alias.clone(), self.cgroup.clone());
+        empty.alias = self.alias.clone();
+        empty.cgroup = self.cgroup.clone();
         empty.modifiers = self.modifiers.clone();
         empty.group = self.group;
         empty.printed = self.printed.clone();
-        (empty.kind, empty.unit) = (self.kind, self.unit.clone());
+        empty.kind = self.kind;
+        empty.unit = self.unit.clone();
         empty
     }
 
@@ -141,9 +143,11 @@ impl EventTotal {
     fn add(&mut self, mut other: EventTotal, before: usize) -> Result<()> {
         if self.status != Status::Counted {
             // With no figure yet, there is nothing to agree with.
-            (self.unit, self.per_iteration) = (other.unit.clone(), other.per_iteration);
+            self.unit = other.unit.clone();
+            self.per_iteration = other.per_iteration;
             self.user_counter = other.user_counter;
-            (self.read_with, self.stddev) = (other.read_with, other.stddev);
+            self.read_with = other.read_with;
+            self.stddev = other.stddev;
         }
         if other.status == Status::Counted {
             if (self.kind, self.is_mean()) != (other.kind, other.is_mean()) {
@@ -220,7 +224,11 @@ impl EventTotal {
 
     /// A sum with an unknown part is unknown.
     fn forget_counts(&mut self) {
-        (self.total, self.undrawn, self.excluded, self.scaled, self.stddev) = (None, None, None, None, None);
+        self.total = None;
+        self.undrawn = None;
+        self.excluded = None;
+        self.scaled = None;
+        self.stddev = None;
         (self.runs, self.unscaled_runs, self.missing_runs) = Default::default();
         self.splits_mut().for_each(|(_, shares)| shares.clear());
     }

@@ -82,7 +82,8 @@ impl EventTotal {
     fn validate(&mut self, runs: usize) -> Result<()> {
         // A tally that states only the share merges as if its counter was wanted for a second.
         if let (Some(share), None) = (self.running, self.enabled_weight) {
-            (self.running_weight, self.enabled_weight) = (Some((share * 1e9) as u64), Some(1_000_000_000));
+            self.running_weight = Some((share * 1e9) as u64);
+            self.enabled_weight = Some(1_000_000_000);
         }
         let refuse = |cause: &str| Err(Error::Unusable(format!("it is not a valid tally: {}: {cause}", self.label())));
         if self.total.is_none() && self.splits().next().is_some() {

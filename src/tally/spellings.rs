@@ -53,8 +53,8 @@ impl EventTotal {
             self.scaled = Some(ours.plus(theirs)?);
         }
         self.unscaled_runs = (0..runs).filter_map(|run| self.unscaled_in(run).or(other.unscaled_in(run))).collect();
-        (self.running_weight, self.enabled_weight) =
-            (sum(self.running_weight, other.running_weight), sum(self.enabled_weight, other.enabled_weight));
+        self.running_weight = sum(self.running_weight, other.running_weight);
+        self.enabled_weight = sum(self.enabled_weight, other.enabled_weight);
         self.samples = self.samples.saturating_add(other.samples);
         self.throttled = self.throttled.saturating_add(other.throttled);
         self.sampled |= other.sampled;
@@ -116,14 +116,18 @@ fn add_core_types(sum: &mut EventTotal, parts: &[&EventTotal], runs: usize) -> R
     }
     let counted: Vec<&EventTotal> = parts.iter().copied().filter(|part| part.status == Status::Counted).collect();
     let Some(first) = counted.first() else { return Ok(()) };
-    (sum.status, sum.unit, sum.per_iteration) = (Status::Counted, first.unit.clone(), first.per_iteration);
+    sum.status = Status::Counted;
+    sum.unit = first.unit.clone();
+    sum.per_iteration = first.per_iteration;
     sum.user_counter = first.user_counter;
-    (sum.sampled, sum.read_with) = (first.sampled, first.read_with);
+    sum.sampled = first.sampled;
+    sum.read_with = first.read_with;
     let idle: Vec<Amount> = counted.iter().filter_map(|part| part.idle).collect();
     sum.idle = (!idle.is_empty()).then(|| Amount::sum(&idle)).transpose()?;
     sum.impossible = counted.iter().any(|part| part.impossible);
     let total = |field: fn(&EventTotal) -> u64| counted.iter().map(|part| field(part)).fold(0, u64::saturating_add);
-    (sum.samples, sum.throttled) = (total(|part| part.samples), total(|part| part.throttled));
+    sum.samples = total(|part| part.samples);
+    sum.throttled = total(|part| part.throttled);
     if counted.iter().any(|part| part.lacks_period()) {
         return Ok(());
     }
