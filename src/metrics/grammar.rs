@@ -177,7 +177,7 @@ impl Grammar<'_> {
     /// An event's name, as a recording would spell it.
     fn name(self, text: &mut &str) -> Parsed<String> {
         if self.dialect == Dialect::Perf {
-            let plain = one_of(|c: char| c.is_ascii_alphanumeric() || "_.:?".contains(c));
+            let plain = one_of(|c: char| c.is_ascii_alphanumeric() || "_.:?=".contains(c));
             return repeat(1.., alt((plain, '@'.value('/'), preceded('\\', any)))).parse_next(text);
         }
         let end = cut_err('}').context("the formula lacks a closing brace".to_owned());
@@ -252,7 +252,11 @@ mod tests {
 
     #[test]
     fn perfs_events_are_spelled_as_it_prints_them() {
-        let tree = parse(r"cpu@A.B\,cmask\=1@k - topdown\-retiring/C:R", Dialect::Perf).unwrap();
-        assert_eq!(Vec::from_iter(tree.names()), ["cpu/A.B,cmask=1/k", "topdown-retiring", "C:R"]);
+        let tree =
+            parse(r"cpu@A.B\,cmask\=1@k - topdown\-retiring/C:R + msr@tsc\,cpu=cpu_core@", Dialect::Perf).unwrap();
+        assert_eq!(
+            Vec::from_iter(tree.names()),
+            ["cpu/A.B,cmask=1/k", "topdown-retiring", "C:R", "msr/tsc,cpu=cpu_core/"]
+        );
     }
 }

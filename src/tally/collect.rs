@@ -235,6 +235,8 @@ fn event_total(recording: &Tracked, position: usize) -> EventTotal {
     }
     total.total = Some(amount(tracked.total));
     total.undrawn = Some(amount(tracked.undrawn));
+    // A few odd intervals leave a total usable, but not if they hold most of it.
+    total.impossible = tracked.impossible > tracked.total / 2;
     total.excluded = (tracked.excluded > 0).then(|| amount(tracked.excluded));
     for (index, run) in tracked.per_run.iter().enumerate() {
         match run {

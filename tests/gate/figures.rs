@@ -50,6 +50,13 @@ fn an_impossible_count_stays_marked_among_good_runs() {
 }
 
 #[test]
+#[ignore = "needs CPUPERF_SHARED"]
+fn one_threads_68_billion_cycles_a_second_are_impossible() {
+    let path = common::shared("corpus/perf/x86-5.15-hybrid.data");
+    assert_eq!(Folder::new().json(&format!("tally {}", path.display()), 0)["events"][0]["impossible"], true);
+}
+
+#[test]
 fn the_columns_of_a_hybrid_cpu_add_up() {
     let rows =
         "2,000,000,000 cpu_atom/cycles/ (20.00%)\n4,000,000,000 cpu_core/cycles/ (60.00%)\n1,000.00 msec task-clock";

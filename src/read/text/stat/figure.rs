@@ -79,8 +79,8 @@ fn signed(text: &[u8]) -> Option<f64> {
 /// The PMU of the `TopdownL1 (cpu_core)` in a line, which is empty if it names none.
 /// The default report has such a title in place of the rows that it hides.
 pub(super) fn hidden_group(line: &[u8]) -> Option<&[u8]> {
-    let after = |word: &str| memmem::find(line, word.as_bytes()).map(|at| &line[at + word.len()..]);
-    match after("TopdownL").or_else(|| after("PipelineL"))? {
+    let ends_title = |&at: &usize| line[..at].ends_with(b"Topdown") || line[..at].ends_with(b"Pipeline");
+    match &line[memchr::memchr_iter(b'L', line).find(ends_title)? + 1..] {
         [b'1'..=b'9', b' ', b'(', rest @ ..] => Some(&rest[..memchr::memchr(b')', rest)?]),
         [b'1'..=b'9', ..] => Some(b""),
         _ => None,
