@@ -22,3 +22,12 @@ pub(crate) fn claim<T>(list: &mut Vec<T>, length: usize) {
     // SAFETY: the bytes are within the spare capacity, which may hold anything. `fill` would write entry by entry.
     unsafe { room.as_mut_ptr().write_bytes(0, length.min(room.len())) }
 }
+
+/// The entry at `index` of a list that grows as it is needed.
+#[inline]
+pub(crate) fn grown<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {
+    if list.len() <= index as usize {
+        list.resize_with(index as usize + 1, T::default);
+    }
+    &mut list[index as usize]
+}

@@ -56,7 +56,7 @@ pub struct Args {
     /// Leave out the branch records
     #[arg(long)]
     no_branches: bool,
-    /// Bucket the counts and thin the rest, as far as needed for the trace to open in a browser
+    /// Thin a large recording until its trace opens in a second or two; totals stay exact
     #[arg(long)]
     fit: bool,
     /// Show the trace in ui.perfetto.dev; implies --fit
@@ -110,14 +110,14 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     }
     job.read = args.read.options();
     job.starts = args.start_at.clone();
-    job.fits = args.fit || args.open;
     let (path, format) = args.destination(&job)?;
     job.aim_at(&path, format)?;
     let options = ConvertOptions {
         format,
         track: args.track.options(args.by, args.bucket)?,
-        samples: (!args.no_samples).then_some(1.0),
-        branches: (!args.no_branches).then_some(1.0),
+        samples: !args.no_samples,
+        branches: !args.no_branches,
+        fit: args.fit || args.open,
         align: args.align,
         metrics: args.metrics.options(),
         symbols: args.symbols.options(),
@@ -125,7 +125,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let output = Output::create(&path, &Vec::from_iter(job.files().into_iter().chain(args.symbols.files())))?;
     interrupt::guard(&output, args.inputs.iter().any(|input| input == Path::new("-")))?;
 
-    let size = progress::size_of(&job.recordings).map(|size| if job.fits { 2 * size } else { size });
+    let size = progress::size_of(&job.recordings);
     let (output, converted) = progress::while_showing(&job.read.progress.clone(), size, || job.run(options, output))?;
     output.commit()?;
     converted.notes.iter().for_each(|note| messages::say(&note.to_string()));

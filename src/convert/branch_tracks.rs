@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::canvas::{Canvas, Family};
-use super::fit::Thinner;
+use super::fit::HeldBranches;
 use super::overview::{Overview, Step};
 use crate::convert::write::{BranchRecord, TrackId, TrackKind};
 use crate::record::{Branch, BranchKind, BranchStack, Mode, Nanos, Origin};
@@ -22,8 +22,10 @@ pub(super) struct BranchTracks {
     figures: [(Family, Option<Overview>); 2],
     lanes: IndexMap<LaneId, BranchLane, FxBuildHasher>,
     bucket: Option<Nanos>,
-    /// `None` if the records themselves are left out.
-    thinner: Option<Thinner>,
+    /// Whether the records themselves are written, and not only their figures.
+    writes_records: bool,
+    /// The records that wait, if the trace must fit a browser.
+    pub held: Option<HeldBranches>,
     summary: String,
 }
 
@@ -39,7 +41,7 @@ struct BranchLane {
 }
 
 impl BranchTracks {
-    pub fn new(share: Option<f64>, bucket: Option<Nanos>) -> Self {
+    pub fn new(writes_records: bool, fits: bool, bucket: Option<Nanos>) -> Self {
         let figure = |name, unit, description| (Family::new(name, TrackKind::Estimate, unit, description), None);
         BranchTracks {
             records: Family::new(
@@ -62,7 +64,8 @@ impl BranchTracks {
             ],
             lanes: IndexMap::default(),
             bucket,
-            thinner: share.map(Thinner::new),
+            writes_records,
+            held: fits.then(HeldBranches::default),
             summary: String::new(),
         }
     }
@@ -86,25 +89,21 @@ impl BranchTracks {
         state.sums.as_flattened_mut().iter_mut().zip(sums.as_flattened()).for_each(|(sum, more)| *sum += more);
         (state.end, state.records) = (state.end.max(time), state.records + 1);
         let start = *state.start.get_or_insert(time);
-        if self.thinner.as_mut().is_some_and(Thinner::keeps) {
+        if self.writes_records && self.held.as_mut().is_none_or(HeldBranches::wants_next) {
             let track = *state.track.get_or_insert_with(|| {
                 let own = Family::new("LBR", TrackKind::Slices, "", "");
                 canvas.adopt(&mut self.records, &lanes.get(lane), Some(&own))
             });
             summarize(stack.entries, sums[0][0], origin, spaces, &mut self.summary);
             let BranchStack { entries, aspace, ticks, .. } = *stack;
-            canvas.queue.batch.add_branches(BranchRecord {
-                track,
-                time,
-                cpu: origin.cpu,
-                entries,
-                summary: &self.summary,
-                aspace,
-                ticks,
-            });
-            canvas.contents.branch_records += 1;
+            let record = BranchRecord { track, time, cpu: origin.cpu, entries, summary: &self.summary, aspace, ticks };
+            match &mut self.held {
+                Some(held) => held.add(record),
+                None => canvas.add_branches(record),
+            }
         }
-        if state.records >= RECORDS_PER_VALUE && state.end - start >= self.bucket.unwrap_or(0) {
+        let needed = RECORDS_PER_VALUE * self.held.as_ref().map_or(1, HeldBranches::thinning);
+        if state.records >= needed && state.end - start >= self.bucket.unwrap_or(0) {
             self.draw_window(index, canvas, lanes);
         }
     }

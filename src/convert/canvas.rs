@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::Contents;
 
-use crate::convert::write::{CpuEvent, Order, Queue, Row, Track, TrackId, TrackKind, TrackPlace};
+use crate::convert::write::{
+    BranchRecord, CpuEvent, Order, Queue, Row, ThreadSlice, Track, TrackId, TrackKind, TrackPlace,
+};
 use crate::record::{Nanos, Split};
 use crate::track::{LAST_TIME, Lane, LaneId, Lanes};
 use crate::{Error, Result};
@@ -98,8 +100,6 @@ pub(super) struct Curve {
     /// Where the latest stretch ends, or `UNDRAWN`. Viewers hold its value until the next point.
     end: Nanos,
     value: f64,
-    /// Where its first stretch starts, or `UNDRAWN`.
-    start: Nanos,
     leveller: Leveller,
 }
 
@@ -123,7 +123,7 @@ impl<W> Canvas<W> {
     pub fn track(&mut self, parent: Option<TrackId>, place: TrackPlace, family: &Family) -> TrackId {
         let id = TrackId(self.contents.tracks as u32);
         self.contents.tracks += 1;
-        self.curves.push(Curve { end: UNDRAWN, value: f64::NAN, start: UNDRAWN, leveller: Leveller::NONE });
+        self.curves.push(Curve { end: UNDRAWN, value: f64::NAN, leveller: Leveller::NONE });
         let Family { subject, kind, unit, description, share_rank, .. } = family.clone();
         self.order(Order::Track(
             id,
@@ -184,12 +184,9 @@ impl<W> Canvas<W> {
         let curve = &mut self.curves[track.0 as usize];
         let end = std::mem::replace(&mut curve.end, span.end);
         let mut before = std::mem::replace(&mut curve.value, value);
-        if end != span.start {
-            curve.start = curve.start.min(span.start);
-            if end < span.start && before != 0.0 {
-                self.point(track, end, 0.0);
-                before = 0.0;
-            }
+        if end < span.start && before != 0.0 {
+            self.point(track, end, 0.0);
+            before = 0.0;
         }
         if value != before {
             self.point(track, span.start, value);
@@ -214,10 +211,9 @@ impl<W> Canvas<W> {
         if let Some(length) = leveller.time_for_excess() {
             self.draw(track, end..end.saturating_add(length).min(LAST_TIME), 0.0, Some((0, 0)));
         }
-        let Curve { end, start, .. } = self.curves[track.0 as usize];
-        if end != UNDRAWN {
+        let Curve { end, value, .. } = self.curves[track.0 as usize];
+        if end != UNDRAWN && value != 0.0 {
             self.point(track, end, 0.0);
-            self.contents.curve_time += u128::from(end.saturating_sub(start));
         }
     }
 
@@ -277,9 +273,19 @@ impl<W> Canvas<W> {
         self.queue.flush().map_err(Error::output)
     }
 
+    pub fn thread_slice(&mut self, slice: ThreadSlice) {
+        self.contents.slices += 1;
+        self.queue.batch.thread_slices.push(slice);
+    }
+
     pub fn cpu_event(&mut self, event: CpuEvent) {
         self.contents.slices += 1;
         self.queue.batch.cpu_events.push(event);
+    }
+
+    pub fn add_branches(&mut self, record: BranchRecord<'_>) {
+        self.contents.branch_records += 1;
+        self.queue.batch.add_branches(record);
     }
 
     pub fn order(&mut self, order: Order) {

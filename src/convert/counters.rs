@@ -47,6 +47,12 @@ impl<'b> Counters<'b> {
         }
     }
 
+    /// Makes any buckets at least so wide. No interval may have come yet.
+    pub fn widen_buckets(&mut self, least: Nanos) {
+        self.bucket = self.bucket.map(|width| if width == 0 { 0 } else { width * least.div_ceil(width).max(1) });
+        self.events.iter_mut().flatten().for_each(|tracks| tracks.bucket = self.bucket);
+    }
+
     pub fn on<'a, W>(&'a mut self, canvas: &'a mut Canvas<W>) -> Drawing<'a, 'b, W> {
         Drawing { counters: self, canvas }
     }

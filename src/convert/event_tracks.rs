@@ -23,7 +23,7 @@ pub(super) struct EventTracks {
     pub undrawn: u64,
     /// Turns an amount per nanosecond into units per second.
     rate_factor: f64,
-    bucket: Option<Nanos>,
+    pub bucket: Option<Nanos>,
     curves: ByLane<TrackId>,
     shapes: ByLane<(LaneId, Shape)>,
     /// The share of the time that the counter ran, and each lane's times that have yet to be added to it.

@@ -65,8 +65,6 @@ pub(crate) struct Job {
     pub app_traces: Vec<AppTrace>,
     pub read: ReadOptions,
     pub starts: Vec<Start>,
-    /// Whether to make the trace small enough for a browser, which takes a first pass.
-    pub fits: bool,
     is_zip: bool,
 }
 
@@ -119,21 +117,13 @@ impl Job {
     }
 
     /// Writes to `output`, which the caller then commits.
-    pub fn run(mut self, mut options: ConvertOptions, mut output: Output) -> Result<(Output, Converted)> {
-        let mut changes = Vec::new();
-        if self.fits {
-            self.recordings.iter_mut().try_for_each(Input::make_rereadable)?;
-            changes = options.fit(&self.write_trace(options.clone(), io::sink())?.1.contents);
-        }
-        let mut converted;
+    pub fn run(mut self, options: ConvertOptions, mut output: Output) -> Result<(Output, Converted)> {
+        let converted;
         if self.is_zip {
             converted = self.write_zip(options, &mut output)?;
         } else {
             (output, converted) = self.write_trace(options, output)?;
         }
-        converted
-            .notes
-            .extend(changes.iter().map(|change| NoteKind::LeftOut.info(format!("{} {change}", setting("fit")))));
         Ok((output, converted))
     }
 

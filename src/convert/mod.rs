@@ -39,6 +39,7 @@ use branch_tracks::BranchTracks;
 use canvas::Canvas;
 use clocks::Placement;
 use counters::Counters;
+use fit::{HeldIntervals, Holding};
 use samples::Samples;
 use threads::Threads;
 
@@ -48,11 +49,11 @@ pub use write::TraceFormat;
 
 use crate::metrics::{MetricOptions, Processor};
 use crate::record::{Block, Nanos, Record, Sink, Wants};
-use crate::resolve::{Addresses, Detail, Recorded, Request, ResolvedSample, Resolver};
+use crate::resolve::{Addresses, Detail, Recorded, Request, ResolvedSample, Resolver, Sieve};
 use crate::symbols::SymbolOptions;
 use crate::track::{LAST_TIME, TrackOptions, Tracked, Tracker};
 use crate::{Error, Result};
-use write::{Order, Queue, Shift, Sizes};
+use write::{Order, Queue, Shift};
 
 /// What goes into a trace.
 #[derive(Debug, Clone)]
@@ -61,10 +62,12 @@ pub struct ConvertOptions {
     pub format: TraceFormat,
     /// The split, the buckets and the selection.
     pub track: TrackOptions,
-    /// The share of the PC samples to keep, up to 1, or `None` for no samples.
-    pub samples: Option<f64>,
-    /// The same for branch records.
-    pub branches: Option<f64>,
+    /// Whether to write the PC samples.
+    pub samples: bool,
+    /// Whether to write the branch records.
+    pub branches: bool,
+    /// Whether to thin a large recording until its trace opens in a second or two. Totals stay exact.
+    pub fit: bool,
     /// Whether each recording starts at time 0, whatever its own clock says.
     pub align: bool,
     /// Metrics besides the built-in ones.
@@ -79,8 +82,9 @@ impl Default for ConvertOptions {
         ConvertOptions {
             format,
             track,
-            samples: Some(1.0),
-            branches: Some(1.0),
+            samples: true,
+            branches: true,
+            fit: false,
             align: false,
             metrics: MetricOptions::default(),
             symbols,
@@ -103,9 +107,8 @@ pub struct Contents {
     pub slices: u64,
     /// The size before any compression.
     pub bytes: u64,
-    sizes: Sizes,
-    /// The time from each curve's start to its end, summed.
-    curve_time: u128,
+    /// The processes that have a row.
+    processes: u64,
 }
 
 /// A trace that is being written, of one or more recordings.
@@ -118,7 +121,7 @@ impl<W: Write + Send + 'static> Trace<W> {
     /// Starts a trace. `out` is written to from another thread, in large blocks.
     pub fn new(out: W, mut options: ConvertOptions) -> Result<Self> {
         if options.format == TraceFormat::Csv {
-            (options.samples, options.branches) = (None, None);
+            (options.samples, options.branches) = (false, false);
         }
         let canvas = Canvas {
             queue: Queue::new(options.format, out).map_err(Error::output)?,
@@ -140,26 +143,29 @@ impl<W: Write + Send + 'static> Trace<W> {
         canvas.queue.shift = Shift::default();
         canvas.order(Order::StartRecording);
         let detail = match (options.samples, options.branches) {
-            (Some(_), _) if options.format == TraceFormat::Perfetto => Detail::Lines,
-            (Some(_), _) => Detail::Inlined,
-            (None, Some(_)) => Detail::Functions,
-            (None, None) => Detail::Modules,
+            (true, _) if options.format == TraceFormat::Perfetto => Detail::Lines,
+            (true, _) => Detail::Inlined,
+            (false, true) => Detail::Functions,
+            (false, false) => Detail::Modules,
         };
         // Without symbols, the addresses are what lets Perfetto's own tools add names later.
         let addresses = if options.symbols.enabled { Addresses::Sampled } else { Addresses::All };
         let request = Request { detail, addresses, counts_without_samples: false };
+        let mut resolver = Resolver::new(options.track.selection.clone(), options.symbols.for_recording(path), request);
+        resolver.sieve = options.fit.then(Sieve::default);
         Converter {
             canvas,
             tracker: Tracker::new(options.track.clone()),
             counters: Counters::new(&options.metrics, options.track.bucket),
-            resolver: Resolver::new(options.track.selection.clone(), options.symbols.for_recording(path), request),
-            samples: options.samples.map(Samples::new),
-            threads: Threads::new(options.samples.unwrap_or(0.0)),
-            branches: BranchTracks::new(options.branches, options.track.bucket),
+            resolver,
+            held: options.fit.then(Default::default),
+            samples: options.samples.then(|| Samples::new(options.fit)),
+            threads: Threads::new(options.fit),
+            branches: BranchTracks::new(options.branches, options.fit, options.track.bucket),
             wants: Wants {
-                stacks: options.samples.is_some(),
-                payloads: options.samples.is_some(),
-                branches: options.branches.is_some() || options.format == TraceFormat::Csv,
+                stacks: options.samples,
+                payloads: options.samples,
+                branches: options.branches || options.format == TraceFormat::Csv,
                 ..Wants::COUNTS
             },
             latest: 0,
@@ -170,8 +176,8 @@ impl<W: Write + Send + 'static> Trace<W> {
 
     /// Ends the trace, and gives the output back.
     pub fn finish(self) -> Result<(W, Contents)> {
-        let (out, sizes) = self.canvas.queue.finish().map_err(Error::output)?;
-        Ok((out, Contents { bytes: sizes.all, sizes, ..self.canvas.contents }))
+        let (out, bytes) = self.canvas.queue.finish().map_err(Error::output)?;
+        Ok((out, Contents { bytes, ..self.canvas.contents }))
     }
 }
 
@@ -184,6 +190,8 @@ pub struct Converter<'a, W> {
     samples: Option<Samples>,
     threads: Threads,
     branches: BranchTracks,
+    /// The intervals that wait to be joined, if the trace must fit a browser.
+    held: Option<HeldIntervals>,
     wants: Wants,
     latest: Nanos,
     has_totals: bool,
@@ -195,9 +203,14 @@ impl<W> Converter<'_, W> {
     /// Writes what must come last, and gives the recording's totals. A recording without times is an error.
     pub fn finish(mut self) -> Result<Tracked> {
         let canvas = self.canvas;
-        let (mut tracked, lanes) = self.tracker.finish(&mut self.counters.on(canvas))?;
+        let (mut tracked, mut lanes) = match &mut self.held {
+            Some(held) => self.tracker.finish(&mut Holding(held, self.counters.on(canvas)))?,
+            None => self.tracker.finish(&mut self.counters.on(canvas))?,
+        };
+        let held = self.held.map(|held| held.write(&mut self.counters, canvas, &mut lanes));
+        let mut changes = held.transpose()?.unwrap_or_default();
         if let Some(samples) = &mut self.samples {
-            tracked.notes.extend(self.threads.finish(&mut self.resolver, samples, canvas)?);
+            tracked.notes.extend(self.threads.finish(&mut self.resolver, samples, canvas, &mut changes)?);
         }
         tracked.span = tracked.span.or(self.threads.span);
         if tracked.span.is_none() {
@@ -208,6 +221,8 @@ impl<W> Converter<'_, W> {
                 "it holds no samples or counts, so there is nothing to draw".into()
             }));
         }
+        changes.extend(self.branches.held.take().and_then(|held| held.write(canvas)));
+        tracked.notes.extend(fit::note(&changes));
         self.counters.finish(&mut tracked, canvas, &lanes)?;
         self.branches.finish(canvas, &lanes);
         canvas.flush()?;
@@ -253,14 +268,19 @@ fn add_sample<W>(
     sample.time = shown_time(sample.time, latest);
     samples.add(sample, recorded, canvas);
     if !recorded.sample.payload.is_empty() {
-        samples.show_thread(sample.thread);
+        if samples.held.is_none() {
+            samples.show_thread(sample.thread);
+        }
         threads.tracepoints.add(&{ sample }, recorded.sample.payload, canvas);
     }
 }
 
 impl<W> Sink for Converter<'_, W> {
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        self.tracker.record(&record, &mut self.counters.on(self.canvas))?;
+        match &mut self.held {
+            Some(held) => self.tracker.record(&record, &mut Holding(held, self.counters.on(self.canvas)))?,
+            None => self.tracker.record(&record, &mut self.counters.on(self.canvas))?,
+        }
         self.follow_beginning();
         let Converter { canvas, tracker, resolver, samples, threads, latest, .. } = self;
         match record {
@@ -297,7 +317,10 @@ impl<W> Sink for Converter<'_, W> {
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
-        self.tracker.block(block, &mut self.counters.on(self.canvas))?;
+        match &mut self.held {
+            Some(held) => self.tracker.block(block, &mut Holding(held, self.counters.on(self.canvas)))?,
+            None => self.tracker.block(block, &mut self.counters.on(self.canvas))?,
+        }
         self.follow_beginning();
         let Converter { canvas, resolver, samples, threads, latest, .. } = self;
         let Some(samples) = samples.as_mut().filter(|_| block.fields.pc && block.fields.time) else { return Ok(()) };

@@ -1,8 +1,9 @@
 //! Passes resolved samples to the writer, and names the threads that they are in.
 
 use super::canvas::Canvas;
-use super::fit::Thinner;
+use super::fit::HeldSamples;
 use crate::Result;
+use crate::buffers::grown;
 use crate::convert::write::{MAX_FOLLOWERS, Order, SampledEvent, ThreadNames, event_slot};
 use crate::metrics::EventName;
 use crate::record::{Event, EventId, Method, Mode, Nanos, Sample, Task};
@@ -14,9 +15,12 @@ const TIME_EVENTS: [&str; 3] = ["cycles", "cpu-clock", "task-clock"];
 const WAIT_PIECE: Nanos = 10_000_000;
 const MAX_WAIT_PIECES: u64 = 16;
 
+#[derive(Default)]
 pub(super) struct Samples {
-    /// By [`event_slot`]. An event has an entry from its first sample on.
-    events: Vec<Option<EventState>>,
+    /// The samples that wait to be thinned, if the trace must fit a browser.
+    pub held: Option<HeldSamples>,
+    /// By [`event_slot`]: the other events of its group. An event has an entry from its first sample on.
+    followers: Vec<Option<Vec<EventId>>>,
     /// By thread id.
     threads: Vec<ThreadState>,
     /// The time of the latest sample, and its thread's position.
@@ -26,13 +30,6 @@ pub(super) struct Samples {
     /// How much of the resolver's table, and how many of its threads, the writer has been given.
     sent: TableSize,
     sent_threads: usize,
-    share: f64,
-}
-
-struct EventState {
-    /// The other events of its group, whose amounts go with each sample.
-    followers: Vec<EventId>,
-    thinner: Thinner,
 }
 
 #[derive(Clone, Default)]
@@ -45,31 +42,23 @@ struct ThreadState {
 }
 
 impl Samples {
-    /// Keeps `share` of each event's samples.
-    pub fn new(share: f64) -> Self {
-        let (events, threads, latest, undeclared, sent, sent_threads) = Default::default();
-        Samples { events, threads, latest, undeclared, sent, sent_threads, share }
+    pub fn new(fits: bool) -> Self {
+        Samples { held: fits.then(HeldSamples::default), ..Samples::default() }
     }
 
     /// Writes a sample, weighted by its period. [`Samples::send`] must follow before the canvas is flushed.
     #[inline(always)]
-    pub fn add<W>(&mut self, mut sample: ResolvedSample, recorded: Recorded<'_>, canvas: &mut Canvas<W>) {
+    pub fn add<W>(&mut self, sample: ResolvedSample, recorded: Recorded<'_>, canvas: &mut Canvas<W>) {
+        if let Some(held) = &mut self.held {
+            return held.add(sample, recorded);
+        }
         let slot = event_slot(sample.event) as usize;
-        if !matches!(self.events.get(slot), Some(Some(_))) {
+        if !matches!(self.followers.get(slot), Some(Some(_))) {
             self.add_event(sample.event, recorded);
         }
-        let Some(event) = &mut self.events[slot] else { return };
-        if self.share < 1.0 && !event.thinner.keeps() {
-            return;
-        }
-        // A kept sample also stands for those that were thinned out.
-        let scaled = |amount: u64| if self.share < 1.0 { (amount as f64 / self.share) as u64 } else { amount };
-        sample.amount = scaled(sample.amount);
         let batch = &mut canvas.queue.batch;
-        for (position, &follower) in event.followers.iter().enumerate() {
-            // Only a damaged recording changes the order of a group.
-            let found = recorded.followers.iter().skip(position).find(|other| other.event == follower);
-            batch.follower_amounts.push(found.map_or(0, |found| scaled(found.amount)));
+        if let Some(followers @ [_, ..]) = self.followers[slot].as_deref() {
+            batch.follower_amounts.extend(recorded.amounts_of(followers));
         }
         if let Some(aspace) = recorded.sample.aspace {
             batch.aspaces.resize(batch.samples.len(), None);
@@ -78,17 +67,15 @@ impl Samples {
         batch.samples.push(sample);
         canvas.contents.samples += 1;
 
-        let thread = sample.thread.0 as usize;
-        self.show_thread(sample.thread);
-        self.threads[thread].samples += 1;
-        self.threads[thread].latest = Some(sample);
+        let thread = grown(&mut self.threads, sample.thread.0);
+        *thread = ThreadState { samples: thread.samples + 1, is_shown: true, latest: Some(sample) };
         if sample.time >= self.latest.0 {
-            self.latest = (sample.time, thread);
+            self.latest = (sample.time, sample.thread.0 as usize);
         }
     }
 
     /// Writes a wait as samples of time off the CPU. A selection takes a sample whole, so a long wait is several.
-    pub fn add_wait<W>(&mut self, wait: &Wait, canvas: &mut Canvas<W>) {
+    pub fn add_wait<W>(&mut self, wait: &Wait, resolver: &mut Resolver, canvas: &mut Canvas<W>) {
         // The samples of `perf record --off-cpu` have been written as they are.
         let Some(stack) = wait.stack.filter(|_| wait.state.is_some() && wait.end != WaitEnd::Unfinished) else {
             return;
@@ -108,16 +95,15 @@ impl Samples {
                 mode: Mode::Kernel,
                 is_sample: true,
             };
+            // The sieve counts the waits, and leaves their thinning to the held samples.
+            resolver.sieve.iter_mut().for_each(|sieve| _ = sieve.pass(sample.event, sample.amount, &mut [], None));
             self.add(sample, Recorded { sample: &Sample::default(), followers: &[] }, canvas);
         }
     }
 
     #[inline]
     pub fn show_thread(&mut self, ThreadId(thread): ThreadId) {
-        if self.threads.len() <= thread as usize {
-            self.threads.resize(thread as usize + 1, ThreadState::default());
-        }
-        self.threads[thread as usize].is_shown = true;
+        grown(&mut self.threads, thread).is_shown = true;
     }
 
     pub fn shows_thread(&self, ThreadId(thread): ThreadId) -> bool {
@@ -126,16 +112,18 @@ impl Samples {
 
     #[cold]
     fn add_event(&mut self, event: EventId, recorded: Recorded<'_>) {
-        let slot = event_slot(event) as usize;
-        self.events.resize_with(self.events.len().max(slot + 1), || None);
         let followers = recorded.followers.iter().take(MAX_FOLLOWERS).map(|other| other.event).collect();
-        self.events[slot] = Some(EventState { followers, thinner: Thinner::new(self.share) });
+        *grown(&mut self.followers, event_slot(event)) = Some(followers);
         self.undeclared.push(event);
     }
 
     /// Gives the writer the events, threads and stacks that the samples so far refer to.
     /// `may_drop_stacks` says that nobody else holds the id of a stack.
     pub fn send<W>(&mut self, resolver: &mut Resolver, may_drop_stacks: bool, canvas: &mut Canvas<W>) -> Result<()> {
+        if let Some(held) = &mut self.held {
+            held.make_room(resolver);
+            return canvas.send();
+        }
         for id in std::mem::take(&mut self.undeclared) {
             let event = self.described(id, &resolver.events, canvas.input.as_deref());
             canvas.order(Order::SampledEvent(event));
@@ -161,7 +149,7 @@ impl Samples {
 
     fn described(&self, id: EventId, events: &[Event], input: Option<&str>) -> SampledEvent {
         let input = input.map(|input| format!(" [{input}]")).unwrap_or_default();
-        let (Some(event), Some(state)) = (events.get(id.index()), &self.events[event_slot(id) as usize]) else {
+        let (Some(event), Some(followers)) = (events.get(id.index()), &self.followers[event_slot(id) as usize]) else {
             // The name of the time off the CPU sorts after those of the events.
             let has_period = id == ResolvedSample::OFF_CPU;
             let name = format!("{}{input}", if has_period { "waiting (off-CPU ns)" } else { "samples" });
@@ -177,7 +165,7 @@ impl Samples {
             let number = rank.map(|rank| format!("{:0digits$}. ", rank + 1)).unwrap_or_default();
             format!("{number}{}{input}", events[id.index()].label())
         };
-        let measures = [id].iter().chain(&state.followers).map(measure).collect();
+        let measures = [id].iter().chain(followers).map(measure).collect();
         SampledEvent { id, name: event.label() + &input, measures, has_period: event.method != Method::PeriodUnknown }
     }
 
@@ -187,9 +175,10 @@ impl Samples {
             self.end_on_busiest_process(resolver, canvas)?;
         }
         canvas.flush()?;
-        let tasks = &resolver.selector.tasks;
+        let (tasks, mut is_counted) = (&resolver.selector.tasks, Vec::<bool>::new());
         for (id, thread) in (0..).map(ThreadId).zip(tasks.threads()).filter(|&(id, _)| self.shows_thread(id)) {
             let (life, process) = (&thread.life, tasks.process(thread.process));
+            canvas.contents.processes += u64::from(!std::mem::replace(grown(&mut is_counted, thread.process.0), true));
             let task = Task { pid: process.id, tid: life.id };
             let mut names = ThreadNames::new(id, task, life, process, self.latest.0);
             if task.pid == Task::MADE_UP_PID {
@@ -218,7 +207,7 @@ impl Samples {
         let busiest = candidates.max_by_key(|&(weight, _)| weight).filter(|&(most, _)| most > weight(self.latest.1));
         let Some((_, sample)) = busiest else { return Ok(()) };
         let batch = &mut canvas.queue.batch;
-        let followers = self.events[event_slot(sample.event) as usize].iter().flat_map(|event| &event.followers);
+        let followers = self.followers[event_slot(sample.event) as usize].iter().flatten();
         batch.follower_amounts.extend(followers.map(|_| 0));
         batch.samples.push(ResolvedSample { time: self.latest.0 + 1, amount: 0, ..sample });
         self.send(resolver, false, canvas)

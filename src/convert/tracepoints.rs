@@ -5,14 +5,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::canvas::Canvas;
-use super::fit::Thinner;
+use super::fit::HeldSlices;
 use super::write::{Argument, ThreadSlice};
-use crate::record::{Event, FieldValue, Gap, Nanos, Note, NoteKind, Record, TracepointField, TracepointFormat};
+use crate::record::{Event, FieldValue, Gap, Note, NoteKind, Record, TracepointField, TracepointFormat};
 use crate::report::counted;
 use crate::resolve::{ResolvedSample, ThreadId};
-
-/// Where samples are thinned, a system call that lasts this long is still kept.
-const LONG_CALL: Nanos = 1_000_000;
 
 enum Kind {
     Instant,
@@ -35,7 +32,8 @@ pub(super) struct Tracepoints {
     call_names: FxHashMap<i64, Arc<str>>,
     /// The call that each thread is in, with its number.
     open: FxHashMap<ThreadId, (ThreadSlice, Option<i64>)>,
-    thinner: Thinner,
+    /// The slices that wait to be thinned, if the trace must fit a browser.
+    pub held: Option<HeldSlices>,
     damaged: u64,
 }
 
@@ -63,9 +61,9 @@ impl Tracepoint {
 }
 
 impl Tracepoints {
-    pub fn new(share: f64) -> Self {
+    pub fn new(fits: bool) -> Self {
         let (events, architecture, call_names, open) = Default::default();
-        Tracepoints { events, architecture, call_names, open, thinner: Thinner::new(share), damaged: 0 }
+        Tracepoints { events, architecture, call_names, open, held: fits.then(HeldSlices::default), damaged: 0 }
     }
 
     pub fn observe(&mut self, record: &Record<'_>) {
@@ -123,9 +121,9 @@ impl Tracepoints {
     }
 
     fn draw<W>(&mut self, slice: ThreadSlice, canvas: &mut Canvas<W>) {
-        if slice.span.end - slice.span.start >= LONG_CALL || self.thinner.keeps() {
-            canvas.contents.slices += 1;
-            canvas.queue.batch.thread_slices.push(slice);
+        match &mut self.held {
+            Some(held) => held.add(slice),
+            None => canvas.thread_slice(slice),
         }
     }
 

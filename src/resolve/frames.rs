@@ -10,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::spans::RecentSpans;
 use super::table::{FileId, Frame, FrameId, FunctionId, SourceLine, StackTable};
+use crate::buffers::grown;
 use crate::symbols::{CallId, Detail, Inlined, Location, ModuleId, ModuleKind, SourceFile, Symbols};
 
 /// The cache of addresses starts afresh just under a size at which its table, of 9 MB, would double.
@@ -28,6 +29,8 @@ pub(super) struct Frames {
     nameless: Vec<Option<FrameId>>,
     // The rest are caches, which spare a search of the symbols or a hash of a name.
     spans: RecentSpans,
+    /// By module. One with source lines has no spans, and is spared the look.
+    has_spans: Vec<bool>,
     by_address: HashTable<(u64, ModuleId, Option<FrameId>)>,
     /// By start and end, since newer generated code may start where older code did.
     by_symbol: FxHashMap<(Location, u64), FunctionId>,
@@ -52,7 +55,9 @@ impl Frames {
     /// The innermost frame at a location, if the code there has a name.
     #[inline]
     pub fn named(&mut self, symbols: &mut Symbols, detail: Detail, location: Location) -> Option<FrameId> {
-        if let Some(frame) = self.spans.get(location) {
+        if self.has_spans.get(location.module.index()) == Some(&true)
+            && let Some(frame) = self.spans.get(location)
+        {
             return Some(frame);
         }
         let key = (location.offset, location.module);
@@ -139,6 +144,7 @@ impl Frames {
             if frame.is_none() {
                 let whole = *frame.insert(self.frame(FrameKey::of(function), start));
                 if !is_generated && self.spans.insert(location, extent, whole) {
+                    *grown(&mut self.has_spans, location.module.0) = true;
                     return frame;
                 }
             }

@@ -8,6 +8,7 @@ mod frames;
 mod gaps;
 mod named;
 mod schedule;
+mod sieve;
 mod spaces;
 mod spans;
 mod stacks;
@@ -21,6 +22,7 @@ pub use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use named::NamedCode;
 pub(crate) use schedule::{Activity, Running, Scheduler, Wait, WaitEnd, WaitState};
+pub(crate) use sieve::{Sieve, is_rare, scaled};
 pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
 pub(crate) use tasks::{Life, Tasks, ThreadId};
@@ -88,12 +90,28 @@ impl ResolvedSample {
     }
 }
 
+/// An event's position in a list that begins with the two made-up events of [`ResolvedSample`].
+#[inline]
+pub(crate) fn event_slot(event: EventId) -> u32 {
+    event.0.wrapping_add(2)
+}
+
 /// What else was recorded with a [`ResolvedSample`].
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Recorded<'a> {
     pub sample: &'a Sample<'a>,
     /// The other selected counts of its group.
     pub followers: &'a [Follower],
+}
+
+impl Recorded<'_> {
+    /// The amount of each of these followers. Only a damaged recording changes their order, or lacks one.
+    #[inline]
+    pub fn amounts_of(self, events: &[EventId]) -> impl Iterator<Item = u64> {
+        events.iter().enumerate().map(move |(position, &event)| {
+            self.followers.iter().skip(position).find(|other| other.event == event).map_or(0, |found| found.amount)
+        })
+    }
 }
 
 /// A count that was read together with a sample's own.
@@ -124,6 +142,8 @@ pub(crate) struct Resolver {
     pub complete: bool,
     /// Whether any record so far has a sampled address.
     pub has_addresses: bool,
+    /// If there is one, only the samples that pass it are resolved, and the table is never emptied.
+    pub sieve: Option<Sieve>,
     counts_without_samples: bool,
     followers: Vec<Follower>,
     stacks: Stacks,
@@ -143,6 +163,7 @@ impl Resolver {
             complete: true,
             has_addresses: false,
             counts_without_samples: request.counts_without_samples,
+            sieve: None,
             followers: Vec::new(),
             stacks: Stacks::new(request),
             version: 1,
@@ -233,6 +254,17 @@ impl Resolver {
             Some(_) => counts.find(|count| self.selector.keeps_event(count.event)),
         };
         let Some(first) = first.filter(|_| sample.is_some() || self.counts_without_samples) else { return };
+        self.followers.clear();
+        for Count { event, amount, is_sample, .. } in counts.filter(|count| self.selector.keeps_event(count.event)) {
+            self.followers.push(Follower { event, amount, is_sample });
+        }
+        let Count { event, mut amount, is_sample, .. } = first;
+        if let (Some(sieve), Some(sample)) = (&mut self.sieve, sample) {
+            // A tracepoint's fields are needed whether or not its sample is kept.
+            let place = sample.payload.is_empty().then_some(sample.pc);
+            let Some(weight) = sieve.pass(event, amount, &mut self.followers, place) else { return };
+            amount = weight;
+        }
         let slot = self.slot_of(origin);
         let RecentThread { thread, ref view, .. } = self.recent[slot];
         let stack = match sample {
@@ -243,11 +275,6 @@ impl Resolver {
         let thread = thread.unwrap_or_else(|| self.selector.tasks.activate(Task::standing_for(cpu)));
         let (no_sample, time) = (Sample::default(), origin.time.unwrap_or(0));
         let (sample, cpu) = (sample.unwrap_or(&no_sample), cpu.unwrap_or(ResolvedSample::NO_CPU));
-        self.followers.clear();
-        for Count { event, amount, is_sample, .. } in counts.filter(|count| self.selector.keeps_event(count.event)) {
-            self.followers.push(Follower { event, amount, is_sample });
-        }
-        let Count { event, amount, is_sample, .. } = first;
         let resolved = ResolvedSample { time, amount, stack, thread, event, cpu, mode: sample.mode, is_sample };
         take(resolved, Recorded { sample, followers: &self.followers });
     }
@@ -287,7 +314,7 @@ impl Resolver {
     /// Empties the table if it has outgrown its memory budget, and returns what is left of it.
     /// Only a consumer that keeps no ids may call this.
     pub fn make_room(&mut self) -> Option<TableSize> {
-        self.stacks.make_room()
+        if self.sieve.is_some() { None } else { self.stacks.make_room() }
     }
 
     /// Refuses a selection that matched nothing.

@@ -22,7 +22,8 @@ const MAX_STACK_FRAMES: usize = 1_500_000;
 const MAX_FRAMES: usize = 229_000;
 /// These take 1 MB.
 const RECENT_STACKS: usize = 1 << 16;
-/// Samples without callers use only so many entries. A lookup is quicker than a fetch from beyond the core's cache.
+/// Where whole functions are looked up, that is quicker than a fetch from beyond the core's cache. So samples
+/// without callers then use only so many entries.
 const RECENT_ADDRESSES: usize = 1 << 12;
 const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
 
@@ -69,7 +70,7 @@ impl Stacks {
         // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
         let mut fingerprint =
             view.salt.wrapping_add((sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO)) ^ sample.pc;
-        let mut slots = RECENT_ADDRESSES;
+        let mut slots = if self.request.detail > Detail::Functions { RECENT_STACKS } else { RECENT_ADDRESSES };
         if !sample.stack.is_empty() {
             fingerprint ^= FINGERPRINT.hash_one((sample.kernel_frames, sample.stack));
             slots = RECENT_STACKS;

@@ -206,6 +206,13 @@ impl Lanes {
         Ok(lane)
     }
 
+    /// Adds a lane of the same split as `like`, for the sum of the lanes that get no track of their own.
+    pub(crate) fn add_others(&mut self, like: LaneId) -> LaneId {
+        let lane = Lane { split: self.get(like).split, key: "others".into(), name: None, rank: -1 };
+        self.lanes.push(LaneEntry { lane, is_sum: true, thread: None });
+        LaneId(self.lanes.len() as u32 - 1)
+    }
+
     fn find_or_add(&mut self, entry: LaneEntry) -> LaneId {
         *self.ids.entry((entry.lane.split, entry.lane.key.clone())).or_insert_with(|| {
             self.lanes.push(entry);

@@ -13,7 +13,8 @@ fn queried(program: &Program, command: &str, query: &str) -> Value {
     output_of(Command::new("sh").args(["-c", command]).current_dir(folder).env("HOME", folder));
     cpuperf().args(["perf.data", "-o", "out.pftrace"]).current_dir(folder).assert().success();
     let mut perfetto = Command::new(shared("tools/trace-sql"));
-    serde_json::from_str(&output_of(perfetto.arg(folder.join("out.pftrace")).args(["--check", "--json", query]))).unwrap()
+    serde_json::from_str(&output_of(perfetto.arg(folder.join("out.pftrace")).args(["--check", "--json", query])))
+        .unwrap()
 }
 
 #[test]
@@ -49,8 +50,10 @@ fn each_member_of_a_group_is_a_measure_and_time_comes_first() {
 #[ignore = "needs perf and CPUPERF_SHARED"]
 fn the_last_sample_is_of_the_busiest_process() {
     let program = Program::compile("cc", "busy.c", &["-O1"]);
-    let query = "select p.name from perf_sample join thread using (utid) join process p using (upid) order by ts desc limit 1";
-    let rows = queried(&program, "perf record -q -o perf.data -e cpu-clock -F 20000 sh -c './app; sleep 0.01; :'", query);
+    let query =
+        "select p.name from perf_sample join thread using (utid) join process p using (upid) order by ts desc limit 1";
+    let rows =
+        queried(&program, "perf record -q -o perf.data -e cpu-clock -F 20000 sh -c './app; sleep 0.01; :'", query);
     assert!(rows[0]["name"].as_str().unwrap().ends_with("app"), "{rows}");
 }
 
@@ -59,8 +62,11 @@ fn the_last_sample_is_of_the_busiest_process() {
 fn processes_that_reuse_an_id_stay_apart() {
     let program = Program::compile("cc", "busy.c", &["-O1"]);
     let reuse = "for name in one two; do echo 499 >/proc/sys/kernel/ns_last_pid; ./$name; done; :";
-    let record = format!("cp app one; cp app two; unshare -pf --mount-proc perf record -q -o perf.data -e cpu-clock sh -c '{reuse}'");
-    let query = "select substr(p.name, -3) as process, substr(t.name, -3) as thread, count(*) > 20 as is_busy from perf_sample
+    let record = format!(
+        "cp app one; cp app two; unshare -pf --mount-proc perf record -q -o perf.data -e cpu-clock sh -c '{reuse}'"
+    );
+    let query =
+        "select substr(p.name, -3) as process, substr(t.name, -3) as thread, count(*) > 20 as is_busy from perf_sample
         join thread t using (utid) join process p using (upid) where pid = 500 group by upid order by min(ts)";
     let row = |name: &str| json!({"process": name, "thread": name, "is_busy": 1});
     assert_eq!(queried(&program, &record, query), json!([row("one"), row("two")]));

@@ -18,6 +18,8 @@ mod debuginfod;
 mod exports;
 #[cfg(target_os = "linux")]
 mod files;
+#[cfg(target_os = "linux")]
+mod flame_graph;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod generated;
 #[cfg(target_os = "linux")]

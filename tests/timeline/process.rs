@@ -203,7 +203,7 @@ fn open_serves_only_the_trace_and_only_for_a_while() {
     // Nothing is sent to the port unless our own process says that it listens there.
     let said = messages.find(|line| line.contains("9001")).unwrap();
     let (ours, ui) = ("127.0.0.1:9001", "https://ui.perfetto.dev");
-    let route = said.split_once(&format!("{ui}/#!/?url=http://{ours}")).unwrap().1.split(' ').next().unwrap();
+    let route = said.split_once(&format!("{ui}/#!/?url=http://{ours}")).unwrap().1.split('&').next().unwrap();
     let token = route.strip_suffix("/in.pftrace").unwrap();
     assert_eq!(token.len(), 33, "{said}");
     for (path, host, origin) in [

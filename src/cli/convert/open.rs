@@ -16,6 +16,9 @@ use crate::cli::messages;
 /// The only plain-HTTP address that the UI's content security policy allows.
 const ADDRESS: &str = "127.0.0.1:9001";
 const UI: &str = "https://ui.perfetto.dev";
+/// Percent-encoded JSON that folds the rows of the CPUs, which would push the counters off the first screen.
+const STARTUP_COMMANDS: &str =
+    "%5B%7B%22id%22:%22dev.perfetto.CollapseTracksByRegex%22,%22args%22:%5B%22%5ECPU%20Scheduling$%22%5D%7D%5D";
 
 /// The trace is written either way, so failing to show it is only a warning.
 pub fn show(path: &Path, timeout: Duration) {
@@ -32,7 +35,7 @@ fn serve(path: &Path, timeout: Duration) -> anyhow::Result<()> {
     let mut token = [0; 16];
     getrandom::fill(&mut token).map_err(|error| anyhow!("cannot make a token for the trace's address ({error})"))?;
     let route = format!("/{}/{name}", hex::encode(token));
-    let url = format!("{UI}/#!/?url=http://{ADDRESS}{route}");
+    let url = format!("{UI}/#!/?url=http://{ADDRESS}{route}&startupCommands={STARTUP_COMMANDS}");
     messages::say(&format!("opening {url} (over SSH, forward port 9001)"));
     // A text-mode browser does not return, and a stalled client must not outlast the time-out.
     Builder::new().spawn(move || {

@@ -13,11 +13,11 @@ use rustc_hash::FxBuildHasher;
 
 use super::background::Background;
 use super::json_text::{Opening, escaped, microseconds, number};
-use super::tables::grown;
 use super::{
     Argument, Attached, BranchRecord, MADE_UP_PID, Point, SampledEvent, Tables, ThreadNames, ThreadSlice, TraceWriter,
     Track, TrackId, TrackKind, TrackPlace, address, as_whole, branch_lines, event_slot,
 };
+use crate::buffers::grown;
 use crate::record::{EventId, Nanos, Split};
 use crate::resolve::{FrameId, ResolvedSample, StackId, TableSize, ThreadId};
 use crate::track::Lane;

@@ -21,11 +21,12 @@ use background::Background;
 use queue::Batch;
 use tables::Tables;
 
-pub(crate) use queue::{Order, Queue, Shift, Sizes};
+pub(crate) use queue::{Order, Queue, Shift};
 pub(crate) use tables::SampledEvent;
 pub(crate) use wire::MAX_FOLLOWERS;
 
-use crate::record::{Branch, EventId, Nanos, Task};
+use crate::record::{Branch, Nanos, Task};
+pub(crate) use crate::resolve::event_slot;
 use crate::resolve::{Life, ResolvedSample, TableSize, ThreadId, WaitState};
 use crate::track::{LAST_TIME, Lane};
 
@@ -148,12 +149,6 @@ pub(crate) struct Row {
     pub value: Option<f64>,
 }
 
-/// An event's position in a list that begins with the time off the CPU, and the samples which count no event.
-#[inline]
-pub(crate) fn event_slot(event: EventId) -> u32 {
-    event.0.wrapping_add(2)
-}
-
 /// What goes with a batch's samples. A writer takes each sample's part from the front.
 struct Attached<'a> {
     /// As many for a sample as its event has followers.
@@ -272,12 +267,14 @@ trait TraceWriter<W> {
     fn thread(&mut self, names: &ThreadNames) {}
     /// The next recording's times may be on another clock, and its ids begin at 0 again.
     fn start_recording(&mut self) {}
+    /// Writes what must follow all else.
+    fn end(&mut self) {}
     fn out(&mut self) -> &mut Background<W>;
     fn finish(self: Box<Self>) -> io::Result<W>;
 
     /// Here each format gets loops of its own, with no dynamic call in them.
-    fn encode(&mut self, batch: &mut Batch, tables: &mut Tables, sizes: &mut Sizes) -> io::Result<()> {
-        batch.encode(self, tables, sizes)
+    fn encode(&mut self, batch: &mut Batch, tables: &mut Tables) -> io::Result<()> {
+        batch.encode(self, tables)
     }
 }
 

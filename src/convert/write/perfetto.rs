@@ -240,9 +240,12 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         &mut self.out
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<W> {
+    fn end(&mut self) {
         self.scheduling.finish(&mut self.out.buffer);
         self.samples.finish(&mut self.out.buffer);
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<W> {
         self.out.finish()
     }
 }

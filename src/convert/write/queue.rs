@@ -53,14 +53,6 @@ pub(crate) struct Batch {
     summaries: String,
 }
 
-/// How many bytes were encoded.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Sizes {
-    pub all: u64,
-    pub samples: u64,
-    pub branches: u64,
-}
-
 impl Batch {
     #[inline(always)]
     pub fn is_full_of_curves(&self) -> bool {
@@ -103,7 +95,6 @@ impl Batch {
         &mut self,
         writer: &mut (impl TraceWriter<W> + ?Sized),
         tables: &mut Tables,
-        sizes: &mut Sizes,
     ) -> io::Result<()> {
         for order in self.orders.drain(..) {
             match order {
@@ -129,7 +120,6 @@ impl Batch {
             writer.out().send_if_full()?;
         }
         self.rows.drain(..).for_each(|row| writer.row(&row));
-        let before = writer.out().size();
         writer.cpu_events(&mut self.cpu_events, tables);
         self.cpu_events.clear();
         for slice in self.thread_slices.drain(..) {
@@ -141,7 +131,6 @@ impl Batch {
             writer.samples(samples, &mut attached, tables);
             writer.out().send_if_full()?;
         }
-        let after = writer.out().size();
         for (bare, entries, summary) in self.branch_records.drain(..) {
             writer.branches(&BranchRecord {
                 entries: &self.branches[entries],
@@ -149,8 +138,6 @@ impl Batch {
                 ..bare
             })?;
         }
-        let all = writer.out().size();
-        *sizes = Sizes { all, samples: sizes.samples + after - before, branches: sizes.branches + all - after };
         self.points.clear();
         self.samples.clear();
         self.follower_amounts.clear();
@@ -161,7 +148,7 @@ impl Batch {
     }
 }
 
-type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, Tables, Sizes);
+type Encoder<W> = (Box<dyn TraceWriter<W> + Send>, Tables);
 
 /// Moves all of a recording's times, so that `from` is written as `to`.
 #[derive(Debug, Clone, Copy, Default)]
@@ -184,8 +171,8 @@ pub(crate) struct Queue<W> {
 
 impl<W: Write + Send + 'static> Queue<W> {
     pub fn new(format: TraceFormat, out: W) -> io::Result<Self> {
-        let encoder: Encoder<W> = (format.writer(out)?, Tables::default(), Sizes::default());
-        let stage = Stage::new(encoder, |(writer, tables, sizes), batch| writer.encode(batch, tables, sizes))?;
+        let encoder: Encoder<W> = (format.writer(out)?, Tables::default());
+        let stage = Stage::new(encoder, |(writer, tables), batch| writer.encode(batch, tables))?;
         Ok(Queue { batch: Batch::default(), shift: Shift::default(), stage })
     }
 }
@@ -218,9 +205,12 @@ impl<W> Queue<W> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<(W, Sizes)> {
+    /// Gives the output back, with the number of bytes that were written to it.
+    pub fn finish(mut self) -> io::Result<(W, u64)> {
         self.flush()?;
-        let (writer, _, sizes) = self.stage.stop()?;
-        Ok((writer.finish()?, sizes))
+        let (mut writer, _) = self.stage.stop()?;
+        writer.end();
+        let bytes = writer.out().size();
+        Ok((writer.finish()?, bytes))
     }
 }

@@ -1,5 +1,6 @@
 //! The writer's own copy of what resolved samples refer to, since it runs on another thread than the resolver.
 
+use crate::buffers::grown;
 use crate::record::{EventId, Task};
 use crate::resolve::{FrameId, StackTable, TableSize};
 
@@ -33,13 +34,4 @@ impl Tables {
         self.stacks.truncate(size);
         self.labels.truncate(size.functions);
     }
-}
-
-/// The entry at `index` of a list that grows as it is needed.
-#[inline]
-pub(super) fn grown<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {
-    if list.len() <= index as usize {
-        list.resize_with(index as usize + 1, T::default);
-    }
-    &mut list[index as usize]
 }

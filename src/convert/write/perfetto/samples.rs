@@ -8,7 +8,8 @@ use std::collections::btree_map::Entry;
 
 use super::{TRACK_SEQUENCE, proto, put};
 use crate::buffers;
-use crate::convert::write::tables::{SampledEvent, Tables, grown};
+use crate::buffers::grown;
+use crate::convert::write::tables::{SampledEvent, Tables};
 use crate::convert::write::wire::{Context, EncodedContext, Packets};
 use crate::convert::write::{Attached, event_slot};
 use crate::record::Mode;
@@ -142,8 +143,8 @@ impl SampleWriter {
     }
 
     /// Writes the source lines. Perfetto refuses those of a frame that no sample has used yet.
-    pub fn finish(self, out: &mut Vec<u8>) {
-        for ((path, build_id), lines) in self.lines {
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        for ((path, build_id), lines) in std::mem::take(&mut self.lines) {
             let address_symbols = lines.into_iter().map(|(address, lines)| proto::AddressSymbols { address, lines });
             let symbols = proto::ModuleSymbols { path, build_id, address_symbols: address_symbols.collect() };
             let packet = proto::SetupPacket {

@@ -1,7 +1,8 @@
 //! Scheduling, and the slices on threads' own tracks, in Perfetto's format.
 
 use super::{INSTANT, SLICE_BEGIN, SLICE_END, TRACK_SEQUENCE, proto, put};
-use crate::convert::write::tables::{Tables, grown};
+use crate::buffers::grown;
+use crate::convert::write::tables::Tables;
 use crate::convert::write::{Argument, CpuEvent, ThreadEvent, ThreadNames, ThreadSlice};
 use crate::record::Nanos;
 use crate::resolve::WaitState;
