@@ -90,8 +90,9 @@ impl Machine {
         }
         let mut cause = match self.cores()?[0].table.model.as_str() {
             "" => format!(
-                "unknown event, and no vendor table is for this CPU ({}); --pmu-events takes those of a newer Linux",
-                self.cpuid().as_deref().unwrap_or("unidentified")
+                "unknown event, and no vendor table is for this CPU ({}); {} takes those of a newer Linux",
+                self.cpuid().as_deref().unwrap_or("unidentified"),
+                crate::setting("pmu_events")
             ),
             model => format!("unknown event on {model}"),
         };

@@ -181,7 +181,8 @@ impl Machine {
     pub(super) fn absent(&self, pmu: &str) -> Error {
         Error::Unusable(if self.is_other_cpu {
             format!(
-                "the number of the PMU {pmu} differs from boot to boot; give a copy of that machine's /sys with --sysfs"
+                "the number of the PMU {pmu} differs from boot to boot; give a copy of that machine's /sys with {}",
+                crate::setting("sysfs")
             )
         } else {
             let names: Vec<_> = self.pmus().iter().map(|pmu| pmu.name.as_str()).collect();
@@ -222,9 +223,12 @@ impl Machine {
             (Some(id), _) if self.models().iter().any(|model| model.pattern.starts_with(&format!("{id}-"))) => {
                 "its events depend on the stepping, so add that, as in GenuineIntel-6-55-4"
             }
-            _ => "no table is for it; --pmu-events takes the tables of a newer Linux",
+            _ => &format!("no table is for it; {} takes the tables of a newer Linux", crate::setting("pmu_events")),
         };
-        Err(Error::Usage(format!("CPU model {text}: {cause} (`events list --models` shows them all)")))
+        Err(Error::Usage(format!(
+            "CPU model {text}: {cause} (listing events with {} shows them all)",
+            crate::setting("models")
+        )))
     }
 
     fn core(&self, pmu: Option<Pmu>) -> Result<Core> {

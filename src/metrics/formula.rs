@@ -6,6 +6,18 @@ use super::expr::Expr;
 use super::grammar::{Dialect, parse};
 use crate::{Error, Result};
 
+/// Where a metric's formula or figure comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Builtin,
+    /// perf's tables.
+    Table,
+    /// The recording, in which perf printed it.
+    Printed,
+    /// A user's [`Formula`].
+    Custom,
+}
+
 /// A metric defined as `name=formula`, such as `faults per ms=page-faults / task-clock`.
 #[derive(Debug, Clone)]
 pub struct Formula {

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::Signal;
 use super::expr::Expr;
+use super::{Origin, Signal};
 
 /// A ratio of events that were sampled apart needs this many samples of each. With fewer, IPC has reached 75.
 pub(crate) const SAMPLES_PER_RATIO: f64 = 20.0;
@@ -41,18 +41,6 @@ pub(crate) struct Metric {
     /// The end of `name` that tells it from its siblings. Shares with the same suffix make up one tree.
     pub suffix: String,
     pub(super) tree: Expr,
-}
-
-/// Where a metric's formula or figure comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
-    Builtin,
-    /// perf's tables.
-    Table,
-    /// The recording, in which perf printed it.
-    Printed,
-    /// A user's [`Formula`](super::Formula).
-    Custom,
 }
 
 /// How a metric's inputs were measured.

@@ -24,10 +24,23 @@ pub(crate) use binding::{Bound, bind, require_events};
 pub(crate) use catalog::Signal;
 pub(crate) use ceiling::Ceiling;
 pub use formula::Formula;
-pub(crate) use metric::{Metric, Origin, SAMPLES_PER_RATIO, Sampling};
-pub use options::MetricOptions;
+pub(crate) use formula::Origin;
+pub(crate) use metric::{Metric, SAMPLES_PER_RATIO, Sampling};
 #[doc(hidden)]
 pub use options::Processor;
 #[doc(hidden)]
 pub use perf_tables::PerfTables;
 pub(crate) use plan::{Plan, plan};
+
+/// Which metrics to derive besides the built-in ones, and what to assume of the machine.
+#[derive(Debug, Clone, Default)]
+pub struct MetricOptions {
+    /// Further metrics. Each replaces a built-in metric of the same name.
+    pub formulas: Vec<Formula>,
+    /// The processor's id, such as `GenuineIntel-6-8F-8` or an Arm MIDR, for recordings that do not state it.
+    pub cpu_model: Option<String>,
+    /// Values for the constants of formulas, such as `smt_on`.
+    pub constants: Vec<(String, f64)>,
+    /// perf's own metrics.
+    pub perf_tables: Option<PerfTables>,
+}

@@ -4,23 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Formula, PerfTables};
+use super::MetricOptions;
 use crate::events::{CpuId, Machine};
 use crate::record::About;
 use crate::{Error, Result, setting};
-
-/// Which metrics to derive besides the built-in ones, and what to assume of the machine.
-#[derive(Debug, Clone, Default)]
-pub struct MetricOptions {
-    /// Further metrics. Each replaces a built-in metric of the same name.
-    pub formulas: Vec<Formula>,
-    /// The processor's id, such as `GenuineIntel-6-8F-8` or an Arm MIDR, for recordings that do not state it.
-    pub cpu_model: Option<String>,
-    /// Values for the constants of formulas, such as `smt_on`.
-    pub constants: Vec<(String, f64)>,
-    /// perf's own metrics.
-    pub perf_tables: Option<PerfTables>,
-}
 
 impl MetricOptions {
     /// The CPU with this id, or the first one of the model that `events list --models` calls so.

@@ -125,8 +125,11 @@ pub(crate) fn plan(plan: &Plan<'_>) -> Result<Vec<Vec<String>>> {
         let positions: Vec<usize> = (0..offers.len()).filter(|&position| is_wanted(&offers[position])).collect();
         // A level that the CPU lacks is no error, as long as the level above is there.
         if positions.is_empty() && (chosen.is_empty() || !name.starts_with("topdownl")) {
-            let advice =
-                format!("`events list --metrics` lists those that it has, and {} adds perf's", setting("pmu_events"));
+            let advice = format!(
+                "listing events with {} shows those that it has, and {} adds perf's",
+                setting("metrics"),
+                setting("pmu_events")
+            );
             return Err(Error::Usage(format!("this CPU has no metric '{wanted}'; {advice}")));
         }
         chosen.extend(positions);

@@ -18,17 +18,26 @@ mod note;
 mod stored;
 mod tracepoint;
 
+#[doc(hidden)]
 pub use about::{About, CpuPlace, Format, Run};
+#[doc(hidden)]
 pub use benchmark::{Benchmark, BenchmarkCounter};
 pub(crate) use block::{Block, BlockDetails, BlockFields, BlockRead, BlockRow, Groups};
+#[doc(hidden)]
 pub use code::{Branch, BranchKind, BranchStack, Inode, Mapping, Mode, Sample, UserState};
+#[doc(hidden)]
 pub use cost::{Callee, CodeCost};
+#[doc(hidden)]
 pub use error::{Error, Place, Result};
 pub(crate) use error::{OPTION_SPELLING, setting};
-pub use event::{Event, EventId, EventKind, Method, Printed, Status, Weight};
+pub use event::{Event, Status};
+#[doc(hidden)]
+pub use event::{EventId, EventKind, Method, Printed, Weight};
 pub use note::{Note, NoteKind, Severity};
 pub(crate) use stored::StoredFile;
+#[doc(hidden)]
 pub use stored::StoredFiles;
+#[doc(hidden)]
 pub use tracepoint::TracepointFormat;
 pub(crate) use tracepoint::{FieldValue, TracepointField};
 
@@ -140,6 +149,7 @@ impl Origin {
 
 /// A thread and its process. The kernel reports -1 for a task that has already gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[doc(hidden)]
 pub struct Task {
     /// The process id, or [`Task::UNKNOWN`].
     pub pid: i32,
@@ -167,6 +177,7 @@ impl Task {
 
 /// Names a group declared by [`Record::Group`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[doc(hidden)]
 pub struct GroupId(pub u32);
 
 /// A way to divide an event's counts among places.
@@ -240,6 +251,7 @@ impl Count {
 
 /// A count's share of its counter's times. Summed over counts, `running / enabled` is the running share.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Timing {
     /// How long the counter was wanted. Counters of one task on several CPUs contribute this only once.
     pub enabled: Nanos,
@@ -266,6 +278,7 @@ impl Timing {
 
 /// Why a stretch was not recorded in full.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Gap {
     /// A full ring buffer dropped this many records, of any event, since the origin's previous record.
     Overflow(u64),
@@ -282,6 +295,7 @@ pub enum Gap {
 
 /// The bulky parts of a sample, which a source may skip when its sink has no use for them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Wants {
     /// Callers in [`Sample::stack`].
     pub stacks: bool,

@@ -93,19 +93,3 @@ impl fmt::Display for Note {
         f.write_str(&self.message)
     }
 }
-
-/// These give way to the constructors of [`NoteKind`].
-#[allow(dead_code)]
-impl Note {
-    pub(crate) fn info(message: impl Into<String>) -> Note {
-        NoteKind::Assumed.info(message)
-    }
-
-    pub(crate) fn warning(message: impl Into<String>) -> Note {
-        NoteKind::Assumed.warning(message)
-    }
-
-    pub(crate) fn incomplete(message: impl Into<String>) -> Note {
-        NoteKind::Damaged.incomplete(message)
-    }
-}

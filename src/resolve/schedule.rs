@@ -276,7 +276,7 @@ impl Scheduler {
         }
         if self.states.unpaired > 0 && !self.has_losses {
             notes.push(NoteKind::PartlyMeasured.info(format!(
-                "it lacks the switch that ended {}, so threads have gaps in their states; record with `--switch-events` or `-a`",
+                "it lacks the switch that ended {}, so threads have gaps in their states; use `perf record --switch-events` or `-a`",
                 counted(self.states.unpaired, "wait")
             )));
         }

@@ -1,13 +1,16 @@
 //! Which part of a recording the user asked for: a window, and some events, CPUs, processes or threads.
 
+mod tasks;
+
 use std::ops::{Range, RangeInclusive};
 
 use globset::{GlobBuilder, GlobMatcher};
 use rustc_hash::FxHashMap;
 
+pub(crate) use tasks::{Life, Tasks, ThreadId};
+
 use crate::record::{Event, EventId, Nanos, Origin, Record, Task};
 use crate::report::exact_time;
-use crate::resolve::Tasks;
 use crate::{Error, Result, setting};
 
 /// A part of a recording. An empty list restricts nothing.

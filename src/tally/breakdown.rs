@@ -101,7 +101,10 @@ impl Tally {
             for columns in sections.iter().flat_map(|section| section.chunks(COLUMNS_PER_SHEET)) {
                 document.sheet(self.split_sheet(by, &places, columns));
             }
-            document.lines((left_out > 0).then(|| format!("{} more; --top 0 shows all", grouped(left_out as u64))));
+            document.lines(
+                (left_out > 0)
+                    .then(|| format!("{} more; {} 0 shows all", grouped(left_out as u64), crate::setting("top"))),
+            );
         }
     }
 
@@ -206,6 +209,6 @@ impl Tally {
         }
         document.sheet(sheet);
         let left_out = self.run_info.len().saturating_sub(DEFAULT_TOP) as u64;
-        document.lines((left_out > 0).then(|| format!("{} more; --format json lists all", grouped(left_out))));
+        document.lines((left_out > 0).then(|| format!("{} more; the JSON report lists all", grouped(left_out))));
     }
 }

@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Amount;
-use super::model::is_default;
 use crate::metrics::Signal;
 use crate::record::{Event, EventKind, Method, Nanos, Printed, Split, Status};
 use crate::report::cell;
@@ -360,3 +359,7 @@ splits!(
     per_callee: By::Callee,
     per_run: By::Run
 );
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

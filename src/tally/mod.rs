@@ -38,9 +38,8 @@ pub use load::TallyOptions;
 pub use load::tally;
 pub(crate) use load::{Recordings, uncompressed};
 pub use merge::Merger;
-pub(crate) use model::{Diagnostics, RunInfo};
+pub(crate) use model::{Diagnostics, RankedMoment, RunInfo};
 pub use model::{MetricValue, Tally};
-pub(crate) use moments::RankedMoment;
 #[doc(hidden)]
 pub use moments::tally_moments;
 #[doc(hidden)]

@@ -3,7 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{By, EventTotal, RankedMoment};
+use super::event::is_default;
+use super::{Amount, By, EventTotal};
 use crate::metrics::Processor;
 use crate::record::Nanos;
 
@@ -269,10 +270,24 @@ fn per_keys<S: Serializer>(splits: &IndexMap<By, impl Serialize>, serializer: S)
     serializer.collect_map(splits.iter().map(|(by, values)| (format!("per_{}", by.name()), values)))
 }
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 fn yes() -> bool {
     true
+}
+
+/// A stretch of a run.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RankedMoment {
+    /// Its start, counted from the recording's beginning.
+    pub from_ns: Nanos,
+    /// Its end.
+    pub to_ns: Nanos,
+    /// The options that select it in the recording.
+    pub zoom: String,
+    /// Each event's count in it.
+    pub events: IndexMap<String, Amount>,
+    /// The metrics that it has enough samples for.
+    pub metrics: Vec<MetricValue>,
+    /// Whether records were lost in it, or an event throttled or not counted. It then has no metrics.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flawed: bool,
 }

@@ -3,35 +3,15 @@
 use std::ops::Range;
 
 use indexmap::IndexMap;
-use serde::Serialize;
 
 use super::derived::Derived;
-use super::model::is_default;
 use super::ranking::Column;
-use super::{Amount, Merger, MetricValue, Ranking, Tally};
+use super::{Amount, Merger, MetricValue, RankedMoment, Ranking, Tally};
 use crate::metrics::MetricOptions;
 use crate::record::{Nanos, Note, NoteKind};
 use crate::report::{counted, exact_time};
 use crate::track::{Moment, Tracked};
 use crate::{Error, Result};
-
-/// A stretch of a run.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct RankedMoment {
-    /// Its start, counted from the recording's beginning.
-    pub from_ns: Nanos,
-    /// Its end.
-    pub to_ns: Nanos,
-    /// The flags that select it in the recording.
-    pub zoom: String,
-    /// Each event's count in it.
-    pub events: IndexMap<String, Amount>,
-    /// The metrics that it has enough samples for.
-    pub metrics: Vec<MetricValue>,
-    /// Whether records were lost in it, or an event throttled or not counted. It then has no metrics.
-    #[serde(skip_serializing_if = "is_default")]
-    pub flawed: bool,
-}
 
 impl RankedMoment {
     pub(super) fn figure(&self, column: Column<'_>) -> Option<f64> {

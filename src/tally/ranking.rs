@@ -42,10 +42,18 @@ impl Ranking {
         let ranks = |scope: &Tally| {
             let Some(column) = self.column(scope)?.filter(|_| scope.moments.is_empty()) else { return Ok(()) };
             let Some((by, _)) = scope.counts().flat_map(EventTotal::splits).next() else {
-                return Err(Error::Usage("--sort has no rows to rank; add --by or --bucket".into()));
+                return Err(Error::Usage(format!(
+                    "{} has no rows to rank; add {} or {}",
+                    crate::setting("sort"),
+                    crate::setting("by"),
+                    crate::setting("bucket")
+                )));
             };
             let cause = format!("no {} has enough samples for a value of {}", by.name(), column.name());
-            column.is_split(by).then_some(()).ok_or(Error::Usage(format!("--sort: {cause}; sample more often")))
+            column
+                .is_split(by)
+                .then_some(())
+                .ok_or(Error::Usage(format!("{}: {cause}; sample more often", crate::setting("sort"))))
         };
         let mut outcomes: Vec<Result<()>> = tally.scopes().map(ranks).collect();
         if outcomes.iter().any(Result::is_ok) { Ok(()) } else { outcomes.pop().unwrap_or(Ok(())) }
@@ -63,8 +71,10 @@ impl Ranking {
         exact.or_else(|| tally.columns().find(is_near)).map(Some).ok_or_else(|| {
             let names: Vec<String> = tally.columns().map(Column::name).collect();
             Error::Usage(match &names[..] {
-                [] => "--sort has no figures to rank".into(),
-                names => format!("--sort: {wanted} has no figure here; there are {}", names.join(", ")),
+                [] => format!("{} has no figures to rank", crate::setting("sort")),
+                names => {
+                    format!("{}: {wanted} has no figure here; there are {}", crate::setting("sort"), names.join(", "))
+                }
             })
         })
     }

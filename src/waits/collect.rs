@@ -113,11 +113,11 @@ impl WaitCollector {
         let mut notes = self.scheduler.finish();
         self.take_activities();
         if !self.scheduler.has_switches && self.places.is_empty() {
-            return Err(Error::Unusable(
+            return Err(Error::Unusable(format!(
                 "it has no context switches, so it does not say when threads waited; record it with \
-                 `cpuperf-import record --waits`, `perf sched record -g` or `perf record --switch-events`"
-                    .into(),
-            ));
+                 `cpuperf-import record {}`, `perf sched record -g` or `perf record --switch-events`",
+                crate::setting("waits")
+            )));
         }
         self.resolver.check_selection()?;
         if self.lost_records > 0 {
@@ -134,9 +134,11 @@ impl WaitCollector {
     pub fn into_profile(mut self) -> Result<Profile> {
         let notes = self.end()?;
         if !self.scheduler.has_stacks {
-            let cause =
-                "its switches have no stacks; record it with `cpuperf-import record --waits` or `perf sched record -g`";
-            return Err(Error::Unusable(cause.into()));
+            let cause = format!(
+                "its switches have no stacks; record it with `cpuperf-import record {}` or `perf sched record -g`",
+                crate::setting("waits")
+            );
+            return Err(Error::Unusable(cause));
         }
         let mut costs = vec![Cost::default(); self.resolver.table().size().stacks];
         for (&(.., stack), place) in &self.places {

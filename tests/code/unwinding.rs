@@ -204,7 +204,7 @@ fn call_chains_without_frame_pointers_get_a_note() {
         let program = Program::compile("cc", "callers.c", &[flag, "-pthread"]);
         shell(&program, "perf record -q -o perf.data -N -e cpu-clock:u -g ./app deep");
         let (_, notes) = our_stacks(&program.beside("perf.data"), &[]);
-        assert_eq!(notes.contains("`--call-graph dwarf`"), is_broken, "{flag}: {notes}");
+        assert_eq!(notes.contains("--call-graph dwarf`"), is_broken, "{flag}: {notes}");
     }
 }
 

@@ -6,6 +6,7 @@ mod common;
 #[allow(dead_code, reason = "its main is not called")]
 mod generate_trace;
 
+mod app_trace;
 mod blocks;
 mod command;
 mod conservation;

@@ -3,10 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::kind;
-use super::sample::ReadLayout;
 use crate::events::AttrCode;
 use crate::events::kind::{SOFTWARE, TRACEPOINT};
-use crate::read::fields::{Fields, Order};
+use crate::read::fields::{Fields, Order, Words};
 use crate::record::{Nanos, Origin, Task};
 
 /// The bits of `sample_type`.
@@ -28,6 +27,15 @@ pub mod field {
     pub const WEIGHT: u64 = 1 << 14;
     pub const IDENTIFIER: u64 = 1 << 16;
     pub const WEIGHT_STRUCT: u64 = 1 << 24;
+}
+
+/// The bits of `read_format`.
+pub mod read_format {
+    pub const ENABLED: u64 = 1 << 0;
+    pub const RUNNING: u64 = 1 << 1;
+    pub const ID: u64 = 1 << 2;
+    pub const GROUP: u64 = 1 << 3;
+    pub const LOST: u64 = 1 << 4;
 }
 
 /// The first published size. Later kernels append fields.
@@ -100,6 +108,51 @@ impl HeadLayout {
             if sample_type & field != 0 { words - 1 } else { ABSENT }
         });
         HeadLayout { words, pc, task, time, address, cpu, period }
+    }
+}
+
+/// Where a sample has its counters' cumulative values, counted in words. Absent fields are out of any range.
+#[derive(Debug, Clone, Copy)]
+pub struct ReadLayout {
+    size: usize,
+    /// The enabled time, which the running time follows.
+    pub times: usize,
+    /// The first counter's value and id, and the distance from one counter to the next.
+    pub value: usize,
+    pub id: usize,
+    pub stride: usize,
+}
+
+impl ReadLayout {
+    /// The layout of the values that follow `head` words.
+    pub fn of(sample_type: u64, read_format: u64, head: usize) -> Self {
+        let mut layout = ReadLayout { size: ABSENT, times: ABSENT, value: head, id: ABSENT, stride: 0 };
+        if sample_type & field::READ == 0 {
+            return layout;
+        }
+        let has = |bit: u64| usize::from(read_format & bit != 0);
+        let times = has(read_format::ENABLED) + has(read_format::RUNNING);
+        // A group has its times before its values; a lone counter has them between its value and its id.
+        let mut id = 1 + times;
+        if has(read_format::GROUP) == 1 {
+            (layout.size, layout.value, id) = (head, head + 1 + times, 1);
+        }
+        layout.stride = id + has(read_format::ID) + has(read_format::LOST);
+        layout.times = if times == 2 { head + 1 } else { ABSENT };
+        layout.id = if has(read_format::ID) == 1 { layout.value + id } else { ABSENT };
+        layout
+    }
+
+    /// How many counters a sample has values of. A damaged number is capped at more than any record can hold.
+    #[inline(always)]
+    pub fn members(&self, sample: Words<'_>) -> usize {
+        sample.get(self.size).map_or(1, |size| size.min(1 << 16) as usize)
+    }
+
+    /// The fields of a sample that follow its head and its values.
+    #[inline(always)]
+    pub fn rest<'a>(&self, sample: Fields<'a>) -> Option<Fields<'a>> {
+        sample.at(8 * (self.value + self.members(sample.order.words(sample.rest())) * self.stride))
     }
 }
 

@@ -4,14 +4,12 @@ use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
-use super::attr::{Attr, Attrs, field};
-use super::sample::read_format;
-use super::{features, groups, kind, off_cpu, stat, tracing};
+use super::attr::{Attr, Attrs, field, read_format};
+use super::{groups, off_cpu};
 use crate::Result;
 use crate::events::kind::TRACEPOINT;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
-use crate::read::fields::Fields;
 use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status, Timing, TracepointFormat};
 
 /// PMUs whose events carry trace bytes, and count nothing.
@@ -24,8 +22,8 @@ const SCALED_DECIMALS: u8 = 6;
 #[derive(Debug, Clone, Default)]
 pub struct Details {
     pub name: Option<String>,
-    unit: Option<String>,
-    scale: Option<f64>,
+    pub unit: Option<String>,
+    pub scale: Option<f64>,
     pub timing: Option<Timing>,
 }
 
@@ -79,44 +77,6 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Takes in a description record, or gives `None` if it is corrupt.
-    pub fn learn(&mut self, kind: u32, misc: u16, mut body: Fields<'_>) -> Option<()> {
-        match kind {
-            kind::FEATURE => features::read(body.u64()?, body, self)?,
-            kind::BUILD_ID => features::build_id(misc, body, self)?,
-            kind::TRACING_DATA | kind::SIMPLEPERF_TRACING_DATA => {
-                // In a file, simpleperf's record has the length that a stream's payload has left behind.
-                let data = if body.rest().starts_with(b"\x17\x08D") { Some(body) } else { body.at(4) };
-                data.and_then(|data| tracing::read(data, self));
-            }
-            kind::SIMPLEPERF_KERNEL_SYMBOLS => self.about.kallsyms = body.string(),
-            kind::STAT_CONFIG => self.is_stat = true,
-            kind::CPU_MAP => self.counted_cpus = stat::cpu_map(body).unwrap_or_default(),
-            kind::THREAD_MAP => {
-                let thread = |body: &mut Fields<'_>| {
-                    Some((body.u64()? as i32, body.order.fields(body.bytes(16)?).c_string().into_owned()))
-                };
-                self.threads = (0..body.u64()?).map(|_| thread(&mut body)).collect::<Option<_>>()?;
-            }
-            kind::EVENT_UPDATE => {
-                let (what, id) = (body.u64()?, body.u64()?);
-                let Some(index) = self.attrs.with_id(id) else { return Some(()) };
-                let details = self.details.entry(index).or_default();
-                match what {
-                    0 => details.unit = Some(body.c_string().into_owned()).filter(|unit| !unit.is_empty()),
-                    1 => {
-                        details.scale =
-                            Some(f64::from_bits(body.u64()?)).filter(|scale| scale.is_normal() && *scale > 0.0)
-                    }
-                    2 => details.name = Some(body.c_string().into_owned()),
-                    _ => {}
-                }
-            }
-            _ => self.attrs.learn(kind, body)?,
-        }
-        Some(())
-    }
-
     /// Whether the counters belong to CPUs, not to tasks.
     pub fn is_cpu_wide(&self) -> bool {
         matches!(self.threads[..], [(-1, _)])

@@ -7,9 +7,8 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::attr::{Attr, field};
+use super::attr::{Attr, ReadLayout, field};
 use super::catalog::Catalog;
-use super::sample::ReadLayout;
 use crate::read::fields::Words;
 use crate::record::{BlockRow, EventId, Groups, Nanos, Timing};
 

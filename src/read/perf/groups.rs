@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::attr::Attr;
-use super::sample::read_format;
+use super::attr::{Attr, read_format};
 
 /// Intel's `slots` and `mem-loads-aux` must lead their groups, but the second member takes the samples.
 const SILENT_LEADERS: [u64; 2] = [0x400, 0x8203];

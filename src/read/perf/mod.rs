@@ -8,6 +8,7 @@ mod coverage;
 mod decode;
 mod deferred;
 mod deltas;
+mod descriptions;
 pub(crate) mod features;
 mod gaps;
 mod groups;

@@ -1,9 +1,9 @@
 //! The layouts here follow `include/uapi/linux/perf_event.h`.
 
-use super::attr::{Attr, Attrs, field};
+use super::attr::{Attr, Attrs, field, read_format};
 use super::catalog::Catalog;
 use super::gaps::Gaps;
-use super::sample::{self, read_format};
+use super::sample;
 use super::{groups, header};
 use crate::read::feed::Feed;
 use crate::read::fields::Order;

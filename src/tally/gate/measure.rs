@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::figure::Runs;
-use super::sides::is_benchmark;
 use crate::metrics::{MetricOptions, Sampling, Scope};
 use crate::record::{EventKind, Status};
 use crate::report::counted;
@@ -228,4 +227,9 @@ fn grain(event: &EventTotal) -> f64 {
     let has_period_1 = event.read_with.is_none() && event.total == Some(event.samples.into());
     let is_exact = !event.sampled || event.samples == 0 || has_period_1;
     if is_exact { 0.0 } else { event.runs.len() as f64 / event.samples as f64 }
+}
+
+/// Whether it is a case of a benchmark harness, whose deviations are those of single repetitions.
+pub(super) fn is_benchmark(scope: &Tally) -> bool {
+    scope.events.iter().any(|event| event.is_mean())
 }

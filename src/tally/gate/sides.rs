@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use super::measure::is_benchmark;
 use super::pairs::Case;
 use crate::tally::Tally;
 use crate::tally::report::about_case;
@@ -87,11 +88,6 @@ pub(super) fn warnings(sides: &[(&str, &Tally)]) -> Vec<String> {
         warnings.push(format!("the CPU models differ, and their counts may too: {}", list.join("; ")));
     }
     warnings
-}
-
-/// Whether it is a case of a benchmark harness, whose deviations are those of single repetitions.
-pub(super) fn is_benchmark(scope: &Tally) -> bool {
-    scope.events.iter().any(|event| event.is_mean())
 }
 
 /// Warns of the cases whose two sides were given different work.

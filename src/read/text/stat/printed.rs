@@ -8,7 +8,7 @@ use super::figure::Figure;
 use super::names::{NameId, Names, PlaceId};
 use super::row::Remarks;
 use crate::Result;
-use crate::metrics::EventName;
+use crate::events::EventName;
 use crate::read::feed::Feed;
 use crate::record::{Count, Event, EventId, Method, Nanos, Origin, Printed, Record, Weight};
 
