@@ -42,10 +42,13 @@ pub(super) struct Sampling {
     /// Whether the counters are enabled by hand after a delay, and must not start at an `exec`.
     is_delayed: bool,
     registers: u64,
+    /// Whether the user left the kind of call graph open.
+    has_default_call_graph: bool,
 }
 
 impl Sampling {
     pub fn new(kernel: &'static dyn Kernel, target: &Target, mut options: RecordOptions) -> Result<Self> {
+        let has_default_call_graph = options.call_graph.is_none();
         if options.waits {
             options.switches = true;
             options.call_graph.get_or_insert(CallGraph::FramePointers);
@@ -75,7 +78,17 @@ impl Sampling {
             inherit: matches!(target.subject, Subject::Command | Subject::Processes(_)),
             is_delayed: target.delay.is_some(),
             registers,
+            has_default_call_graph,
         })
+    }
+
+    /// Dumps so many bytes of the stack, where the machine can and the user asked for no other call graph.
+    pub fn prefer_stack_dumps(&mut self, architecture: &str, bytes: u32) {
+        let dumped = DUMPED_REGISTERS.iter().find(|(name, _)| *name == architecture);
+        if let Some(&(_, registers)) = dumped.filter(|_| self.has_default_call_graph) {
+            self.options.call_graph = Some(CallGraph::Dwarf(bytes));
+            self.registers = registers;
+        }
     }
 
     fn rate(&self, encoding: &Encoding) -> Rate {

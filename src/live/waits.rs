@@ -7,6 +7,10 @@ use super::sampling::Sampling;
 use crate::Result;
 use crate::record::NoteKind;
 
+/// A thread blocks in the C library, which often has no frame pointers. They would then skip the very function that
+/// waited. So many bytes of the stack hold that function and its nearest callers.
+const DUMP_BYTES: u32 = 2048;
+
 /// Adds to the switch records, which every user may have. `sites` are those of the measured threads.
 pub(super) fn add_wait_events(samplers: &mut Samplers<'_>, sampling: &Sampling, sites: &[Site]) -> Result<()> {
     let mut with_stacks = sampling.clone();
@@ -17,6 +21,7 @@ pub(super) fn add_wait_events(samplers: &mut Samplers<'_>, sampling: &Sampling, 
     };
     let mut without_stacks = with_stacks.clone();
     without_stacks.options.call_graph = None;
+    with_stacks.prefer_stack_dumps(samplers.kernel.architecture(), DUMP_BYTES);
     // Any process or interrupt may wake a measured thread, and the event fires where the waker runs.
     let everywhere: Vec<Site> = samplers.kernel.cpus("online")?.into_iter().map(Site::whole_cpu).collect();
     let mut add = |sampling: &Sampling, name: &str, sites: &[Site]| {

@@ -6,7 +6,7 @@ use crate::symbols::ModuleKind;
 /// Every wait ends in the scheduler's own functions, which therefore say nothing.
 const SCHEDULER_PREFIXES: [&str; 6] = ["perf_", "__perf_", "__traceiter_", "trace_", "__schedule", "preempt_schedule"];
 /// A thread in a function with one of these words asked to sleep, or waits for work or for a child.
-const IDLE_WORDS: [&str; 22] = [
+const IDLE_WORDS: [&str; 23] = [
     "nanosleep",
     "usleep",
     "epoll",
@@ -16,6 +16,7 @@ const IDLE_WORDS: [&str; 22] = [
     "pthread_cond",
     "pthread_join",
     "timedjoin",
+    "futex_abstimed_wait",
     "pthread_clockjoin",
     "do_wait",
     "sigtimedwait",

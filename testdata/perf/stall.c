@@ -56,7 +56,7 @@ static void *run(void *name) {
     usleep(600000);
   } else {
     pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
-    resize_images();
+    resize_images(), usleep(1000);
   }
   return 0;
 }

@@ -116,6 +116,8 @@ fn a_loss_at_the_last_time_that_viewers_hold_is_marked() {
     for step in 1..=1100 {
         perf.sample(1, step * STEP, 50, &[]).side_band(LOST_SAMPLES, 0, step * STEP + 1, &words(&[1]));
     }
+    // A lone record that far off would be taken for a wild one.
+    perf.side_band(LOST_SAMPLES, 0, i64::MAX as u64 - 1, &words(&[1]));
     perf.side_band(LOST_SAMPLES, 0, i64::MAX as u64, &words(&[7]));
     let view = View::of_protobuf(&Folder::with(perf.file()).run("in -o -", 0).stdout);
     assert_eq!(view.slices_named("lost 7").map(|slice| slice.start).collect::<Vec<_>>(), [i64::MAX as u64]);

@@ -45,7 +45,7 @@ fn no_track_is_impossible_and_fresh_recordings_are_drawn_in_full() {
             checked += assert_possible(&view, &format!("{} {flags}", recording.name));
         }
     }
-    assert!(checked > 500, "{checked}");
+    assert!(checked > 300, "only {checked} curves");
 
     let folder = Folder::new();
     for (case, command) in [

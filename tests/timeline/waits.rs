@@ -82,6 +82,16 @@ fn tracepoints_have_their_fields_and_system_calls_are_spans() {
 }
 
 #[test]
+fn a_process_has_its_lifetime_and_a_call_its_named_arguments() {
+    let folder = Folder::with(fs::read(testdata("perf/sleeps.pipe.data")).unwrap());
+    let [view, json] = folder.views("in --no-symbols");
+    let call = json.slices_named("clock_nanosleep").find(|slice| slice.arguments.contains_key("rqtp")).unwrap();
+    assert_eq!((call.start, call.end, &call.arguments["rqtp"][..]), (6_032_028_796_773, 6_032_038_909_759, "0x7ffd35da1110"));
+    let lives: Vec<_> = view.slices.iter().filter(|slice| slice.name == "sh → sleep").collect();
+    assert!(lives.len() == 2 && lives[0].start < call.start && call.end < lives[0].end && lives[0].end < lives[1].start);
+}
+
+#[test]
 fn the_time_off_the_cpu_is_a_measure_of_its_own() {
     let folder = stall();
     let total = |sum: &Value| sum["total_ns"].as_u64().unwrap();
@@ -190,6 +200,9 @@ fn perfettos_thread_states_agree_with_the_report() {
     assert_eq!(query(&with_a_loss(), &unknown), json!([{"state": null}, {"state": null}]));
     let waker = "select w.name from thread_state s join thread w on w.utid = s.waker_utid where s.ts = 4942898615491";
     assert_eq!(query(&stall(), waker), json!([{"name": "compactor"}]));
+    let sleeps = Folder::with(fs::read(testdata("perf/sleeps.pipe.data")).unwrap());
+    let children = "select c.pid from process c join process p on c.parent_upid = p.upid where p.pid = 12064 order by 1";
+    assert_eq!(query(&sleeps, children), json!([{"pid": 12067}, {"pid": 12068}]));
 }
 
 fn shell(folder: &Folder, script: &str) -> String {
@@ -226,4 +239,9 @@ fn planted_waits_are_named_and_last_as_long_as_timehist_says() {
         }
     }
     assert_eq!(longest_of(&report, "timer")["unusual"], false);
+
+    folder.run("record --waits -o in -- ./stall", 0);
+    let table = folder.run("waits in", 0);
+    let is_lock = |line: &str| ["worker", "compactor", "table_get"].iter().all(|word| line.contains(word));
+    assert!(table.text().lines().take_while(|&line| line != "Longest waits").any(is_lock), "{}", table.text());
 }

@@ -129,7 +129,12 @@ impl States {
                 self.forget(id);
                 woken.into_iter().for_each(|wait| self.report(id, Activity::Waited(wait)));
             }
-            _ => self.forget(id),
+            // Only the run's last instant is known. Without it, a trace would have no state for the wait that follows.
+            State::Unknown => {
+                let span = time.saturating_sub(1)..time;
+                self.report(id, Activity::Ran(Running { thread: id, cpu, span, then: state }));
+            }
+            State::Running { .. } => self.forget(id),
         }
         let wait = |state| Wait {
             thread: id,
