@@ -20,6 +20,8 @@ while :; do {sys.executable} -c 'import ast, inspect, argparse; [ast.dump(ast.pa
 """
 # One run of a small program, which is then stretched. Its folder is $0.
 SMALL_PROGRAM = 'exec "$0/phases"'
+# Forty processes that wake each other all the time.
+MESSAGES = "while :; do perf bench sched messaging -g 1; done"
 
 
 class Missing(Exception):
@@ -172,6 +174,7 @@ MAKERS = {
     "pmu-group": reference("qemu-arm64-group-read-multiplexed"),
     "pmu-stacks": reference("simpleperf-arm64-callchain"),
     "addresses": recorded("-e", "page-faults", "-c", "1", "-d", workload=SMALL_PROGRAM),
+    "switches": recorded("-a", "-c", "1", "-g", "-e", "sched:sched_switch,sched:sched_waking", up_to=100, workload=MESSAGES),
     "branches": branch_stacks,
     "cpus": rewritten(on_256_cpus),
     "threads": rewritten(in_10000_threads),

@@ -86,9 +86,14 @@ fn a_process_has_its_lifetime_and_a_call_its_named_arguments() {
     let folder = Folder::with(fs::read(testdata("perf/sleeps.pipe.data")).unwrap());
     let [view, json] = folder.views("in --no-symbols");
     let call = json.slices_named("clock_nanosleep").find(|slice| slice.arguments.contains_key("rqtp")).unwrap();
-    assert_eq!((call.start, call.end, &call.arguments["rqtp"][..]), (6_032_028_796_773, 6_032_038_909_759, "0x7ffd35da1110"));
+    assert_eq!(
+        (call.start, call.end, &call.arguments["rqtp"][..]),
+        (6_032_028_796_773, 6_032_038_909_759, "0x7ffd35da1110")
+    );
     let lives: Vec<_> = view.slices.iter().filter(|slice| slice.name == "sh → sleep").collect();
-    assert!(lives.len() == 2 && lives[0].start < call.start && call.end < lives[0].end && lives[0].end < lives[1].start);
+    assert!(
+        lives.len() == 2 && lives[0].start < call.start && call.end < lives[0].end && lives[0].end < lives[1].start
+    );
 }
 
 #[test]
@@ -186,8 +191,9 @@ fn query(folder: &Folder, sql: &str) -> Value {
 #[cfg(unix)]
 #[ignore = "needs CPUPERF_SHARED"]
 fn perfettos_thread_states_agree_with_the_report() {
+    // An unknown state begins one nanosecond after its switch.
     let sums = "select tid, sum(iif(state = 'Running', dur, 0)) as running_ns, sum(iif(state = 'R', dur, 0)) as runnable_ns,
-        sum(iif(state in ('S', 'D'), dur, 0)) as blocked_ns from thread_state join thread using (utid) where dur > 0 group by tid";
+        sum(iif(state in ('S', 'D') and dur > 1, dur, 0)) as blocked_ns from thread_state join thread using (utid) where dur > 0 group by tid";
     let keys = ["tid", "running_ns", "runnable_ns", "blocked_ns"];
     for folder in [stall(), with_a_loss(), Folder::with(fs::read(testdata("perf/pipe.data")).unwrap())] {
         let mut ours: Vec<Value> = rows(&report(&folder, ""), "threads").map(|row| columns(row, &keys)).collect();
@@ -201,7 +207,8 @@ fn perfettos_thread_states_agree_with_the_report() {
     let waker = "select w.name from thread_state s join thread w on w.utid = s.waker_utid where s.ts = 4942898615491";
     assert_eq!(query(&stall(), waker), json!([{"name": "compactor"}]));
     let sleeps = Folder::with(fs::read(testdata("perf/sleeps.pipe.data")).unwrap());
-    let children = "select c.pid from process c join process p on c.parent_upid = p.upid where p.pid = 12064 order by 1";
+    let children =
+        "select c.pid from process c join process p on c.parent_upid = p.upid where p.pid = 12064 order by 1";
     assert_eq!(query(&sleeps, children), json!([{"pid": 12067}, {"pid": 12068}]));
 }
 
