@@ -164,9 +164,9 @@ pub(crate) struct ThreadNames {
     pub task: Task,
     pub thread: Option<String>,
     pub process: Option<String>,
-    /// The times of their forks, for those that have the id of an earlier task.
-    pub thread_reuses_id_at: Option<Nanos>,
-    pub process_reuses_id_at: Option<Nanos>,
+    /// The times of their forks, unless they are older than the recording.
+    pub thread_start: Option<Nanos>,
+    pub process_start: Option<Nanos>,
     pub parent: Option<i32>,
     /// From the process's fork or exec to its exit, if it began during the recording.
     pub lifetime: Option<Range<Nanos>>,
@@ -175,7 +175,6 @@ pub(crate) struct ThreadNames {
 impl ThreadNames {
     /// A process that has not exited lives until `end`.
     pub fn new(id: ThreadId, task: Task, thread: &Life, process: &Life, end: Nanos) -> Self {
-        let reuses_id_at = |life: &Life| life.start.filter(|_| life.predecessors > 0);
         ThreadNames {
             id,
             task,
@@ -187,8 +186,8 @@ impl ThreadNames {
                 .filter(|span| span.end < LAST_TIME && !span.is_empty()),
             thread: thread.label(),
             process: process.label(),
-            thread_reuses_id_at: reuses_id_at(thread),
-            process_reuses_id_at: reuses_id_at(process),
+            thread_start: thread.start,
+            process_start: process.start,
         }
     }
 }

@@ -211,23 +211,23 @@ impl<W> TraceWriter<W> for Perfetto<W> {
         threads::thread_slice(slice, uuid, &mut self.out.buffer);
     }
 
-    /// A descriptor with a time begins another task under an id that was in use before.
+    /// A descriptor is stamped with the fork's time, since an id may be that of one task after another.
     fn thread(&mut self, names: &ThreadNames) {
         let Task { pid, tid } = names.task;
         let uuid = self.thread_uuid(names.id);
-        if self.processes.insert((pid, names.process_reuses_id_at)) {
+        if self.processes.insert((pid, names.process_start)) {
             let process = Some(proto::ProcessDescriptor {
                 pid,
                 process_name: names.process.clone(),
                 start_timestamp_ns: names.lifetime.as_ref().map(|span| span.start),
             });
             let track = proto::TrackDescriptor { uuid: uuid + 1, process, ..Default::default() };
-            self.describe(names.process_reuses_id_at, track);
+            self.describe(Some(names.process_start.unwrap_or(0)), track);
             threads::process_life(names, uuid + 1, &mut self.out.buffer);
         }
         let thread = Some(proto::ThreadDescriptor { pid, tid, thread_name: names.thread.clone() });
-        let since = names.thread_reuses_id_at.or(names.process_reuses_id_at);
-        self.describe(since, proto::TrackDescriptor { uuid, thread, ..Default::default() });
+        let since = names.thread_start.or(names.process_start);
+        self.describe(Some(since.unwrap_or(0)), proto::TrackDescriptor { uuid, thread, ..Default::default() });
     }
 
     fn start_recording(&mut self) {

@@ -65,7 +65,7 @@ impl Batch {
             match order {
                 Order::Slice(_, span, _) => [&mut span.start, &mut span.end].into_iter().for_each(shift),
                 Order::Thread(names) => {
-                    names.thread_reuses_id_at.iter_mut().chain(&mut names.process_reuses_id_at).for_each(shift);
+                    names.thread_start.iter_mut().chain(&mut names.process_start).for_each(shift);
                     names.lifetime.iter_mut().flat_map(|span| [&mut span.start, &mut span.end]).for_each(shift);
                 }
                 _ => {}

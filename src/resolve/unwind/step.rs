@@ -115,8 +115,9 @@ impl Step {
         // V8's built-in functions run in the frames of the generated code that jumps to them.
         if name.starts_with(b"Builtins_") || prologue.is_some_and(|prologue| W::keeps_frame_pointer(&prologue)) {
             Step::FramePointer
-        } else if is_vdso && is_interrupted {
+        } else if is_interrupted && (is_vdso || name.ends_with(b"clone3")) {
             // The vDSO of arm64 has no tables, and each of its functions has either a frame pointer or no frame.
+            // glibc leaves the system call of `clone3` out of its tables, and has pushed nothing by then.
             Step::Frameless
         } else {
             Step::Stop(Cut::NoTable)

@@ -122,7 +122,9 @@ fn unknown_state(tid: i32, time: Nanos, out: &mut Vec<u8>) {
 pub(super) fn process_life(names: &ThreadNames, track_uuid: u64, out: &mut Vec<u8>) {
     let Some(name) = &names.process else { return };
     if let Some(ppid) = names.parent {
-        let processes = vec![proto::Process { pid: names.task.pid, ppid, cmdline: vec![name.clone()] }];
+        // Perfetto cuts a lone argument at its first space.
+        let cmdline = vec![name.clone(), String::new()];
+        let processes = vec![proto::Process { pid: names.task.pid, ppid, cmdline }];
         let packet = proto::SetupPacket {
             // The parent's id, too, may have been used before.
             timestamp: names.lifetime.as_ref().map(|span| span.start),
