@@ -43,7 +43,9 @@ use fit::{HeldIntervals, Holding};
 use samples::Samples;
 use threads::Threads;
 
-pub use job::{Converted, convert};
+pub use job::Converted;
+#[doc(hidden)]
+pub use job::convert;
 pub(crate) use job::{Job, Start};
 pub use write::TraceFormat;
 

@@ -13,19 +13,18 @@ mod spaces;
 mod spans;
 mod stacks;
 mod table;
-mod tasks;
 #[cfg(test)]
 mod tests;
 mod unwind;
 
-pub use describe::{Address, Code};
+pub(crate) use crate::select::{Life, Tasks, ThreadId};
+pub(crate) use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use named::NamedCode;
 pub(crate) use schedule::{Activity, Running, Scheduler, Wait, WaitEnd, WaitState};
 pub(crate) use sieve::{Sieve, is_rare, scaled};
 pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
-pub(crate) use tasks::{Life, Tasks, ThreadId};
 
 pub(crate) use crate::symbols::{Binary, Detail, Location, file_name, short_names};
 
