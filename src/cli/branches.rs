@@ -3,15 +3,15 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::branches::{BranchCollector, BranchOptions, Export, Focus, Order};
-use crate::record::NoteKind;
-use crate::report::grouped;
-use crate::select::Pattern;
 use anyhow::{Context, ensure};
 
 use super::code_flags::{CodeFlags, json};
 use super::symbol_flags::parse_file;
 use super::{Outcome, messages};
+use crate::branches::{BranchCollector, BranchOptions, Export, Focus, Order};
+use crate::record::NoteKind;
+use crate::report::grouped;
+use crate::select::Pattern;
 
 const EXAMPLES: &str = "\
 Examples:

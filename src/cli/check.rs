@@ -3,9 +3,6 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::read::Input;
-use crate::record::{Note, NoteKind};
-use crate::tally::{Collector, Tally};
 use anyhow::{Context, ensure};
 
 use super::diff::only_case;
@@ -15,7 +12,10 @@ use super::metric_flags::RecordedCpuFlags;
 use super::symbol_flags::SymbolFlags;
 use super::tally::load::Recordings;
 use super::{Outcome, explain, interrupt};
+use crate::read::Input;
+use crate::record::{Note, NoteKind};
 use crate::tally::diff::Side;
+use crate::tally::{Collector, Tally};
 
 const EXAMPLES: &str = "\
 Examples:

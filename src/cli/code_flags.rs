@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::output::Output;
-use crate::read::Input;
-use crate::record::Sink;
-use crate::select::Selection;
-use crate::symbols::SymbolOptions;
 use anyhow::bail;
 
 use super::flags::{ReadFlags, SelectFlags};
 use super::symbol_flags::SymbolFlags;
 use super::tally::report::{deliver, format_of};
 use super::{Outcome, interrupt, messages, progress};
+use crate::output::Output;
+use crate::read::Input;
+use crate::record::Sink;
+use crate::select::Selection;
+use crate::symbols::SymbolOptions;
 
 /// How many rows a table shows unless told otherwise.
 const TABLE_ROWS: usize = 10;

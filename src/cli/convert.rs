@@ -6,22 +6,22 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Context, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::DecimalBytes;
+
+use super::flags::{ReadFlags, SPLITS, TrackFlags};
 use super::metric_flags::{MetricFlags, RecordedCpuFlags};
+use super::symbol_flags::SymbolFlags;
+use super::tally::load::Recordings;
+use super::tally::report::format_of;
+use super::{Outcome, export, interrupt, messages, progress};
 use crate::convert::{Contents, ConvertOptions, Job, Start, TraceFormat};
 use crate::output::{self, Output};
 use crate::read::Input;
 use crate::record::{Nanos, Split};
 use crate::report::{counted, duration, parse_time};
 use crate::track::Tracked;
-use anyhow::{Context, bail, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use indicatif::DecimalBytes;
-
-use super::flags::{ReadFlags, SPLITS, TrackFlags};
-use super::symbol_flags::SymbolFlags;
-use super::tally::load::Recordings;
-use super::tally::report::format_of;
-use super::{Outcome, export, interrupt, messages, progress};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

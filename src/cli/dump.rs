@@ -3,11 +3,10 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::output::Output;
-use crate::read::Input;
-
 use super::flags::ReadFlags;
 use super::{Outcome, messages};
+use crate::output::Output;
+use crate::read::Input;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cpuperf-import dump perf.data | head\n  cpuperf-import dump run.cpsession")]

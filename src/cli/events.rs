@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
-use crate::metrics::{Metric, MetricOptions, PerfTables, Plan, Processor, is_common_event};
-use crate::output::Output;
-use crate::report::printable;
-use crate::select::Pattern;
 use anyhow::{bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::tally::report::deliver;
 use super::{Outcome, messages};
+use crate::events::{AttrCode, Machine, MachineOptions, kind, name_of_attr, parse_groups, parse_number};
+use crate::metrics::{Metric, MetricOptions, PerfTables, Plan, Processor, is_common_event};
+use crate::output::Output;
+use crate::report::printable;
+use crate::select::Pattern;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use anyhow::{Context, ensure};
+
 use crate::events::split_list;
 use crate::read::{IdRevision, Period, ReadOptions};
 use crate::record::cpu_list;
@@ -10,7 +12,6 @@ use crate::record::{Nanos, Split};
 use crate::report::parse_time;
 use crate::select::{Pattern, Selection};
 use crate::track::TrackOptions;
-use anyhow::{Context, ensure};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Fuchsia recordings")]

@@ -4,17 +4,17 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::metric_flags::MetricFlags;
-use crate::Error;
-use crate::output::Output;
-use crate::select::Pattern;
-use crate::tally::gate::{Gate, Judgement, Limit, Verdict};
 use anyhow::{Context, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use same_file::Handle;
 
+use super::metric_flags::MetricFlags;
 use super::tally::report::{deliver, format_of, refuse_foreign_extension};
 use super::{Outcome, messages};
+use crate::Error;
+use crate::output::Output;
+use crate::select::Pattern;
+use crate::tally::gate::{Gate, Judgement, Limit, Verdict};
 
 /// Room for limits on tens of thousands of cases.
 const MAX_LIMITS_BYTES: u64 = 4 << 20;

@@ -54,10 +54,9 @@ pub fn needs_linux(command: &str) -> anyhow::Result<super::Outcome> {
 mod linux {
     use std::path::PathBuf;
 
+    use crate::cli::Outcome;
     use crate::events::{Machine, MachineOptions};
     use crate::live::{Ending, Subject, Target};
-
-    use crate::cli::Outcome;
 
     impl super::TargetFlags {
         pub fn machine(&self) -> crate::Result<Machine> {

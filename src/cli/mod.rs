@@ -30,9 +30,10 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::Error;
 use anyhow::bail;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::Error;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+
 use super::messages;
 use crate::read::{Input, Progress};
 use crate::symbols::DownloadProgress;
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Work that ends sooner than this shows no bar.
 const TICK: Duration = Duration::from_millis(200);

@@ -91,6 +91,9 @@ mod linux {
     use std::os::unix::fs::PermissionsExt;
     use std::path::Path;
 
+    use anyhow::{Context, ensure};
+
+    use crate::cli::{Outcome, convert, messages};
     use crate::convert::{ConvertOptions, Job, Trace, TraceFormat};
     use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder, WantedMetrics};
     use crate::output::Output;
@@ -99,9 +102,6 @@ mod linux {
     use crate::record::{Note, NoteKind, Record, Sink};
     use crate::report::counted;
     use crate::symbols::{Detail, SymbolOptions};
-    use anyhow::{Context, ensure};
-
-    use crate::cli::{Outcome, convert, messages};
 
     const NAME: &str = "record";
     /// Only this many samples are checked for callers, so that a large recording ends without delay.

@@ -3,11 +3,11 @@
 
 use std::path::PathBuf;
 
-use crate::record::Nanos;
 use anyhow::ensure;
 
 use super::measure::{TargetFlags, parse_milliseconds};
 use super::tally::ReportFlags;
+use crate::record::Nanos;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -72,16 +72,16 @@ pub fn run(_: Args) -> anyhow::Result<super::Outcome> {
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use anyhow::{Context, ensure};
+
+    use crate::cli::metric_flags::RecordedCpuFlags;
+    use crate::cli::{Outcome, convert, messages};
     use crate::convert::{ConvertOptions, Trace, TraceFormat};
     use crate::live::{Ending, Interrupt, Simulator, Stat, StatOptions, WantedMetrics};
     use crate::output::Output;
     use crate::record::{Nanos, Record, Sink};
     use crate::tally::{Collector, Merger, tally_moments};
     use crate::track::{EventTracker, Moments, TrackOptions};
-    use anyhow::{Context, ensure};
-
-    use crate::cli::metric_flags::RecordedCpuFlags;
-    use crate::cli::{Outcome, convert, messages};
 
     const NAME: &str = "stat";
     const TRACE_INTERVAL: Nanos = 10_000_000;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::symbols::SymbolOptions;
 use anyhow::ensure;
+
+use crate::symbols::SymbolOptions;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Function names")]

@@ -6,13 +6,6 @@ pub mod report;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::output::Output;
-use crate::profile::{FunctionPattern, View};
-use crate::read::ReadOptions;
-use crate::record::Nanos;
-use crate::report::parse_time;
-use crate::tally::{By, Collector, Ranking, Sparklines, Tally, tally_moments};
-use crate::track::{EventTracker, Moments, TrackOptions};
 use anyhow::{bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -20,6 +13,13 @@ use super::flags::{ReadFlags, SPLITS, TrackFlags};
 use super::metric_flags::RecordedCpuFlags;
 use super::symbol_flags::SymbolFlags;
 use super::{Outcome, interrupt, messages, progress};
+use crate::output::Output;
+use crate::profile::{FunctionPattern, View};
+use crate::read::ReadOptions;
+use crate::record::Nanos;
+use crate::report::parse_time;
+use crate::tally::{By, Collector, Ranking, Sparklines, Tally, tally_moments};
+use crate::track::{EventTracker, Moments, TrackOptions};
 use load::{Profiling, Recordings};
 pub use report::ReportFlags;
 

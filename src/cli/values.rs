@@ -2,11 +2,11 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use crate::values::{Field, ValueCollector, ValueOptions};
 use anyhow::Context;
 
 use super::code_flags::{CodeFlags, json};
 use super::{Outcome, messages};
+use crate::values::{Field, ValueCollector, ValueOptions};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,7 +2,6 @@
 //!
 //! - [`Counters`] measures stretches of this program, for benchmarks.
 //! - [`Stat`] counts a command, a process or the machine, and sends the counts to a [`Sink`](crate::record::Sink).
-//! - [`Recorder`] samples them into a perf.data file.
 
 mod binaries;
 mod buffers;
@@ -36,7 +35,7 @@ mod tests;
 mod usage;
 mod waits;
 
-pub use counters::{Counters, Measurement};
+pub use counters::{Counters, Measurement, Snapshot};
 pub(crate) use interrupt::Interrupt;
 pub(crate) use metric_events::WantedMetrics;
 pub(crate) use record_options::{CallGraph, Rate, RecordOptions};

@@ -27,7 +27,7 @@ pub enum Subject {
     ControlGroup(String),
 }
 
-/// What to measure, and for how long: until the command or else the processes end, or an [`Interrupt`](super::Interrupt) comes.
+/// What to measure, and for how long: until the command or else the processes end, or an interrupt comes.
 #[derive(Debug, Clone, Default)]
 pub struct Target {
     /// Whose events are measured.

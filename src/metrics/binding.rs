@@ -10,7 +10,7 @@ use super::catalog::{Catalog, Setting, inputs_of};
 use super::copies;
 use super::expand::{Expander, Table};
 use super::expr::{Binary, Expr};
-use super::options::Facts;
+use super::facts::Facts;
 use super::vendor::{Events, Found};
 use super::{EventName, Formula, Metric, MetricOptions, Origin, Processor, Sampling, Scope, Signal};
 use crate::record::Printed;

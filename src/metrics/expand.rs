@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Metric;
 use super::expr::Expr;
-use super::options::Facts;
+use super::facts::Facts;
 
 /// The formulas in one chain of references may have this many leaves together, which bounds the depth of a tree.
 const MAX_LEAVES_IN_CHAIN: usize = 1000;

@@ -11,10 +11,10 @@ mod ceiling;
 mod copies;
 mod expand;
 mod expr;
+mod facts;
 mod formula;
 mod grammar;
 mod metric;
-mod options;
 mod perf_tables;
 mod plan;
 mod vendor;
@@ -23,11 +23,11 @@ pub(crate) use crate::events::name::{EventName, Scope, is_common_event};
 pub(crate) use binding::{Bound, bind, require_events};
 pub(crate) use catalog::Signal;
 pub(crate) use ceiling::Ceiling;
+#[doc(hidden)]
+pub use facts::Processor;
 pub use formula::Formula;
 pub(crate) use formula::Origin;
 pub(crate) use metric::{Metric, SAMPLES_PER_RATIO, Sampling};
-#[doc(hidden)]
-pub use options::Processor;
 #[doc(hidden)]
 pub use perf_tables::PerfTables;
 pub(crate) use plan::{Plan, plan};

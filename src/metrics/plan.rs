@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::builtin::{Core, Counting, GENERAL, key};
 use super::expand::{Definition, Expander, Table};
 use super::expr::Expr;
-use super::options::Facts;
+use super::facts::Facts;
 use super::{EventName, Metric, MetricOptions, Processor};
 use crate::{Error, Result, setting};
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::builtin::Core;
 use super::catalog::{Catalog, Setting, inputs_of};
 use super::expand::{Definition, Expander, Table};
-use super::options::Facts;
+use super::facts::Facts;
 use super::{Metric, is_common_event};
 
 /// The constants that are either 0 or 1, and can therefore be told from the events.

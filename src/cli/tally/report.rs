@@ -3,14 +3,14 @@
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use crate::Error;
-use crate::cli::metric_flags::MetricFlags;
-use crate::output::Output;
-use crate::tally::{Ranking, Tally, uncompressed};
 use anyhow::ensure;
 use clap::ValueEnum;
 
+use crate::Error;
 use crate::cli::messages;
+use crate::cli::metric_flags::MetricFlags;
+use crate::output::Output;
+use crate::tally::{Ranking, Tally, uncompressed};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Report")]

@@ -1,4 +1,4 @@
-//! What metrics need beyond the counts: the user's choices, and facts about the machine.
+//! What formulas need to know of the machine, from the recording and from the user.
 
 use std::collections::{BTreeMap, BTreeSet};
 
