@@ -6,6 +6,9 @@
 mod flags;
 
 use clap::Parser;
+// The included file looks for these in its own crate.
+use cpuperf_import::{events, read, record, report, select, track};
+
 use cpuperf_import::events::{AttrCode, kind, vendor_name};
 use cpuperf_import::metrics::{Formula, MetricOptions};
 use cpuperf_import::report::{exact_time, parse_time};

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 use cpuperf_import::Result;
 use cpuperf_import::branches::{BranchCollector, BranchOptions, Focus, Order};
 use cpuperf_import::convert::{ConvertOptions, Trace, TraceFormat};
-use cpuperf_import::tally::By;
 use cpuperf_import::read::{Input, Period, ReadOptions};
 use cpuperf_import::record::{Record, Sink, Split};
 use cpuperf_import::select::Selection;
 use cpuperf_import::symbols::SymbolOptions;
+use cpuperf_import::tally::By;
 use cpuperf_import::tally::{Collector, Merger, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 use cpuperf_import::values::{Field, ValueCollector, ValueOptions};
@@ -69,9 +69,8 @@ fn no_symbols() -> SymbolOptions {
 fn convert(mut job: Job) -> Result<()> {
     use TraceFormat::{Chrome, Csv, FuchsiaChrome, Perfetto};
     let format = job.choices.pick([Perfetto, Chrome, FuchsiaChrome, Csv]);
-    let (align, share) = job.choices.pick([(false, Some(1.0)), (true, Some(0.3))]);
-    let (samples, branches, track, symbols) = (share, share, job.track, no_symbols());
-    let options = ConvertOptions { format, track, samples, branches, align, symbols, metrics: Default::default() };
+    let (align, fit) = job.choices.pick([(false, false), (true, true)]);
+    let options = ConvertOptions { format, align, fit, track: job.track, symbols: no_symbols(), ..Default::default() };
     let mut trace = Trace::new(Vec::new(), options)?;
     let mut converter = trace.converter(None, None);
     (job.open)().read(&job.read, &mut converter)?;

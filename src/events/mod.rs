@@ -42,9 +42,8 @@ pub use generic::name_of_attr;
 pub use machine::{Machine, MachineOptions};
 pub(crate) use name::{EventName, is_common_event};
 pub(crate) use pmu_events::read_metric_entries;
-pub(crate) use syntax::split_list;
 #[doc(hidden)]
-pub use syntax::{parse_groups, parse_number};
+pub use syntax::{parse_groups, parse_number, split_list};
 // For examples/generate_event_tables.rs.
 #[doc(hidden)]
 pub use models::{PackedTables, pack_tables};

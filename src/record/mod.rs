@@ -11,7 +11,8 @@ mod benchmark;
 mod block;
 mod code;
 mod cost;
-pub(crate) mod cpu_list;
+#[doc(hidden)]
+pub mod cpu_list;
 mod error;
 mod event;
 mod note;

@@ -32,14 +32,16 @@ fn pipes_and_compression_change_nothing() {
     let recorded = ["perf/group.data", "perf/pipe.data", "text/per-cpu-intervals.csv"]
         .map(|name| fs::read(testdata(name)).unwrap());
     for plain in recorded.into_iter().chain([fuchsia]) {
-        let expected = Folder::with(&plain).run("in --no-symbols -o -", 0).stdout;
+        // `--fit` writes what it has held back last, so its bytes have another order.
+        let [whole, fitted] =
+            ["", " --fit"].map(|fit| Folder::with(&plain).run(&format!("in{fit} --no-symbols -o -"), 0).stdout);
         let (front, back) = plain.split_at(plain.len() / 2);
         for bytes in
             [gzip(&plain), zstd(&plain), gzip(&zstd(&plain)), [gzip(front), gzip(back)].concat(), plain.clone()]
         {
-            for input in ["in", "-", "- --fit"] {
+            for (input, expected) in [("in", &whole), ("-", &whole), ("- --fit", &fitted)] {
                 let stdin = if input == "in" { &[][..] } else { &bytes };
-                assert!(Folder::with(&bytes).pipe(stdin, &format!("{input} --no-symbols -o -"), 0).stdout == expected);
+                assert!(Folder::with(&bytes).pipe(stdin, &format!("{input} --no-symbols -o -"), 0).stdout == *expected);
             }
         }
     }
