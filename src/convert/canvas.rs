@@ -173,24 +173,32 @@ impl<W> Canvas<W> {
     /// Shows `value` for `span`, and 0 before it if the curve had ended.
     #[inline(always)]
     pub fn draw(&mut self, track: TrackId, span: Range<Nanos>, value: f64, count: Option<(u64, u8)>) {
-        let leveller = &mut self.curves[track.0 as usize].leveller;
-        let before = if self.has_rows { leveller.excess_nanos() } else { 0 };
-        let value = leveller.level(value, &span);
         if self.has_rows {
-            let count =
-                count.map(|(count, decimals)| ((count + before).saturating_sub(leveller.excess_nanos()), decimals));
-            self.row(Row { track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
+            self.draw_row(track, span.clone(), value, count);
         }
         let curve = &mut self.curves[track.0 as usize];
+        let value = curve.leveller.level(value, &span);
         let end = std::mem::replace(&mut curve.end, span.end);
         let mut before = std::mem::replace(&mut curve.value, value);
         if end < span.start && before != 0.0 {
             self.point(track, end, 0.0);
             before = 0.0;
         }
-        if value != before {
-            self.point(track, span.start, value);
-        }
+        // A point that repeats the value is taken back, which is quicker than a branch that goes either way.
+        let points = &mut self.queue.batch.points;
+        points.push((track, span.start, value));
+        points.truncate(points.len() - usize::from(value == before));
+        self.contents.points += u64::from(value != before);
+    }
+
+    /// Adds the row for what [`Canvas::draw`] is about to draw. The count is that of the levelled value.
+    #[inline(never)]
+    fn draw_row(&mut self, track: TrackId, span: Range<Nanos>, value: f64, count: Option<(u64, u8)>) {
+        let mut leveller = self.curves[track.0 as usize].leveller;
+        let before = leveller.excess_nanos();
+        let value = leveller.level(value, &span);
+        let count = count.map(|(count, decimals)| ((count + before).saturating_sub(leveller.excess_nanos()), decimals));
+        self.row(Row { track, start: Some(span.start), end: Some(span.end), count, value: Some(value) });
     }
 
     /// Draws an overview, joining neighbours that are equal but for rounding.

@@ -105,7 +105,7 @@ impl<'b> Counters<'b> {
     #[inline]
     fn reshape<W>(&mut self, interval: &Interval, canvas: &mut Canvas<W>, lanes: &Lanes) -> Result<()> {
         let Some(tracks) = &mut self.events[interval.event.index()] else { return Ok(()) };
-        tracks.add_to_overviews(interval, lanes);
+        tracks.add_to_overview(interval, lanes);
         tracks.shape(interval.lane, lanes).add(interval, &mut self.completed)?;
         if self.completed.is_empty() { Ok(()) } else { self.draw_completed(canvas, lanes) }
     }
@@ -163,13 +163,22 @@ impl<W> Timeline for Drawing<'_, '_, W> {
     fn intervals(&mut self, intervals: impl Iterator<Item = Interval> + Clone, lanes: &Lanes) -> Result<()> {
         let Drawing { counters, canvas } = self;
         counters.bind_new_events(canvas, lanes)?;
-        let Some(Interval { lane, .. }) = intervals.clone().next() else { return Ok(()) };
-        if counters.bucket > Some(0) || lanes.is_sum(lane) {
+        let Some(first) = intervals.clone().next() else { return Ok(()) };
+        if let Some(step) = counters.events[first.event.index()].as_mut().and_then(|tracks| tracks.running_step(&first))
+        {
+            for Interval { event, .. } in intervals.clone() {
+                counters.events[event.index()].iter_mut().for_each(|tracks| tracks.add_running(step.clone(), lanes));
+            }
+        }
+        if counters.bucket > Some(0) || lanes.is_sum(first.lane) {
             return intervals.into_iter().try_for_each(|interval| counters.reshape(&interval, canvas, lanes));
         }
         for interval in intervals.clone() {
-            if let Some(tracks) = &mut counters.events[interval.event.index()] {
-                tracks.add_to_overviews(&interval, lanes);
+            let Some(tracks) = &mut counters.events[interval.event.index()] else { continue };
+            // A rare event is 0 in most readings of its group. A curve rests at 0 where nothing is drawn.
+            let needs_zeros = || tracks.overview.is_none() || canvas.has_rows || counters.metrics.uses(interval.event);
+            if interval.amount > 0.0 || needs_zeros() {
+                tracks.add_to_overview(&interval, lanes);
                 tracks.draw(&interval, canvas, lanes);
             }
         }

@@ -112,23 +112,39 @@ impl EventTracks {
         *self.curves.get_or_insert_with(lane, || canvas.lane_track(&mut self.rates, lane, lanes))
     }
 
-    /// Adds an interval to the `All` track, and its times to the running share.
+    /// Reports that say when each interval began share their edges among all lanes.
+    fn new_overview(&self, lanes: &Lanes) -> Overview {
+        Overview::new(lanes.begin(), self.bucket, self.event.method == Method::Counted)
+    }
+
+    /// Adds an interval to the `All` track.
     #[inline(always)]
-    pub fn add_to_overviews(&mut self, interval: &Interval, lanes: &Lanes) {
-        // Reports that say when each interval began share their edges among all lanes.
-        let is_counted = self.event.method == Method::Counted;
-        let new_overview = || Overview::new(lanes.begin(), self.bucket, is_counted);
-        self.overview.get_or_insert_with(new_overview).add(interval.into());
-        let Interval { lane, start, end, timing: Some(timing), .. } = *interval else { return };
+    pub fn add_to_overview(&mut self, interval: &Interval, lanes: &Lanes) {
+        match &mut self.overview {
+            Some(overview) => overview.add(interval.into()),
+            None => self.overview.insert(self.new_overview(lanes)).add(interval.into()),
+        }
+    }
+
+    /// Takes an interval's times. Gives a step of the running share once there are enough, which holds for its whole group.
+    #[inline]
+    pub fn running_step(&mut self, interval: &Interval) -> Option<Step> {
+        let Interval { lane, start, end, timing: Some(timing), .. } = *interval else { return None };
         let since = |since| RecentReads { since, timing: Timing::default(), number: 0 };
         let reads = self.recent_reads.get_or_insert_with(lane, || since(start));
         reads.timing.add(timing);
         reads.number += 1;
-        if (is_counted || reads.number >= READS_PER_SHARE) && reads.since < end {
-            let span = if is_counted { start } else { reads.since }..end;
-            let step = Step::new(span, reads.timing.running as f64, reads.timing.enabled as f64);
-            self.running.get_or_insert_with(new_overview).add(step);
-            *reads = since(end);
+        let is_counted = self.event.method == Method::Counted;
+        ((is_counted || reads.number >= READS_PER_SHARE) && reads.since < end).then(|| {
+            let RecentReads { since, timing, .. } = std::mem::replace(reads, since(end));
+            Step::new(if is_counted { start } else { since }..end, timing.running as f64, timing.enabled as f64)
+        })
+    }
+
+    pub fn add_running(&mut self, step: Step, lanes: &Lanes) {
+        match &mut self.running {
+            Some(running) => running.add(step),
+            None => self.running.insert(self.new_overview(lanes)).add(step),
         }
     }
 

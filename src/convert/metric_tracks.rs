@@ -113,6 +113,12 @@ impl MetricTracks {
         Some(canvas.parent(&mut self.metrics[index].curves.family))
     }
 
+    /// Whether any metric has this event as an input.
+    #[inline]
+    pub fn uses(&self, event: EventId) -> bool {
+        self.events.get(event.index()).is_some_and(|input| !input.uses.is_empty())
+    }
+
     /// Takes intervals that have the same lane and times, and draws the values that they complete.
     #[inline]
     pub fn add<W>(&mut self, intervals: impl Iterator<Item = Interval> + Clone, canvas: &mut Canvas<W>, lanes: &Lanes) {
@@ -257,7 +263,7 @@ impl Curves {
     }
 
     /// Draws a lane's value over `span`, or marks it as undefined.
-    #[inline]
+    #[inline(always)]
     fn draw<W>(
         &mut self,
         lane: LaneId,

@@ -114,7 +114,19 @@ impl Expr {
         match self {
             Expr::Input(position) => inputs[*position],
             Expr::Number(number) => *number,
+            Expr::WallTime => wall_ns,
             _ => self.value_of_operation(inputs, wall_ns),
+        }
+    }
+
+    /// The same for a whole formula. Most are a ratio of two leaves, which then needs no call at all.
+    #[inline(always)]
+    pub fn root_value(&self, inputs: &[f64], wall_ns: f64) -> f64 {
+        match self {
+            Expr::Binary(Binary::Divide, operands) => {
+                Binary::Divide.apply(operands[0].value(inputs, wall_ns), operands[1].value(inputs, wall_ns))
+            }
+            _ => self.value(inputs, wall_ns),
         }
     }
 
@@ -124,7 +136,6 @@ impl Expr {
             Expr::Binary(operator, operands) => operator.apply(value(&operands[0]), value(&operands[1])),
             Expr::Unary(operator, operand) => operator.apply(value(operand)),
             Expr::If(parts) => value(&parts[if value(&parts[0]) == 0.0 { 2 } else { 1 }]),
-            Expr::WallTime => wall_ns,
             _ => f64::NAN,
         }
     }

@@ -93,7 +93,7 @@ impl Metric {
     /// The metric's value, if it has a finite one. `inputs` follows [`Metric::inputs`], each in its event's own unit.
     #[inline]
     pub fn value(&self, inputs: &[f64], wall_ns: Option<f64>) -> Option<f64> {
-        Some(self.tree.value(inputs, wall_ns.unwrap_or(f64::NAN))).filter(|value| value.is_finite())
+        Some(self.tree.root_value(inputs, wall_ns.unwrap_or(f64::NAN))).filter(|value| value.is_finite())
     }
 
     /// Whether a machine could produce this value. One that it could not comes from inputs measured at different times.

@@ -222,7 +222,10 @@ impl Series {
 
     /// The same where the record confirms the previous one, in a series that is counting. Otherwise it does nothing.
     #[inline]
-    pub fn confirm(&mut self, time: Nanos) -> Option<Verdict> {
+    pub fn confirm(&mut self, time: Nanos, is_idle: bool) -> Option<Verdict> {
+        if is_idle {
+            self.has_idle = true;
+        }
         if self.is_in_run { self.judge.confirm(time) } else { None }
     }
 

@@ -132,18 +132,18 @@ impl Tracker {
             let Some(event) = row.event else { continue };
             let Tracker { ledger, places, .. } = self;
             let (origin, time) = (block.fields.of(&row.origin()), row.time);
+            let is_idle = row.task.is_idle(row.mode) && block.fields.task && block.fields.pc;
             let group = match ARE_READS {
                 true => common_group(block.counts(index), &ledger.accounts),
                 false => ledger.accounts[event.index()].membership.map(|own| own.group),
             };
             if let Some(group) = group
                 && time <= self.measured_to
-                && !row.task.is_idle(row.mode)
                 && ledger.lanes.selector.keeps_place(&origin)
                 && let series = places.series_of(&origin, group, ledger)?
-                && let Some(verdict) = series.confirm(time)
+                && let Some(verdict) = series.confirm(time, is_idle)
             {
-                let arrival = Arrival { time: Some(time), verdict: Some(verdict), is_selected: true, is_idle: false };
+                let arrival = Arrival { time: Some(time), verdict: Some(verdict), is_selected: true, is_idle };
                 match ARE_READS {
                     true => ledger.take(series, block.counts(index), arrival, timeline)?,
                     false => ledger.take(series, [Count::sample(event, row.amount)].into_iter(), arrival, timeline)?,

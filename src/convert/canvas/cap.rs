@@ -61,13 +61,14 @@ impl Leveller {
     /// The value to show for `span` in place of `value`.
     #[inline]
     pub fn level(&mut self, value: f64, span: &Range<Nanos>) -> f64 {
-        if value <= self.highest && self.excess == 0.0 {
+        if self.highest == f64::INFINITY {
             return value;
         }
+        // A busy thread is above its cap about half of the time, at random, so a branch on that would be slow.
         let nanos = (span.end - span.start).max(1) as i64 as f64;
-        let area = value * nanos + self.excess;
-        self.excess = (area - self.highest * nanos).max(0.0);
-        if self.excess > 0.0 { self.highest } else { area / nanos }
+        let wanted = value + self.excess / nanos;
+        self.excess = (self.excess + (value - self.highest) * nanos).max(0.0);
+        wanted.min(self.highest)
     }
 
     /// The CPU time that has not been drawn yet.
