@@ -30,8 +30,10 @@ const JSON_BYTES: u64 = 250_000_000;
 /// Says what was thinned, if anything was.
 pub(super) fn note(changes: &[String]) -> Option<Note> {
     let [fit, from, to] = ["fit", "from", "to"].map(setting);
-    let message =
-        format!("{fit} {}; totals are exact, and {from} and {to} cut a window with more detail", changes.join(", "));
+    let message = format!(
+        "{fit} {}; totals are exact, and {from} and {to} cut a window with more detail",
+        changes.join(", and ")
+    );
     (!changes.is_empty()).then(|| NoteKind::LeftOut.info(message))
 }
 

@@ -231,6 +231,11 @@ impl Resolver {
     pub fn block(&mut self, block: &Block, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
         self.follow_block(block);
         let keeps_all = self.selector.keeps_all();
+        if keeps_all && self.sieve.is_none() && !block.fields.details {
+            for row in &block.rows {
+                self.stacks.warm(&self.recent[row.task.tid as usize % RECENT_THREADS].view, &row.sample());
+            }
+        }
         for row in 0..block.rows.len() {
             let origin = block.origin(row);
             if keeps_all || self.selector.keeps_time(origin.time) && self.selector.keeps_place(&origin) {

@@ -67,15 +67,7 @@ impl Stacks {
         if let Some(state) = sample.user {
             return self.of_user_state(spaces, view, sample, state);
         }
-        // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
-        let mut fingerprint =
-            view.salt.wrapping_add((sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO)) ^ sample.pc;
-        let mut slots = if self.request.detail > Detail::Functions { RECENT_STACKS } else { RECENT_ADDRESSES };
-        if !sample.stack.is_empty() {
-            fingerprint ^= FINGERPRINT.hash_one((sample.kernel_frames, sample.stack));
-            slots = RECENT_STACKS;
-        }
-        let slot = buffers::cache_slot(fingerprint, slots);
+        let (fingerprint, slot) = self.fingerprint_and_slot(view, sample);
         let recent = self.recent[slot].filter(|recent| recent.fingerprint == fingerprint).unwrap_or_else(|| {
             self.list.clear();
             let (stack, chain) = match sample.stack {
@@ -88,6 +80,24 @@ impl Stacks {
             self.gaps.add_chain(recent.chain);
         }
         recent.stack
+    }
+
+    /// Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
+    #[inline(always)]
+    fn fingerprint_and_slot(&self, view: &View, sample: &Sample<'_>) -> (u64, usize) {
+        let fingerprint = view.salt.wrapping_add((sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO)) ^ sample.pc;
+        if sample.stack.is_empty() && self.request.detail <= Detail::Functions {
+            return (fingerprint, buffers::cache_slot(fingerprint, RECENT_ADDRESSES));
+        }
+        let callers =
+            if sample.stack.is_empty() { 0 } else { FINGERPRINT.hash_one((sample.kernel_frames, sample.stack)) };
+        (fingerprint ^ callers, buffers::cache_slot(fingerprint ^ callers, RECENT_STACKS))
+    }
+
+    /// Brings a sample's entry of the cache into the CPU's. In a loop of nothing else, those fetches overlap.
+    #[inline(always)]
+    pub fn warm(&self, view: &View, sample: &Sample<'_>) {
+        std::hint::black_box(self.recent[self.fingerprint_and_slot(view, sample).1].is_some());
     }
 
     /// The stack of a sample whose user callers are not all in its call chain.

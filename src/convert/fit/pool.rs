@@ -1,7 +1,5 @@
 //! One event's samples, held until the recording ends and thinned whenever they grow too many.
 
-use rustc_hash::FxHashMap;
-
 use crate::resolve::{ResolvedSample, StackId, StackTable, is_rare, scaled};
 
 #[derive(Default)]
@@ -30,16 +28,17 @@ impl Pool {
     /// line. So a function's cost changes by less than one quantum. A sample that is heavier than that, such as a long wait, always stays.
     pub fn thin(&mut self, target: usize, table: &StackTable) -> u64 {
         let weight = |sample: &ResolvedSample| sample.amount.max(1);
-        let mut weights: Vec<u64> = self.samples.iter().map(|(sample, _)| weight(sample)).collect();
-        let quantum = quantum_for(&mut weights, target);
+        let quantum = quantum_for(self.samples.iter().map(|(sample, _)| weight(sample)).collect(), target);
         let (followers, sums, ranks) = (self.followers(), self.follower_sums(), self.ranks_of_stacks(table));
-        let key = |(index, (sample, _)): (u32, &(ResolvedSample, _))| {
-            (ranks[&sample.stack], sample.thread, sample.cpu, index)
+        // Within a stack, samples are lined up by thread and CPU, or those that take turns could be favoured.
+        let key = |(index, (sample, _)): (u64, &(ResolvedSample, _))| {
+            let place = u64::from(sample.thread.0 % 128) << 5 | u64::from(sample.cpu % 32);
+            u64::from(ranks[sample.stack.0 as usize]) << 44 | place << 32 | index
         };
-        let mut line: Vec<_> = (0..).zip(&self.samples).map(key).collect();
+        let mut line: Vec<u64> = (0..).zip(&self.samples).map(key).collect();
         line.sort_unstable();
         let (mut stays, mut carried) = (vec![true; line.len()], quantum / 2);
-        for (.., index) in line {
+        for index in line.into_iter().map(|key| key as u32) {
             let sample = &mut self.samples[index as usize].0;
             let amounts = &mut self.follower_amounts[index as usize * followers..][..followers];
             if weight(sample) >= quantum || amounts.iter().zip(&sums).any(|(&amount, &sum)| is_rare(amount, sum)) {
@@ -58,13 +57,16 @@ impl Pool {
         quantum
     }
 
-    fn ranks_of_stacks(&self, table: &StackTable) -> FxHashMap<StackId, u32> {
-        let mut ranks: FxHashMap<StackId, u32> = self.samples.iter().map(|(sample, _)| (sample.stack, 0)).collect();
+    /// By stack id.
+    fn ranks_of_stacks(&self, table: &StackTable) -> Vec<u32> {
+        let mut ranks = vec![0; table.size().stacks];
+        self.samples.iter().for_each(|(sample, _)| ranks[sample.stack.0 as usize] = 1);
         let holder = |stack: StackId| table.stack(stack).last().and_then(|&leaf| table.with_inliners(leaf).last());
         let function = |stack: StackId| holder(stack).and_then(|frame| table.frame(frame).function);
-        let mut stacks: Vec<_> = ranks.keys().map(|&stack| (function(stack), table.stack(stack), stack)).collect();
+        let held = (0..).map(StackId).zip(&ranks).filter(|(_, is_held)| **is_held == 1);
+        let mut stacks: Vec<_> = held.map(|(stack, _)| (function(stack), table.stack(stack), stack)).collect();
         stacks.sort_unstable();
-        ranks.extend(stacks.into_iter().map(|(.., stack)| stack).zip(0..));
+        (0..).zip(stacks).for_each(|(rank, (.., stack))| ranks[stack.0 as usize] = rank);
         ranks
     }
 
@@ -79,9 +81,11 @@ impl Pool {
 }
 
 /// The weight at which `target` samples stay: each heavier one, and one for each quantum of the others.
-fn quantum_for(weights: &mut [u64], target: usize) -> u64 {
-    weights.sort_unstable();
-    let mut light: u128 = weights.iter().map(|&weight| u128::from(weight)).sum();
+fn quantum_for(mut weights: Vec<u64>, target: usize) -> u64 {
+    if weights.iter().max().is_some_and(|&heaviest| u128::from(heaviest) * target as u128 > sum_of(&weights)) {
+        weights.sort_unstable();
+    }
+    let mut light = sum_of(&weights);
     for (&heaviest, room) in weights.iter().rev().zip((1..=target as u128).rev()) {
         if u128::from(heaviest) * room <= light {
             return light.div_ceil(room).min(u128::from(u64::MAX / 2)) as u64;
@@ -89,6 +93,10 @@ fn quantum_for(weights: &mut [u64], target: usize) -> u64 {
         light -= u128::from(heaviest);
     }
     1
+}
+
+fn sum_of(weights: &[u64]) -> u128 {
+    weights.iter().map(|&weight| u128::from(weight)).sum()
 }
 
 /// Each amount follows the running sum, so that rounding loses nothing.

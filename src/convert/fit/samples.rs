@@ -13,7 +13,7 @@ const TARGET: usize = 25_000;
 /// However many events there are, each keeps enough samples for shares within half a point.
 const LEAST_OF_EVENT: usize = 2000;
 /// The resolver's sieve leaves shares to chance, and the pools do not. So the pools take in several times the target.
-const MOST_HELD: usize = 200_000;
+const MOST_HELD: usize = 150_000;
 /// JSON spells each sample's stack out, and should take no more than this for them.
 const JSON_BYTES: usize = 30_000_000;
 
