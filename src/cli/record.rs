@@ -93,7 +93,8 @@ mod linux {
 
     use anyhow::{Context, ensure};
 
-    use crate::cli::{Outcome, convert, messages};
+    use crate::cli::tally::report::format_of;
+    use crate::cli::{Outcome, convert, export, messages};
     use crate::convert::{ConvertOptions, Job, Trace, TraceFormat};
     use crate::live::{CallGraph, Interrupt, Rate, RecordOptions, Recorded, Recorder, WantedMetrics};
     use crate::output::Output;
@@ -110,6 +111,11 @@ mod linux {
     pub fn run(args: super::Args) -> anyhow::Result<Outcome> {
         let path = &args.output;
         ensure!(path.as_os_str() != "-", "the command keeps standard output, so -o must name a file");
+        ensure!(
+            format_of::<export::Format>(path).is_none(),
+            "`record` writes a recording or a trace; for a profile, record and then run `cpuperf-import perf.data -o {}`",
+            path.display()
+        );
         let call_graph = args.call_graph.as_deref().map(str::parse).transpose().context("--call-graph")?;
         let branch_filter = args.branch_filter.as_deref().map(str::parse).transpose().context("--branch-filter")?;
         let (machine, target, interrupt) = (args.target.machine()?, args.target.target(), Interrupt::catch()?);

@@ -126,11 +126,12 @@ impl Threads {
         changes.extend(
             (folding.folded > 0).then(|| format!("put {} small processes together", grouped(folding.folded as u64))),
         );
-        let activities = activities.kept(folding.folded == 0).unwrap_or_else(|waits| {
+        let activities = activities.kept().unwrap_or_else(|waits| {
             changes.push("drew waits as slices in place of the threads' states".into());
             keep(waits, "wait", &mut changes);
             Vec::new()
         });
+        let activities = Vec::from_iter(activities.into_iter().filter_map(|held| folding.activity_for(held, tasks)));
         slices.retain(|slice| !folding.holds(slice.thread, tasks));
         slices.extend(folding.lifetimes(tasks).into_iter().filter(|_| canvas.has_flame_graph));
         held.pass_to(|sample, recorded| {

@@ -21,13 +21,11 @@ impl Cut {
 
     fn cause_and_remedy(self) -> String {
         match self {
-            Cut::SmallDump => {
-                "at the end of the stack dump (`perf record --call-graph dwarf,65528` records the largest)".into()
-            }
+            Cut::SmallDump => "at the end of the stack dump (`--call-graph dwarf,65528` records the largest)".into(),
             Cut::MissingFile => format!("in a file that is not here ({} names a copy)", crate::setting("symfs")),
             Cut::NoTable => "in code without an unwind table (compile with `-fasynchronous-unwind-tables`)".into(),
             Cut::Architecture => {
-                "because only x86-64 and arm64 programs are unwound (use `perf record --call-graph fp`)".into()
+                "because only x86-64 and arm64 programs are unwound (record with `--call-graph fp`)".into()
             }
         }
     }
@@ -63,7 +61,8 @@ impl StackGaps {
         self.chains[chain as usize] += 1;
     }
 
-    pub fn notes(&self) -> Vec<Note> {
+    /// Stack dumps cannot be unwound unless the caller `reads_files`, and then their cuts are no news.
+    pub fn notes(&self, reads_files: bool) -> Vec<Note> {
         let share = |part: u64, whole: u64| format!("{:.1}%", (100.0 * part as f64 / whole as f64).max(0.1));
         let causes = Cut::ALL.into_iter().zip(self.cuts).filter(|(_, number)| *number > 0);
         let causes: Vec<_> =
@@ -71,7 +70,7 @@ impl StackGaps {
         let mut notes = Vec::new();
         let cut: u64 = self.cuts.iter().sum();
         // The loader and `clone` cut a few stacks of nearly every recording.
-        if cut * 100 > self.dumps {
+        if reads_files && cut * 100 > self.dumps {
             let all = if causes.len() > 1 { share(cut, self.dumps) + " of the" } else { "some".into() };
             notes.push(NoteKind::MissingCallers.info(format!("{all} stacks are cut short: {}", causes.join(", "))));
         }
@@ -79,7 +78,7 @@ impl StackGaps {
         if broken > with_caller && broken >= ENOUGH_CHAINS {
             notes.push(NoteKind::MissingCallers.info(format!(
                 "{} of the user stacks have no caller, because frame pointers are missing; \
-                 use `perf record --call-graph dwarf`, or compile with `-fno-omit-frame-pointer`",
+                 record with `--call-graph dwarf`, or compile with `-fno-omit-frame-pointer`",
                 share(broken, broken + with_caller)
             )));
         }

@@ -26,7 +26,7 @@ pub(crate) use sieve::{Sieve, is_rare, scaled};
 pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
 
-pub(crate) use crate::symbols::{Binary, Detail, Location, file_name, short_names};
+pub(crate) use crate::symbols::{Binary, Detail, Location, file_name, outline, short_names};
 
 use stacks::Stacks;
 
@@ -328,6 +328,6 @@ impl Resolver {
 
     /// What could not be named or unwound so far, and why.
     pub fn notes(&self) -> Vec<Note> {
-        [self.spaces.symbols.notes(), self.stacks.gaps.notes()].concat()
+        [self.spaces.symbols.notes(), self.stacks.gaps.notes(self.spaces.symbols.reads_files())].concat()
     }
 }

@@ -321,6 +321,10 @@ impl Symbols {
         .unwrap_or(offset)
     }
 
+    pub fn reads_files(&self) -> bool {
+        self.finder.options.enabled
+    }
+
     /// What could not be named so far, and why: one note for each cause.
     pub fn notes(&self) -> Vec<Note> {
         let is_expected = |why: &Unnamed| why.cause == Cause::OtherKernel && !self.finder.identifies_kernel;

@@ -8,7 +8,7 @@ use super::report::IMPOSSIBLE;
 use super::{Amount, By, EventTotal, MetricValue, Ranking, Tally, units};
 use crate::record::Split;
 use crate::report::{Document, Sheet, cell, duration, exact_time, grouped, number};
-use crate::resolve::{file_name, short_names};
+use crate::resolve::{file_name, outline, short_names};
 
 /// Further columns of a split go into another table, below.
 const COLUMNS_PER_SHEET: usize = 6;
@@ -61,9 +61,7 @@ impl<'a> Column<'a> {
 
 /// The innermost functions of a call path that is given from the outermost: `hash < parse < main < …`.
 pub(super) fn last_calls<'a>(path: impl DoubleEndedIterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 4;
-    let calls = path.rev().take(SHOWN + 1).enumerate();
-    short_names(calls.map(|(depth, name)| if depth < SHOWN { name } else { "…" })).join(" < ")
+    short_names(outline(&Vec::from_iter(path.rev()), 0, 4)).join(" < ")
 }
 
 fn in_unit_of(event: &EventTotal) -> impl Fn(Amount) -> String {

@@ -1,10 +1,12 @@
 //! What the stack of a wait says to a reader.
 
-use crate::resolve::{StackId, StackTable};
-use crate::symbols::ModuleKind;
+use crate::resolve::{StackId, StackTable, outline};
+use crate::symbols::{Module, ModuleKind};
 
 /// Every wait ends in the scheduler's own functions, which therefore say nothing.
 const SCHEDULER_PREFIXES: [&str; 6] = ["perf_", "__perf_", "__traceiter_", "trace_", "__schedule", "preempt_schedule"];
+/// The folders of the system's libraries, on Linux and on Android.
+const LIBRARY_FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/system/lib", "/apex/"];
 /// A thread in a function with one of these words asked to sleep, or waits for work or for a child.
 const IDLE_WORDS: [&str; 23] = [
     "nanosleep",
@@ -40,20 +42,26 @@ pub(super) struct Functions {
     /// How many of the leading functions are the kernel's.
     #[serde(skip)]
     in_kernel: usize,
+    /// How many of the next ones are in the system's libraries.
+    #[serde(skip)]
+    in_libraries: usize,
 }
 
 impl Functions {
     pub fn of(stack: StackId, table: &StackTable) -> Self {
         let is_scheduler =
             |name: &str| name == "schedule" || SCHEDULER_PREFIXES.iter().any(|start| name.starts_with(start));
-        let is_kernel =
-            |frame| matches!(table.module(table.frame(frame).location.module).kind, ModuleKind::Kernel { .. });
-        let mut frames: Vec<_> =
-            table.calls(stack).map(|frame| (table.label(frame).into_owned(), is_kernel(frame))).collect();
-        let skipped = frames.iter().take_while(|(name, is_kernel)| *is_kernel && is_scheduler(name)).count();
+        let is_kernel = |module: &Module| matches!(module.kind, ModuleKind::Kernel { .. });
+        let is_library = |module: &Module| LIBRARY_FOLDERS.iter().any(|folder| module.path.starts_with(folder));
+        let mut frames: Vec<_> = table
+            .calls(stack)
+            .map(|frame| (table.label(frame).into_owned(), table.module(table.frame(frame).location.module)))
+            .collect();
+        let skipped = frames.iter().take_while(|(name, module)| is_kernel(module) && is_scheduler(name)).count();
         frames.drain(..skipped);
-        let in_kernel = frames.iter().take_while(|(_, is_kernel)| *is_kernel).count();
-        Functions { names: frames.into_iter().map(|(name, _)| name).collect(), in_kernel }
+        let in_kernel = frames.iter().take_while(|(_, module)| is_kernel(module)).count();
+        let in_libraries = frames[in_kernel..].iter().take_while(|(_, module)| is_library(module)).count();
+        Functions { names: frames.into_iter().map(|(name, _)| name).collect(), in_kernel, in_libraries }
     }
 
     /// Whether the thread had nothing to do, as far as the kernel's functions and the innermost of the program's tell.
@@ -65,6 +73,7 @@ impl Functions {
     pub fn outline(&self) -> impl Iterator<Item = &str> {
         let (kernel, user) = self.names.split_at(self.in_kernel);
         let kernel_shown = if user.is_empty() { 4 } else { 1 };
-        kernel.iter().take(kernel_shown).chain(user.iter().take(5)).map(String::as_str)
+        let user = outline(&Vec::from_iter(user.iter().map(String::as_str)), self.in_libraries, 5);
+        kernel.iter().take(kernel_shown).map(String::as_str).chain(user)
     }
 }

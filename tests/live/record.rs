@@ -128,6 +128,19 @@ fn branches_without_hardware_are_refused_with_the_cause() {
 }
 
 #[test]
+fn a_profiles_extension_is_refused_before_the_command_runs() {
+    let (folder, _, said) = record("-o flame.svg", &["touch", "ran"], 2);
+    assert!(said.contains("perf.data -o flame.svg") && folder.path().read_dir().unwrap().count() == 0, "{said}");
+}
+
+#[test]
+#[ignore = "needs perf_event_open as root"]
+fn the_stack_dumps_of_waits_are_not_said_to_be_cut() {
+    let (.., said) = record("--waits", &["sleep", "0.05"], 0);
+    assert!(!said.contains("cut short"), "{said}");
+}
+
+#[test]
 #[ignore = "needs perf_event_open"]
 fn a_traces_extension_gives_a_trace() {
     let (folder, ..) = record("-e faults -c 1 -o t.json", &[touch(), "100", "0"], 0);

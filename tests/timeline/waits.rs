@@ -212,6 +212,28 @@ fn perfettos_thread_states_agree_with_the_report() {
     assert_eq!(query(&sleeps, children), json!([{"pid": 12067}, {"pid": 12068}]));
 }
 
+#[test]
+#[cfg(unix)]
+#[ignore = "needs CPUPERF_SHARED"]
+fn a_fitted_trace_of_many_processes_keeps_its_states_and_its_cpus_busy() {
+    let mut perf = PerfFile::new(&[PLAIN]);
+    perf.sample(1, MS, 1, &[]);
+    // One process runs for 2 ms and sleeps for 8, while one of 300 others runs for 3 ms.
+    for round in 1..=300 {
+        for (pid, time, misc) in [(PID, 0, IN), (PID, 2, OUT), (1000 + round, 4, IN), (1000 + round, 7, OUT)] {
+            perf.record(SWITCH, misc, &words(&[pid << 32 | pid, (10 * round + time) * MS, 0, 1]));
+        }
+    }
+    let folder = Folder::with(perf.file());
+    folder.run("in --fit -o out.pftrace", 0).says("201 small processes");
+    let sql = format!(
+        "select sum(iif(state = 'Running', dur, 0)) as busy, sum(iif(state = 'S' and tid = {PID}, dur, 0)) as asleep
+        from thread_state join thread using (utid) where dur > 0 and tid > 0"
+    );
+    let sums = crate::outside::tool("trace-sql", &folder.join("out.pftrace"), &["--check", "--json", &sql]);
+    assert_eq!(serde_json::from_str::<Value>(&sums).unwrap(), json!([{"busy": 1500 * MS, "asleep": 299 * 8 * MS}]));
+}
+
 fn shell(folder: &Folder, script: &str) -> String {
     let output =
         Command::new("sh").args(["-c", script]).arg(testdata("perf/stall.c")).current_dir(folder.path()).output();

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::buffers::grown;
 use crate::convert::write::ThreadSlice;
 use crate::record::{Nanos, Record, Task};
-use crate::resolve::{Tasks, ThreadId};
+use crate::resolve::{Activity, Running, Tasks, ThreadId, Wait, WaitState};
 
 /// The busiest processes stay apart.
 const OWN_PROCESSES: usize = 100;
@@ -51,6 +51,21 @@ impl Folding {
         }
         let command = tasks.process(tasks.thread(thread).process).name.clone();
         self.thread_named(command.unwrap_or_else(|| "unnamed".into()), tasks)
+    }
+
+    /// What is drawn of an activity. A CPU stays busy while a folded process runs on it, and their waits are left out.
+    pub fn activity_for(&mut self, activity: Activity, tasks: &mut Tasks) -> Option<Activity> {
+        match activity {
+            // One thread for each CPU keeps the runs of a made-up thread from overlapping.
+            Activity::Ran(run @ Running { cpu: Some(cpu), .. }) if self.holds(run.thread, tasks) => {
+                let thread = self.thread_named(format!("on CPU {cpu}").into(), tasks);
+                Some(Activity::Ran(Running { thread, then: Some(WaitState::Sleeping), ..run }))
+            }
+            Activity::Ran(_) => Some(activity),
+            Activity::Waited(Wait { thread, .. }) | Activity::Unknown(thread, _) => {
+                (!self.holds(thread, tasks)).then_some(activity)
+            }
+        }
     }
 
     fn thread_named(&mut self, name: Arc<str>, tasks: &mut Tasks) -> ThreadId {

@@ -100,8 +100,8 @@ impl HeldActivities {
         )
     }
 
-    /// All activities if they may be drawn, and else the waits.
-    pub fn kept(self, may_draw_all: bool) -> Result<Vec<Activity>, HeldSlices> {
-        if self.are_too_many || (!may_draw_all && !self.all.is_empty()) { Err(self.waits) } else { Ok(self.all) }
+    /// All activities if they are few enough, and else the waits.
+    pub fn kept(self) -> Result<Vec<Activity>, HeldSlices> {
+        if self.are_too_many { Err(self.waits) } else { Ok(self.all) }
     }
 }
