@@ -18,6 +18,13 @@ while :; do rustc -O --edition 2024 --crate-type lib --emit obj -o /dev/null {RO
 trap 'kill $!; exit' TERM
 while :; do {sys.executable} -c 'import ast, inspect, argparse; [ast.dump(ast.parse(inspect.getsource(argparse))) for _ in range(9)]'; done
 """
+# The interpreter alone, with hundreds of hot functions.
+PYTHON = f"""exec {sys.executable} -c '
+import argparse, ast, difflib, inspect, json, re
+source = inspect.getsource(argparse)
+while True:
+    words = re.findall("[a-z]+", ast.dump(ast.parse(source)))
+    json.loads(json.dumps(sorted(words))), compile(source, "", "exec"), difflib.SequenceMatcher(None, words[:1500], words[500:2000]).ratio()'"""
 # One run of a small program, which is then stretched. Its folder is $0.
 SMALL_PROGRAM = 'exec "$0/phases"'
 # Forty processes that wake each other all the time.
@@ -167,6 +174,10 @@ MAKERS = {
     "group": recorded("-a", "-e", "{cpu-clock,page-faults,context-switches}:S", up_to=100),
     "stacks": recorded("-e", "cpu-clock", "-g", up_to=100),
     "dumps": recorded("-e", "cpu-clock", "-c", "500000", "--call-graph", "dwarf", up_to=100),
+    "python-plain": recorded("-e", "cpu-clock", workload=PYTHON),
+    "python-group": recorded("-e", "{cpu-clock,page-faults,context-switches}:S", workload=PYTHON),
+    "python-stacks": recorded("-e", "cpu-clock", "-g", workload=PYTHON),
+    "python-dumps": recorded("-e", "cpu-clock", "-c", "250000", "--call-graph", "dwarf", up_to=100, workload=PYTHON),
     "small-plain": recorded("-e", "cpu-clock", "--sample-cpu", workload=SMALL_PROGRAM),
     "small-group": recorded("-e", "{cpu-clock,page-faults,context-switches}:S", workload=SMALL_PROGRAM),
     "small-stacks": recorded("-e", "cpu-clock", "-g", workload=SMALL_PROGRAM),
