@@ -21,11 +21,13 @@ impl Cut {
 
     fn cause_and_remedy(self) -> String {
         match self {
-            Cut::SmallDump => "at the end of the stack dump (`--call-graph dwarf,65528` records the largest)".into(),
+            Cut::SmallDump => {
+                "at the end of the stack dump (`perf record --call-graph dwarf,65528` records the largest)".into()
+            }
             Cut::MissingFile => format!("in a file that is not here ({} names a copy)", crate::setting("symfs")),
             Cut::NoTable => "in code without an unwind table (compile with `-fasynchronous-unwind-tables`)".into(),
             Cut::Architecture => {
-                "because only x86-64 and arm64 programs are unwound (record with `--call-graph fp`)".into()
+                "because only x86-64 and arm64 programs are unwound (use `perf record --call-graph fp`)".into()
             }
         }
     }
@@ -78,7 +80,7 @@ impl StackGaps {
         if broken > with_caller && broken >= ENOUGH_CHAINS {
             notes.push(NoteKind::MissingCallers.info(format!(
                 "{} of the user stacks have no caller, because frame pointers are missing; \
-                 record with `--call-graph dwarf`, or compile with `-fno-omit-frame-pointer`",
+                 use `perf record --call-graph dwarf`, or compile with `-fno-omit-frame-pointer`",
                 share(broken, broken + with_caller)
             )));
         }

@@ -1,7 +1,7 @@
 //! What the stack of a wait says to a reader.
 
-use crate::resolve::{StackId, StackTable, outline};
-use crate::symbols::{Module, ModuleKind};
+use crate::resolve::{FrameId, StackId, StackTable, outline};
+use crate::symbols::ModuleKind;
 
 /// Every wait ends in the scheduler's own functions, which therefore say nothing.
 const SCHEDULER_PREFIXES: [&str; 6] = ["perf_", "__perf_", "__traceiter_", "trace_", "__schedule", "preempt_schedule"];
@@ -51,17 +51,15 @@ impl Functions {
     pub fn of(stack: StackId, table: &StackTable) -> Self {
         let is_scheduler =
             |name: &str| name == "schedule" || SCHEDULER_PREFIXES.iter().any(|start| name.starts_with(start));
-        let is_kernel = |module: &Module| matches!(module.kind, ModuleKind::Kernel { .. });
-        let is_library = |module: &Module| LIBRARY_FOLDERS.iter().any(|folder| module.path.starts_with(folder));
-        let mut frames: Vec<_> = table
-            .calls(stack)
-            .map(|frame| (table.label(frame).into_owned(), table.module(table.frame(frame).location.module)))
-            .collect();
-        let skipped = frames.iter().take_while(|(name, module)| is_kernel(module) && is_scheduler(name)).count();
-        frames.drain(..skipped);
-        let in_kernel = frames.iter().take_while(|(_, module)| is_kernel(module)).count();
-        let in_libraries = frames[in_kernel..].iter().take_while(|(_, module)| is_library(module)).count();
-        Functions { names: frames.into_iter().map(|(name, _)| name).collect(), in_kernel, in_libraries }
+        let module = |frame: &FrameId| table.module(table.frame(*frame).location.module);
+        let is_kernel = |frame: &FrameId| matches!(module(frame).kind, ModuleKind::Kernel { .. });
+        let is_library = |frame: &FrameId| LIBRARY_FOLDERS.iter().any(|folder| module(frame).path.starts_with(folder));
+        let frames: Vec<FrameId> =
+            table.calls(stack).skip_while(|frame| is_kernel(frame) && is_scheduler(&table.label(*frame))).collect();
+        let in_kernel = frames.iter().take_while(|frame| is_kernel(frame)).count();
+        let in_libraries = frames[in_kernel..].iter().take_while(|frame| is_library(frame)).count();
+        let names = frames.iter().map(|&frame| table.label(frame).into_owned()).collect();
+        Functions { names, in_kernel, in_libraries }
     }
 
     /// Whether the thread had nothing to do, as far as the kernel's functions and the innermost of the program's tell.

@@ -61,8 +61,7 @@ fn every_reference_recording_can_be_saved_merged_and_compared() {
         paths.filter(|path| ![".truth.json", ".md"].iter().any(|end| path.ends_with(end))).collect();
     assert!(paths.len() > 100);
     for path in paths {
-        let status =
-            if ["sigkill.data", "5.15-zstd2-dwarf.pipe.data"].iter().any(|cut| path.ends_with(cut)) { 3 } else { 0 };
+        let status = if path.ends_with("sigkill.data") { 3 } else { 0 };
         folder.run(&format!("tally {path} -o saved.json"), status);
         assert_eq!(folder.run("tally saved.json --format json", status).out, folder.read("saved.json"), "{path}");
         assert_eq!(

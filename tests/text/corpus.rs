@@ -53,8 +53,10 @@ fn perf_stat_records_match_the_truth() {
             assert_eq!(fact, truth[key].as_u64(), "{path:?} {key}");
         }
         assert_eq!(got.runs.len() as u64, truth["runs"].as_u64().unwrap_or(1), "{path:?}");
-        assert_eq!(got.events.len(), items(&truth["events"]).count(), "{path:?}");
-        for (index, event) in got.events.iter().enumerate() {
+        // The figures that perf printed travel as events too.
+        let events = || got.events.iter().enumerate().filter(|(_, event)| event.printed.is_none());
+        assert_eq!(events().count(), items(&truth["events"]).count(), "{path:?}");
+        for (index, event) in events() {
             let (want, what) = (named(&truth["events"], &event.name), format!("{path:?} {}", event.name));
             let counted = || got.rows.iter().filter(|row| row.event == index && row.value.is_some());
             assert_eq!(Some(counted().count() as u64), want["samples"].as_u64(), "{what}");
