@@ -1,8 +1,8 @@
-//! The files that names come from.
+//! The files that names and unwind tables come from, and a stack dump to unwind with them.
 #![no_main]
 
 use cpuperf_import::convert::{ConvertOptions, Trace};
-use cpuperf_import::record::{About, Format, Mapping, Origin, Record, Sample, Sink, Task};
+use cpuperf_import::record::{About, Format, Mapping, Mode, Origin, Record, Sample, Sink, Task, UserState};
 use cpuperf_import::symbols::SymbolOptions;
 use cpuperf_import_fuzz::folder_of;
 use libfuzzer_sys::fuzz_target;
@@ -20,9 +20,12 @@ const MAPPINGS: [(Option<i32>, u64, u64, &str); 7] = [
 ];
 /// The build-id cache's copy is taken to be in order, and is read another way.
 const CACHED_KALLSYMS: &str = ".debug/.build-id/01/02/kallsyms";
-const FILES: [&str; 7] =
-    ["tmp/perf-100.map", "kallsyms", "program", CACHED_KALLSYMS, "jit-100.dump", "a.apk", "program.dwp"];
+const FILES: [&str; 8] =
+    ["tmp/perf-100.map", "kallsyms", "program", CACHED_KALLSYMS, "jit-100.dump", "a.apk", "program.dwp", "dump"];
 const LENGTH: u64 = 0x2000;
+const STACK: u64 = 0x7ffe_0000;
+/// perf's bits for x86-64's frame pointer, stack pointer and instruction pointer.
+const REGISTERS: u64 = 0b111 << 6;
 
 fuzz_target!(|input: &[u8]| {
     let folder = folder_of(input, FILES);
@@ -32,14 +35,22 @@ fuzz_target!(|input: &[u8]| {
     let mut trace = Trace::new(std::io::sink(), ConvertOptions { symbols, ..ConvertOptions::default() }).unwrap();
     let mut converter = trace.converter(None, None);
     let clock_id = input.len().is_multiple_of(2).then_some(1);
-    converter.record(Record::About(&About { format: Format::PerfData, clock_id, ..About::default() })).unwrap();
+    let about = About { format: Format::PerfData, clock_id, arch: Some("x86_64".into()), ..About::default() };
+    converter.record(Record::About(&about)).unwrap();
+    let dump = std::fs::read(folder.path().join("dump")).ok();
     let origin = Origin { time: Some(2), task: Some(Task { pid: 100, tid: 100 }), ..Origin::default() };
     for (pid, start, file_offset, path) in MAPPINGS {
         let build_id: &[u8] = if start == KERNEL { &[1, 2] } else { &[] };
         let file = Mapping { path, path_bytes: path.as_bytes(), build_id, executable: true, ..Mapping::default() };
         converter.record(Record::Mapping(&Mapping { pid, start, length: LENGTH, file_offset, ..file })).unwrap();
         for pc in (start..start + LENGTH).step_by(if path == "/program" { 0x18 } else { 0xd0 }) {
-            converter.record(Record::Counts(&origin, &[], Some(&Sample { pc, ..Sample::default() }))).unwrap();
+            let registers = &[STACK + 16, STACK, pc];
+            let state = UserState { is_64_bit: true, mask: REGISTERS, registers, stack: dump.as_deref() };
+            let sample = match dump {
+                Some(_) => Sample { pc, mode: Mode::User, user: Some(&state), ..Sample::default() },
+                None => Sample { pc, ..Sample::default() },
+            };
+            converter.record(Record::Counts(&origin, &[], Some(&sample))).unwrap();
         }
     }
     let _ = converter.finish();
