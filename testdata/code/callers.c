@@ -53,9 +53,13 @@ FRAME void descend(int depth) {
     depth ? descend(depth - 1) : spin();
 }
 
+#ifndef SECONDS
+#define SECONDS 0.4
+#endif
+
 int main(int count, char **arguments) {
     signal(SIGALRM, handler);
-    for (double end = cpu_seconds() + 0.4; cpu_seconds() < end;) {
+    for (double end = cpu_seconds() + SECONDS; cpu_seconds() < end;) {
         if (count > 1) {
             descend(20);
             continue;

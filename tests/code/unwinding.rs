@@ -214,7 +214,9 @@ fn call_chains_without_frame_pointers_get_a_note() {
 fn arm64_programs_have_the_frames_that_perf_finds() {
     let program = Program::compile("cc", "spin.c", &[]);
     let (folder, repository) = (program.folder.path(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let cases = [("plain", "-O2"), ("signed", "-O2 -mbranch-protection=pac-ret"), ("static", "-O2 -static")];
+    // perf unwinds few stacks with signed return addresses, so that program runs longer to leave enough to compare.
+    let cases =
+        [("plain", "-O2"), ("signed", "-O2 -mbranch-protection=pac-ret -DSECONDS=1.2"), ("static", "-O2 -static")];
     let mut script = String::from("export HOME=$PWD\n");
     for (name, _) in cases {
         script += &format!(
