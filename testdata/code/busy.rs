@@ -7,13 +7,13 @@ struct Divider<T>(T);
 impl<T: Copy + Into<u64>> Divider<T> {
     #[inline(never)]
     fn run(&self) -> u64 {
-        (1..5_000_000).fold(self.0.into(), |state, turn| black_box(!state / turn))
+        (1..15_000_000).fold(self.0.into(), |state, turn| black_box(!state / turn))
     }
 }
 
 #[inline(never)]
 fn multiply() -> u64 {
-    (0..80_000_000).fold(1u64, |state, _| black_box(state.wrapping_mul(3) + 1))
+    (0..240_000_000).fold(1u64, |state, _| black_box(state.wrapping_mul(3) + 1))
 }
 
 fn main() {
