@@ -92,12 +92,18 @@ fn assert_has_planted_callers(stacks: &HashMap<u64, Vec<Frame>>, case: &str) {
     let planted =
         ["compare sort main", "tell_time main", "call_kernel main", "spin handler await_signal main", "spin worker"];
     let is_own = |name: &&str| planted.iter().any(|stack| stack.split(' ').any(|own| own == *name));
-    let mut seen = Vec::new();
+    let (mut seen, mut odd) = (Vec::new(), Vec::new());
     for frames in stacks.values() {
         let own = frames.iter().map(|(name, _)| name.as_str()).filter(is_own).collect::<Vec<_>>().join(" ");
-        assert!(planted.iter().any(|stack| stack.ends_with(&own)) || is_cut(frames), "{case}: {frames:?}");
+        if !planted.iter().any(|stack| stack.ends_with(&own)) && !is_cut(frames) {
+            odd.push(frames);
+        }
         seen.push(own);
     }
+    // Around a signal, the kernel rewrites the thread's registers one by one. A sample between two of those writes
+    // has registers that never belonged together, from which no tool can find the callers.
+    let is_in_kernel = |frames: &&Vec<Frame>| frames[0].1 == "[kernel.kallsyms]";
+    assert!(odd.iter().all(is_in_kernel) && odd.len() * 100 <= stacks.len(), "{case}: {odd:?}");
     for stack in planted {
         assert!(seen.iter().any(|own| own == stack), "{case}: no sample has {stack}");
     }
