@@ -9,6 +9,7 @@ mod fuchsia;
 mod input;
 pub(crate) mod perf;
 mod text;
+mod wild;
 
 pub(crate) use app_trace::AppTrace;
 #[doc(hidden)]

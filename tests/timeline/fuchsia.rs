@@ -258,3 +258,34 @@ fn a_wild_first_time_is_not_the_beginning() {
     let tally = Folder::with(cpu.bytes()).tally("in --period 100 --from 10ms --to 20ms");
     assert_eq!(instructions(&tally)["total"], 100);
 }
+
+#[test]
+fn a_time_far_before_or_after_all_others_does_not_stretch_the_recording() {
+    const START: u64 = 500_000_000;
+    // The longer buffer is not surveyed whole at first.
+    for samples in [20, 30_000] {
+        let last = samples - 1;
+        for (position, wild) in [(0, 7), (1, 7), (last, START + (1 << 40))] {
+            let mut cpu = buffer();
+            for sample in 0..samples {
+                cpu.time(if sample == position { wild } else { START + sample }).tick(INSTRUCTIONS);
+            }
+            let (tally, said) = Folder::with(cpu.bytes()).tally_ending("in --period 100", 0);
+            let duration = tally["duration_ns"].as_u64().unwrap();
+            assert!(((last - 2) * MS..=last * MS).contains(&duration), "{position}: {duration}");
+            assert!(said.contains("1 wild timestamp"), "{position}: {said}");
+            assert_eq!(instructions(&tally)["total"], 100 * samples);
+        }
+    }
+}
+
+#[test]
+fn cpus_that_stop_together_after_idle_hours_are_believed() {
+    let mut cpu = buffer();
+    for time in 0..10 {
+        cpu.time(time).tick(INSTRUCTIONS);
+    }
+    cpu.time(7_200_000).count(INSTRUCTIONS, 7);
+    let (tally, said) = Folder::with([cpu.bytes(), cpu.bytes()].concat()).tally_ending("in --period 100", 0);
+    assert!(tally["duration_ns"] == 7_200_000 * MS && !said.contains("wild"), "{tally} {said}");
+}

@@ -261,6 +261,24 @@ fn a_wild_time_in_perf_data_stays_at_its_place_in_the_file() {
 }
 
 #[test]
+fn a_wild_time_in_perf_stats_intervals_stays_at_its_place_in_the_file() {
+    let tally_with = |position: u64, running: u64| {
+        let row = |interval: u64| match interval == position {
+            true => format!("40000{interval}.000000000,10,,cycles,{running},100.00,,\n"),
+            false => format!("{interval}.000000000,10,,cycles,1000000000,100.00,,\n"),
+        };
+        Folder::with((1..=4).map(row).collect::<String>()).tally_ending("in", 0)
+    };
+    for position in 1..=4 {
+        let (tally, said) = tally_with(position, 1000 * MS);
+        assert_eq!(tally["duration_ns"], 4000 * MS, "{position}");
+        assert!(said.contains("1 wild timestamp") && tally["events"][0]["total"] == 40, "{position}: {said}");
+    }
+    // A counter that ran for all that time shows that perf was only stopped.
+    assert_eq!(tally_with(4, 400_001_000 * MS).0["duration_ns"], 400_004_000 * MS);
+}
+
+#[test]
 fn a_process_sums_its_threads() {
     let mut stream = cycles(&[]);
     for (time, tid, amount) in [(0, 101, 0), (10, 102, 0), (20, 101, 20), (30, 102, 60)] {

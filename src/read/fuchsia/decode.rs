@@ -1,5 +1,7 @@
 //! Turns one buffer's records into ours.
 
+use std::ops::RangeInclusive;
+
 use super::buffer::{Buffer, Payload, RawRecord};
 use super::declare::{Declarations, Declared};
 use crate::read::bytes::Seekable;
@@ -15,6 +17,7 @@ const MISPREDICTED: u64 = 1 << 63 | 1 << 16;
 pub fn decode(
     cpu: u32,
     buffer: &Buffer,
+    believed: &RangeInclusive<Nanos>,
     input: &mut Seekable,
     declarations: &mut Declarations<'_>,
     feed: &mut Feed<'_>,
@@ -24,6 +27,7 @@ pub fn decode(
     let mut decoder = Decoder {
         cpu,
         buffer,
+        believed: believed.clone(),
         stop,
         wants_branches,
         time: None,
@@ -44,6 +48,7 @@ pub fn decode(
 struct Decoder<'a> {
     cpu: u32,
     buffer: &'a Buffer,
+    believed: RangeInclusive<Nanos>,
     /// The offset of the readings that the kernel took when counting stopped.
     stop: u64,
     wants_branches: bool,
@@ -65,7 +70,8 @@ impl Decoder<'_> {
     fn take(&mut self, record: RawRecord<'_>, declarations: &mut Declarations<'_>, feed: &mut Feed<'_>) -> Result<()> {
         let (has_pc, aspace, pc) = match record.payload {
             Payload::Time(ticks) => {
-                (self.time, self.ticks) = (self.buffer.nanos(ticks), ticks);
+                let believe = |time: Nanos| time.max(*self.believed.start()).min(*self.believed.end());
+                (self.time, self.ticks) = (self.buffer.nanos(ticks).map(believe), ticks);
                 if record.event == 0 {
                     return Ok(());
                 }

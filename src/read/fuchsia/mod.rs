@@ -5,6 +5,7 @@ mod declare;
 mod decode;
 mod names;
 mod side_files;
+mod span;
 mod survey;
 
 use std::collections::BTreeSet;
@@ -89,13 +90,14 @@ impl Recording {
         if survey.needs_whole_buffers() {
             survey = self.survey(u64::MAX)?;
         }
+        let span = survey.span();
         let is_arm = survey.arch == names::ARM64;
         let model =
             self.session.as_ref().and_then(|session| session.model_name.clone()).filter(|model| model != "default");
         let arch = (survey.arch != 0).then(|| if is_arm { "aarch64" } else { "x86_64" }.into());
         feed.send(Record::About(&About {
             format: Format::Fuchsia,
-            begin: survey.begin,
+            begin: span.begin,
             cpu_model: model,
             arch,
             ..About::default()
@@ -105,7 +107,7 @@ impl Recording {
         let mut declarations = Declarations::new(&survey, revision, spec.as_ref(), &options.periods, feed)?;
 
         let mut current = None;
-        let mut remarks = Vec::from_iter(self.missing_buffer());
+        let mut remarks = Vec::from_iter(self.missing_buffer().into_iter().chain(span.moved.note()));
         let mut warned_of_clock = false;
         let faults = self.for_each_buffer(&options.progress, |FoundBuffer { iteration, cpu, buffer, input }| {
             if current.replace(iteration).is_some_and(|previous| previous != iteration) {
@@ -119,7 +121,7 @@ impl Recording {
             if buffer.ticks_per_second == 0 && !std::mem::replace(&mut warned_of_clock, true) {
                 remarks.push(NoteKind::OddTimes.warning(format!("the buffer of CPU {cpu} gives 0 ticks per second, so it has totals but no times")));
             }
-            decode::decode(cpu, buffer, input, &mut declarations, feed)
+            decode::decode(cpu, buffer, &span.believed, input, &mut declarations, feed)
         })?;
         first_few(faults).into_iter().chain(first_few(remarks)).try_for_each(|note| feed.note(note))
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::buffer::{Buffer, Payload, RawRecord};
 use super::names::{self, ARM64};
 use super::side_files::Spec;
+use super::span::{BufferEnds, Span};
 use crate::read::IdRevision::{self, FiveEleven, SixTen};
 use crate::read::bytes::Seekable;
-use crate::record::Nanos;
 use crate::{Error, Result};
 
 /// Frequent events show within this much of a buffer's start, and all events in its stop group.
@@ -27,10 +27,12 @@ pub struct IdUse {
 #[derive(Debug, Default)]
 pub struct Survey {
     pub arch: u16,
-    pub begin: Option<Nanos>,
+    ends: Vec<BufferEnds>,
     pub ids: BTreeMap<u16, IdUse>,
     /// Whether some buffer was too long to be seen whole.
     pub is_partial: bool,
+    /// Whether such a buffer had no stop group, so that its last time was not seen.
+    lacks_an_end: bool,
     /// Whether a CPU other than 0 has a stop group, and so lists every event that is not the package's.
     other_cpu_is_complete: bool,
 }
@@ -42,14 +44,11 @@ impl Survey {
         let stop = buffer.stop_group(input)?;
         self.other_cpu_is_complete |= cpu > 0 && stop.is_some();
         self.is_partial |= buffer.length > depth;
-        let mut times = 0;
+        self.lacks_an_end |= buffer.length > depth && stop.is_none();
+        let ends = self.ends.push_mut(BufferEnds::default());
         let mut see = |record: RawRecord<'_>| {
-            // The first time may be a wild one.
-            if let Payload::Time(ticks) = record.payload
-                && times < 2
-            {
-                times += 1;
-                self.begin = self.begin.into_iter().chain(buffer.nanos(ticks)).min();
+            if let Payload::Time(ticks) = record.payload {
+                buffer.nanos(ticks).into_iter().for_each(|time| ends.add(time));
             }
             if record.event != 0 {
                 let id_use = self.ids.entry(record.event).or_default();
@@ -77,9 +76,14 @@ impl Survey {
         Ok(())
     }
 
-    /// Whether the beginnings of the buffers did not show if some event takes samples.
+    /// Whether the beginnings of the buffers did not show if some event takes samples, or if a time is wild.
     pub fn needs_whole_buffers(&self) -> bool {
-        self.is_partial && self.ids.values().any(|seen| !(seen.is_sampled || seen.is_value || seen.is_follower))
+        let has_unknown_use = self.ids.values().any(|seen| !(seen.is_sampled || seen.is_value || seen.is_follower));
+        self.is_partial && (has_unknown_use || self.lacks_an_end || self.span().moved.note().is_some())
+    }
+
+    pub fn span(&self) -> Span {
+        Span::of(&self.ends)
     }
 
     /// The id revision, if the content, the spec or the session's age settles it.

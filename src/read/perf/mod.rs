@@ -125,7 +125,7 @@ pub(super) fn read(
             outcome = outcome.and(read.map(drop).map_err(|error| error.in_file(&piece.display().to_string())));
         }
         let (sorter, strays) = intake.finish();
-        let flushed = sorter.finish().map(|handover| handover.wild_times.note());
+        let flushed = sorter.finish().map(|handover| handover.wild_times.moved.note());
         match flushed {
             Err(error @ Error::Write { .. }) => (Err(error), None),
             Err(error) => (outcome.and(Err(error)), None),

@@ -374,7 +374,7 @@ impl Reader {
             self.runs.flaws.add_unreadable(*line);
         }
         self.runs.flaws.report(has_rows, feed)?;
-        self.doubtful.warning().map_or(Ok(()), |warning| feed.note(warning))?;
+        self.doubtful.warning().into_iter().chain(self.runs.moved.note()).try_for_each(|note| feed.note(note))?;
         outcome?;
         if self.is_cut || (has_rows && self.objects.is_open()) {
             let cause = "the report is cut short; copy all of it, or let perf finish".into();

@@ -13,6 +13,7 @@ use super::names::{NameId, Names, PlaceId};
 use super::printed::{PrintedFigures, Report};
 use super::row::{Place, Reading, Remarks, Row};
 use crate::read::feed::Feed;
+use crate::read::wild::{MovedTimes, is_wild};
 use crate::record::{About, Count, Event, EventId, Format, Nanos, Origin, Record, Run, Status};
 use crate::report::exact_time;
 use crate::{Error, Result};
@@ -27,6 +28,8 @@ const NOMINAL_TIME: Nanos = 1_000_000_000;
 struct Intervals {
     /// The end of the latest interval, from the start of the run.
     end: Nanos,
+    /// How long the latest interval was.
+    width: Nanos,
     /// How many rows the latest interval had, without the rows that perf may leave out.
     rows: Option<usize>,
     /// Each name's total, unless it was multiplexed: scaled intervals do not add up to the scaled total.
@@ -36,6 +39,7 @@ struct Intervals {
 #[derive(Default)]
 pub(super) struct Runs {
     pub flaws: Flaws,
+    pub moved: MovedTimes,
     pub printed: PrintedFigures,
     names: Names,
     has_rows: bool,
@@ -103,6 +107,7 @@ impl Runs {
     fn advance_to(&mut self, time: Option<Nanos>, feed: &mut Feed<'_>) -> Result<()> {
         self.begin(feed)?;
         if self.waiting_time != time {
+            self.repair_time(time);
             self.flush(feed)?;
             if time.is_some() && time < self.time() {
                 self.end_run(feed)?;
@@ -112,6 +117,21 @@ impl Runs {
             self.make_room(feed)?;
         }
         Ok(())
+    }
+
+    /// Replaces the waiting rows' time if it lies wildly beyond the time before it, and any that is `next`.
+    fn repair_time(&mut self, next: Option<Nanos>) {
+        let Some(time) = self.waiting_time.filter(|&time| next < Some(time)) else { return };
+        let (before, width) = self.intervals.as_ref().map_or((0, 0), |intervals| (intervals.end, intervals.width));
+        let next = next.filter(|&next| next > before);
+        let span = next.unwrap_or(before);
+        // perf itself may have been stopped for hours, and then its counters say that they ran for that long.
+        let is_vouched_for = || self.waiting.iter().any(|entry| is_wild(entry.running.unwrap_or(0), span));
+        if span > 0 && is_wild(time.saturating_sub(span), span) && !is_vouched_for() {
+            let likely = next.map_or(before.saturating_add(width), |next| before.midpoint(next));
+            self.moved.add(time, likely);
+            self.waiting_time = Some(likely);
+        }
     }
 
     /// Takes a metric that perf printed. Where `origin` states no time or place, they are those of the latest row.
@@ -231,6 +251,7 @@ impl Runs {
     }
 
     fn flush(&mut self, feed: &mut Feed<'_>) -> Result<()> {
+        self.repair_time(None);
         let mut entries = std::mem::take(&mut self.waiting);
         let is_summary = std::mem::take(&mut self.has_summary);
         match self.waiting_time.take() {
@@ -275,6 +296,7 @@ impl Runs {
             });
         }
         let since = std::mem::replace(&mut intervals.end, end);
+        intervals.width = end.saturating_sub(since);
         self.intervals = Some(intervals);
         self.send(entries, 0, Some((self.start.saturating_add(since), self.start.saturating_add(end))), feed)
     }
