@@ -111,7 +111,7 @@ impl Export<'_> {
         let (total, unit) = (paths.total(), unit.as_deref());
         ensure!(total.total > 0, "there are no samples of {name} to make a profile of");
         let amount = format!("{} of {name}", units::readable(Amount::from(total.total), unit));
-        let is_gzip = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
+        let is_gzip = output.is_compressed();
         write_buffered(&mut output, |out| match format {
             Format::Folded => paths.write_folded(out),
             Format::Svg => {

@@ -141,7 +141,7 @@ mod linux {
             fs::set_permissions(staged, Permissions::from_mode(0o600))?;
         }
 
-        let is_compressed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        let is_compressed = output.is_compressed();
         if let Some(staged) = output.staging_path().filter(|_| TraceFormat::of_path(path).is_none() && !is_compressed) {
             // The file gets its name as soon as the command runs, so that it outlasts a recorder that is killed.
             let recording = recorder.start(Some(&interrupt), File::options().write(true).open(staged)?)?;

@@ -53,6 +53,11 @@ impl Output {
         Ok(Output { stream, path: path.into(), staged })
     }
 
+    /// Whether it gzips what it is given.
+    pub(crate) fn is_compressed(&self) -> bool {
+        matches!(self.stream, Stream::Gzip(_))
+    }
+
     /// The temporary file that holds the bytes so far. Remove it if the process is interrupted.
     pub fn staging_path(&self) -> Option<&Path> {
         self.staged.as_ref().map(Staged::path)

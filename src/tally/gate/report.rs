@@ -77,9 +77,9 @@ impl Explanation {
             ),
             false => format!("where {} changed:", self.diff.event),
         };
-        let warnings = self.diff.warnings.iter().map(|warning| format!("warning: {warning}"));
-        document.lines(warnings.chain([about_case(&self.case, &text)]));
+        document.lines([about_case(&self.case, &text)]);
         document.sheet(self.diff.sheet(&rows));
+        document.lines(self.diff.warnings.iter().map(|warning| format!("note on these rows: {warning}")));
     }
 }
 
