@@ -70,7 +70,8 @@ pub mod symbols;
 pub mod tally;
 pub mod track;
 pub mod values;
-mod waits;
+#[doc(hidden)]
+pub mod waits;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -15,6 +15,7 @@ use cpuperf_import::tally::By;
 use cpuperf_import::tally::{Collector, Merger, Ranking, Tally, tally_moments};
 use cpuperf_import::track::{EventTracker, Moments, TrackOptions};
 use cpuperf_import::values::{Field, ValueCollector, ValueOptions};
+use cpuperf_import::waits::WaitCollector;
 
 use crate::{Choices, assert_json, assert_plain};
 
@@ -35,7 +36,7 @@ struct Job<'a> {
 /// Runs one command on a recording.
 pub fn exercise(mut choices: Choices, open: &dyn Fn() -> Input) {
     let command: fn(Job) -> Result<()> =
-        choices.pick([convert, tally, convert, blocks, moments, branches, values, dump]);
+        choices.pick([convert, tally, waits, blocks, moments, branches, values, dump]);
     let by = choices.pick([None, Some(Split::Thread), Some(Split::Process), Some(Split::Core)]);
     let window = Selection { from: Some(MILLISECOND), to: Some(200 * MILLISECOND), ..Selection::default() };
     let first_cpus = Selection { cpus: vec![0..=1], ..Selection::default() };
@@ -165,6 +166,16 @@ fn values(mut job: Job) -> Result<()> {
     });
     (job.open)().read(&job.read, &mut collector)?;
     assert_plain(&collector.finish(Some(10))?.0.to_text(3));
+    Ok(())
+}
+
+fn waits(mut job: Job) -> Result<()> {
+    let top = job.choices.pick([1, 10, usize::MAX]);
+    let mut collector = WaitCollector::new(job.track.selection, no_symbols(), top);
+    (job.open)().read(&job.read, &mut collector)?;
+    let (report, _) = collector.into_report()?;
+    assert_plain(&report.to_text(top));
+    assert_json(&serde_json::to_vec(&report).unwrap());
     Ok(())
 }
 

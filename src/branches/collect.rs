@@ -230,7 +230,7 @@ fn trace_of(spaces: &mut AddressSpaces, focus: &Focus, raw: bool, view: View, ad
 impl Sink for BranchCollector {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        self.profile.resolver.record(&record, |_, _| {});
+        self.profile.resolver.record(&record);
         if let Record::Branches(origin, stack) = record {
             self.add(origin, stack);
         }

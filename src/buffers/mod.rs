@@ -1,7 +1,9 @@
 //! Small tools that keep the busiest loops from copying, allocating or waiting for memory.
 
+mod recent;
 mod window;
 
+pub(crate) use recent::Recent;
 pub(crate) use window::Window;
 
 /// The golden ratio's fraction, in 64 bits. Its multiples spread as evenly as any can.
@@ -30,4 +32,27 @@ pub(crate) fn grown<T: Default>(list: &mut Vec<T>, index: u32) -> &mut T {
         list.resize_with(index as usize + 1, T::default);
     }
     &mut list[index as usize]
+}
+
+/// Frees a value on another thread. Large symbol tables take milliseconds to free, which nobody need wait for.
+pub(crate) fn drop_elsewhere(value: impl Send + 'static) {
+    let _ = std::thread::Builder::new().spawn(move || drop(value));
+}
+
+/// An empty buffer with room for `length` bytes, unless memory is short.
+///
+/// It asks for huge pages, since taking megabytes in small ones costs more than filling them.
+pub(crate) fn large_buffer(length: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length.try_into().ok()?).ok()?;
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let room = bytes.spare_capacity_mut();
+        let aligned = room.split_at_mut(room.as_ptr().align_offset(HUGE_PAGE).min(room.len())).1;
+        let (start, length) = (aligned.as_mut_ptr().cast(), aligned.len() / HUGE_PAGE * HUGE_PAGE);
+        // SAFETY: the pages lie within the buffer, and this advice changes no contents. The kernel may refuse it.
+        let _ = (length > 0).then(|| unsafe { rustix::mm::madvise(start, length, rustix::mm::Advice::LinuxHugepage) });
+    }
+    Some(bytes)
 }

@@ -49,9 +49,10 @@ pub use job::convert;
 pub(crate) use job::{Job, Start};
 pub use write::TraceFormat;
 
+use crate::buffers::drop_elsewhere;
 use crate::metrics::{MetricOptions, Processor};
 use crate::record::{Block, Nanos, Record, Sink, Wants};
-use crate::resolve::{Addresses, Detail, Recorded, Request, ResolvedSample, Resolver, Sieve};
+use crate::resolve::{Addresses, Detail, Request, Resolved, Resolver, Sieve};
 use crate::symbols::SymbolOptions;
 use crate::track::{LAST_TIME, TrackOptions, Tracked, Tracker};
 use crate::{Error, Result};
@@ -231,9 +232,7 @@ impl<W> Converter<'_, W> {
         self.samples.map_or(Ok(()), |samples| samples.finish(&mut self.resolver, canvas))?;
         canvas.flush()?;
         tracked.notes.extend(self.resolver.notes());
-        // Large symbol tables take milliseconds to free, which nobody need wait for.
-        let resolver = self.resolver;
-        let _ = std::thread::Builder::new().spawn(move || drop(resolver));
+        drop_elsewhere(self.resolver);
         Ok(tracked)
     }
 
@@ -258,22 +257,23 @@ fn shown_time(time: Nanos, latest: &mut Nanos) -> Nanos {
     *latest
 }
 
-#[inline(always)]
-fn add_sample<W>(
-    mut sample: ResolvedSample,
-    recorded: Recorded<'_>,
+/// Draws samples, and the fields of those that are tracepoints. `payload_of` gives those by row.
+fn add_samples<'a, W>(
+    resolved: &mut Resolved,
+    payload_of: impl Fn(usize) -> &'a [u8],
     latest: &mut Nanos,
     samples: &mut Samples,
     threads: &mut Threads,
     canvas: &mut Canvas<W>,
 ) {
-    sample.time = shown_time(sample.time, latest);
-    samples.add(sample, recorded, canvas);
-    if !recorded.sample.payload.is_empty() {
+    resolved.samples.iter_mut().for_each(|sample| sample.time = shown_time(sample.time, latest));
+    samples.add(resolved, canvas);
+    for &(position, row) in &resolved.with_payloads {
+        let sample = &resolved.samples[position];
         if samples.held.is_none() {
             samples.show_thread(sample.thread);
         }
-        threads.tracepoints.add(&{ sample }, recorded.sample.payload, canvas);
+        threads.tracepoints.add(sample, payload_of(row), canvas);
     }
 }
 
@@ -286,10 +286,10 @@ impl<W> Sink for Converter<'_, W> {
         self.follow_beginning();
         let Converter { canvas, tracker, resolver, samples, threads, latest, .. } = self;
         match record {
-            Record::Counts(origin, ..) => {
+            Record::Counts(origin, _, sample) => {
                 let Some(samples) = samples.as_mut().filter(|_| origin.time.is_some()) else { return Ok(()) };
-                resolver
-                    .record(&record, |sample, recorded| add_sample(sample, recorded, latest, samples, threads, canvas));
+                let payload_of = |_| sample.map_or(&[][..], |sample| sample.payload);
+                add_samples(resolver.record(&record), payload_of, latest, samples, threads, canvas);
                 threads.record(&record, resolver, canvas);
                 return threads.draw(resolver, samples, canvas);
             }
@@ -326,7 +326,7 @@ impl<W> Sink for Converter<'_, W> {
         self.follow_beginning();
         let Converter { canvas, resolver, samples, threads, latest, .. } = self;
         let Some(samples) = samples.as_mut().filter(|_| block.fields.pc && block.fields.time) else { return Ok(()) };
-        resolver.block(block, |sample, recorded| add_sample(sample, recorded, latest, samples, threads, canvas));
+        add_samples(resolver.block(block), |row| block.sample(row).payload, latest, samples, threads, canvas);
         threads.block(block, resolver, canvas);
         threads.draw(resolver, samples, canvas)
     }

@@ -6,8 +6,8 @@ use crate::Result;
 use crate::buffers::grown;
 use crate::convert::write::{MAX_FOLLOWERS, Order, SampledEvent, ThreadNames, event_slot};
 use crate::metrics::EventName;
-use crate::record::{Event, EventId, Method, Mode, Nanos, Sample, Task};
-use crate::resolve::{Recorded, ResolvedSample, Resolver, TableSize, ThreadId, Wait, WaitEnd};
+use crate::record::{Event, EventId, Method, Mode, Nanos, Task};
+use crate::resolve::{Resolved, ResolvedSample, Resolver, TableSize, ThreadId, Wait, WaitEnd};
 
 /// The events that stand for time. A flame graph opens on one of these, if the recording has any.
 const TIME_EVENTS: [&str; 3] = ["cycles", "cpu-clock", "task-clock"];
@@ -30,6 +30,8 @@ pub(super) struct Samples {
     /// How much of the resolver's table, and how many of its threads, the writer has been given.
     sent: TableSize,
     sent_threads: usize,
+    /// Room for the samples of one wait.
+    wait_pieces: Resolved,
 }
 
 #[derive(Clone, Default)]
@@ -46,32 +48,38 @@ impl Samples {
         Samples { held: fits.then(HeldSamples::default), ..Samples::default() }
     }
 
-    /// Writes a sample, weighted by its period. [`Samples::send`] must follow before the canvas is flushed.
-    #[inline(always)]
-    pub fn add<W>(&mut self, sample: ResolvedSample, recorded: Recorded<'_>, canvas: &mut Canvas<W>) {
+    /// Writes samples, weighted by their periods. [`Samples::send`] must follow before the canvas is flushed.
+    pub fn add<W>(&mut self, resolved: &Resolved, canvas: &mut Canvas<W>) {
         if let Some(held) = &mut self.held {
-            return held.add(sample, recorded);
-        }
-        let slot = event_slot(sample.event) as usize;
-        if !matches!(self.followers.get(slot), Some(Some(_))) {
-            self.add_event(sample.event, recorded);
+            return held.add(resolved);
         }
         let batch = &mut canvas.queue.batch;
-        if let Some(followers @ [_, ..]) = self.followers[slot].as_deref() {
-            batch.follower_amounts.extend(recorded.amounts_of(followers));
+        for (position, sample) in resolved.samples.iter().enumerate() {
+            let followers = grown(&mut self.followers, event_slot(sample.event)).get_or_insert_with(|| {
+                std::hint::cold_path();
+                self.undeclared.push(sample.event);
+                resolved.followers(position).iter().take(MAX_FOLLOWERS).map(|other| other.event).collect()
+            });
+            if !followers.is_empty() {
+                batch.follower_amounts.extend(resolved.amounts_of(position, followers));
+            }
         }
-        if let Some(aspace) = recorded.sample.aspace {
+        let mut latest = self.latest;
+        for run in resolved.samples.chunk_by(|one, next| one.thread == next.thread && one.time <= next.time) {
+            let last = &run[run.len() - 1];
+            let thread = grown(&mut self.threads, last.thread.0);
+            *thread = ThreadState { samples: thread.samples + run.len() as u64, is_shown: true, latest: Some(*last) };
+            if last.time >= latest.0 {
+                latest = (last.time, last.thread.0 as usize);
+            }
+        }
+        self.latest = latest;
+        if !resolved.aspaces.is_empty() {
             batch.aspaces.resize(batch.samples.len(), None);
-            batch.aspaces.push(Some(aspace));
+            batch.aspaces.extend_from_slice(&resolved.aspaces);
         }
-        batch.samples.push(sample);
-        canvas.contents.samples += 1;
-
-        let thread = grown(&mut self.threads, sample.thread.0);
-        *thread = ThreadState { samples: thread.samples + 1, is_shown: true, latest: Some(sample) };
-        if sample.time >= self.latest.0 {
-            self.latest = (sample.time, sample.thread.0 as usize);
-        }
+        batch.samples.extend_from_slice(&resolved.samples);
+        canvas.contents.samples += resolved.samples.len() as u64;
     }
 
     /// Writes a wait as samples of time off the CPU. A selection takes a sample whole, so a long wait is several.
@@ -84,6 +92,8 @@ impl Samples {
         let edge = |piece: u64| {
             wait.span.start + (u128::from(wait.duration()) * u128::from(piece) / u128::from(pieces)) as u64
         };
+        let mut resolved = std::mem::take(&mut self.wait_pieces);
+        resolved.clear();
         for (start, end) in (0..pieces).map(|piece| (edge(piece), edge(piece + 1))) {
             let sample = ResolvedSample {
                 time: start.midpoint(end),
@@ -97,8 +107,10 @@ impl Samples {
             };
             // The sieve counts the waits, and leaves their thinning to the held samples.
             resolver.sieve.iter_mut().for_each(|sieve| _ = sieve.pass(sample.event, sample.amount, &mut [], None));
-            self.add(sample, Recorded { sample: &Sample::default(), followers: &[] }, canvas);
+            resolved.push(sample, &[], None);
         }
+        self.add(&resolved, canvas);
+        self.wait_pieces = resolved;
     }
 
     #[inline]
@@ -108,13 +120,6 @@ impl Samples {
 
     pub fn shows_thread(&self, ThreadId(thread): ThreadId) -> bool {
         self.threads.get(thread as usize).is_some_and(|thread| thread.is_shown)
-    }
-
-    #[cold]
-    fn add_event(&mut self, event: EventId, recorded: Recorded<'_>) {
-        let followers = recorded.followers.iter().take(MAX_FOLLOWERS).map(|other| other.event).collect();
-        *grown(&mut self.followers, event_slot(event)) = Some(followers);
-        self.undeclared.push(event);
     }
 
     /// Gives the writer the events, threads and stacks that the samples so far refer to.

@@ -6,9 +6,10 @@ use super::samples::Samples;
 use super::tracepoints::Tracepoints;
 use super::write::{CpuEvent, ThreadEvent};
 use crate::Result;
+use crate::buffers::grown;
 use crate::record::{Block, Nanos, Note, NoteKind, Record};
 use crate::report::{counted, grouped};
-use crate::resolve::{Activity, ResolvedSample, Resolver, Running, Scheduler, Wait, WaitEnd};
+use crate::resolve::{Activity, Resolver, Running, Scheduler, Wait, WaitEnd};
 
 pub(super) struct Threads {
     scheduler: Scheduler,
@@ -134,9 +135,9 @@ impl Threads {
         let activities = Vec::from_iter(activities.into_iter().filter_map(|held| folding.activity_for(held, tasks)));
         slices.retain(|slice| !folding.holds(slice.thread, tasks));
         slices.extend(folding.lifetimes(tasks).into_iter().filter(|_| canvas.has_flame_graph));
-        held.pass_to(|sample, recorded| {
-            samples.add(ResolvedSample { thread: folding.thread_for(sample.thread, tasks), ..sample }, recorded, canvas)
-        });
+        let mut kept = held.into_resolved();
+        kept.samples.iter_mut().for_each(|sample| sample.thread = folding.thread_for(sample.thread, tasks));
+        samples.add(&kept, canvas);
         for slice in slices {
             samples.show_thread(slice.thread);
             canvas.thread_slice(slice);
@@ -152,8 +153,7 @@ impl Threads {
         canvas: &mut Canvas<W>,
     ) {
         let cpu = cpu.unwrap_or_else(|| self.made_up_cpu(span.start));
-        self.cpu_ends.resize(self.cpu_ends.len().max(cpu as usize + 1), None);
-        let previous_end = self.cpu_ends[cpu as usize].replace(span.end);
+        let previous_end = grown(&mut self.cpu_ends, cpu).replace(span.end);
         if previous_end.is_none() {
             let time =
                 resolver.selector.begin().unwrap_or(span.start).max(resolver.selector.window().start).min(span.start);

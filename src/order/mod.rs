@@ -25,6 +25,7 @@ use crate::{Error, Result};
 pub(crate) const UNTIMED: Nanos = 1;
 /// Small enough to stay in cache, large enough that handing it to another thread costs nothing.
 const BATCH_SIZE: usize = 1 << 20;
+const SHORT_RECORD: usize = 512;
 /// The sorter's batch, the consumer's and a spare are alive at once.
 const BUDGET: usize = 10 << 20;
 
@@ -78,7 +79,8 @@ impl Batch {
     /// Empty, and ready to take as much as it held.
     fn cleared(mut self) -> Self {
         let (bytes, keys) = (self.bytes.drain(..).len(), self.keys.drain(..).len());
-        claim(&mut self.bytes, bytes.min(BATCH_SIZE * 2));
+        // Long records are written in whole cache lines anyway.
+        claim(&mut self.bytes, bytes.min(BATCH_SIZE * 2).min(keys * SHORT_RECORD));
         claim(&mut self.keys, keys);
         self
     }

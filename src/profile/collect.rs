@@ -3,8 +3,9 @@
 use std::cell::OnceCell;
 
 use super::calls::{Call, CallGraph};
+use crate::buffers::grown;
 use crate::record::{Block, Event, EventId, EventKind, Note, Record, Sink, Wants};
-use crate::resolve::{Addresses, Detail, FrameId, Recorded, Request, ResolvedSample, Resolver, StackId, StackTable};
+use crate::resolve::{Addresses, Detail, FrameId, Request, Resolved, Resolver, StackId, StackTable};
 use crate::select::Selection;
 use crate::symbols::SymbolOptions;
 use crate::{Error, Result};
@@ -91,21 +92,19 @@ struct Sums {
 }
 
 impl Sums {
-    #[inline(always)]
-    fn add(&mut self, sample: ResolvedSample, recorded: Recorded<'_>) {
-        self.add_count(sample.event, sample.stack, sample.amount, sample.is_sample);
-        for other in recorded.followers {
-            self.add_count(other.event, sample.stack, other.amount, other.is_sample);
+    fn add(&mut self, resolved: &Resolved) {
+        for (position, sample) in resolved.samples.iter().enumerate() {
+            self.add_count(sample.event, sample.stack, sample.amount, sample.is_sample);
+            for other in resolved.followers(position) {
+                self.add_count(other.event, sample.stack, other.amount, other.is_sample);
+            }
         }
     }
 
     #[inline(always)]
     fn add_count(&mut self, event: EventId, StackId(stack): StackId, amount: u64, is_sample: bool) {
         let Some(costs) = self.costs.get_mut(event.index()) else { return };
-        if costs.len() <= stack as usize {
-            costs.resize(stack as usize + 1, Cost::default());
-        }
-        let cost = &mut costs[stack as usize];
+        let cost = grown(costs, stack);
         let (total, has_overflowed) = cost.total.overflowing_add(amount);
         *cost = Cost { total, samples: cost.samples + u64::from(is_sample) };
         self.has_overflowed |= has_overflowed;
@@ -157,15 +156,15 @@ impl Sink for Profiler {
                 }
             }
             // Valgrind's totals repeat the costs of its lines.
-            Record::Counts(..) if !self.graph.is_empty() => self.resolver.record(&record, |_, _| ()),
-            _ => self.resolver.record(&record, |sample, recorded| self.sums.add(sample, recorded)),
+            Record::Counts(..) if !self.graph.is_empty() => self.resolver.follow(&record),
+            _ => self.sums.add(self.resolver.record(&record)),
         }
         self.sums.costs.resize_with(self.resolver.events.len(), Vec::new);
         Ok(())
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
-        self.resolver.block(block, |sample, recorded| self.sums.add(sample, recorded));
+        self.sums.add(self.resolver.block(block));
         Ok(())
     }
 

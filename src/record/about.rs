@@ -30,6 +30,8 @@ pub struct About {
     pub topology: BTreeMap<u32, CpuPlace>,
     /// The recorded kernel's symbols in the format of `/proc/kallsyms`, if the recording embeds them.
     pub kallsyms: Option<String>,
+    /// The paths and build ids that its header lists. perf lists the files that samples hit.
+    pub build_ids: Vec<(String, Vec<u8>)>,
     /// The symbols of programs and libraries, if the recording embeds them.
     pub stored_files: StoredFiles,
 }

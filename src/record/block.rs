@@ -84,7 +84,7 @@ impl Block {
 
     /// A row's counts.
     #[inline(always)]
-    pub(crate) fn counts(&self, index: usize) -> impl Iterator<Item = Count> + Clone {
+    pub(crate) fn counts(&self, index: usize) -> impl ExactSizeIterator<Item = Count> + Clone {
         let (row, read) = (&self.rows[index], self.reads.get(index).copied());
         let (events, amounts) = match read.filter(|_| row.event.is_some()) {
             Some(read) => (&self.groups[read.group as usize][..], &self.amounts[read.first as usize..]),

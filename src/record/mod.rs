@@ -295,7 +295,7 @@ pub enum Gap {
 }
 
 /// The bulky parts of a sample, which a source may skip when its sink has no use for them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 #[doc(hidden)]
 pub struct Wants {
     /// Callers in [`Sample::stack`].
@@ -308,14 +308,17 @@ pub struct Wants {
     pub code_costs: bool,
     /// [`Sample::payload`] and [`Record::Format`].
     pub payloads: bool,
+    /// Whether any of these is wanted of the event with this name.
+    pub of_event: fn(&str) -> bool,
 }
 
 impl Wants {
     /// Everything.
-    pub const ALL: Wants = Wants { stacks: true, branches: true, weights: true, code_costs: true, payloads: true };
+    pub const ALL: Wants =
+        Wants { stacks: true, branches: true, weights: true, code_costs: true, payloads: true, of_event: |_| true };
     /// Counts and sampled addresses only.
     pub const COUNTS: Wants =
-        Wants { stacks: false, branches: false, weights: false, code_costs: false, payloads: false };
+        Wants { stacks: false, branches: false, weights: false, code_costs: false, payloads: false, ..Wants::ALL };
 }
 
 /// Consumes the records of one recording.

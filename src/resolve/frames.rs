@@ -75,8 +75,7 @@ impl Frames {
         }
         let name = format!("[{}]", symbols.module(module).name().trim_matches(['[', ']']));
         let frame = self.made_up(symbols, module, &name);
-        self.nameless.resize(self.nameless.len().max(module.index() + 1), None);
-        *self.nameless[module.index()].insert(frame)
+        *grown(&mut self.nameless, module.0).insert(frame)
     }
 
     /// A frame that stands for no function.

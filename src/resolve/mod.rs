@@ -7,6 +7,8 @@ mod describe;
 mod frames;
 mod gaps;
 mod named;
+mod recent;
+mod resolved;
 mod schedule;
 mod sieve;
 mod spaces;
@@ -21,17 +23,19 @@ pub(crate) use crate::select::{Life, Tasks, ThreadId};
 pub(crate) use describe::{Address, Code};
 pub(crate) use describe::{code_cell, percent};
 pub(crate) use named::NamedCode;
+pub(crate) use resolved::{Follower, Resolved, ResolvedSample, event_slot};
 pub(crate) use schedule::{Activity, Running, Scheduler, Wait, WaitEnd, WaitState};
 pub(crate) use sieve::{Sieve, is_rare, scaled};
 pub(crate) use spaces::{AddressSpaces, Layout, View};
 pub(crate) use table::{FrameId, StackId, StackTable, TableSize};
 
-pub(crate) use crate::symbols::{Binary, Detail, Location, file_name, outline, short_names};
+pub(crate) use crate::symbols::{Binary, Detail, Location, ModuleId, file_name, outline, short_names};
 
 use stacks::Stacks;
 
 use crate::Result;
-use crate::record::{Block, Count, Event, EventId, Mode, Nanos, Note, Origin, Record, Sample, Severity, Task};
+use crate::buffers::{drop_elsewhere, grown};
+use crate::record::{Block, Count, Event, Nanos, Note, Origin, Record, Sample, Severity, Task};
 use crate::select::{Selection, Selector};
 use crate::symbols::{SymbolOptions, Symbols};
 
@@ -58,67 +62,8 @@ pub(crate) enum Addresses {
     None,
     Sampled,
     All,
-}
-
-/// A sample's first selected count, with the thread and the code that it belongs to.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct ResolvedSample {
-    /// 0 if the recording has no times.
-    pub time: Nanos,
-    pub amount: u64,
-    pub stack: StackId,
-    pub thread: ThreadId,
-    /// [`ResolvedSample::NO_EVENT`] if the sample counts none.
-    pub event: EventId,
-    /// [`ResolvedSample::NO_CPU`] if it is unknown.
-    pub cpu: u16,
-    pub mode: Mode,
-    /// Whether it adds one to its event's number of samples.
-    pub is_sample: bool,
-}
-
-/// Millions of samples pass between threads, so they hold these in place of options and fit 32 bytes.
-impl ResolvedSample {
-    pub const NO_EVENT: EventId = EventId(u32::MAX);
-    /// The event of the samples that stand for time off the CPU.
-    pub const OFF_CPU: EventId = EventId(u32::MAX - 1);
-    pub const NO_CPU: u16 = u16::MAX;
-
-    pub fn cpu(&self) -> Option<u32> {
-        (self.cpu != Self::NO_CPU).then_some(self.cpu.into())
-    }
-}
-
-/// An event's position in a list that begins with the two made-up events of [`ResolvedSample`].
-#[inline]
-pub(crate) fn event_slot(event: EventId) -> u32 {
-    event.0.wrapping_add(2)
-}
-
-/// What else was recorded with a [`ResolvedSample`].
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Recorded<'a> {
-    pub sample: &'a Sample<'a>,
-    /// The other selected counts of its group.
-    pub followers: &'a [Follower],
-}
-
-impl Recorded<'_> {
-    /// The amount of each of these followers. Only a damaged recording changes their order, or lacks one.
-    #[inline]
-    pub fn amounts_of(self, events: &[EventId]) -> impl Iterator<Item = u64> {
-        events.iter().enumerate().map(move |(position, &event)| {
-            self.followers.iter().skip(position).find(|other| other.event == event).map_or(0, |found| found.amount)
-        })
-    }
-}
-
-/// A count that was read together with a sample's own.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Follower {
-    pub event: EventId,
-    pub amount: u64,
-    pub is_sample: bool,
+    /// All of them, since none is named until [`Resolver::name`] asks. For a consumer that shows few of its stacks.
+    UntilNamed,
 }
 
 /// What a task's ids meant at one version of the resolver.
@@ -144,11 +89,16 @@ pub(crate) struct Resolver {
     /// If there is one, only the samples that pass it are resolved, and the table is never emptied.
     pub sieve: Option<Sieve>,
     counts_without_samples: bool,
+    resolved: Resolved,
+    /// Room for the followers of one sample, and for the [`Stacks::hash_of`] of each row of a block.
     followers: Vec<Follower>,
+    hashes: Vec<u64>,
     stacks: Stacks,
     /// Counts from 1, and goes up with each record that may change a thread or an address space.
     version: u64,
     recent: Vec<RecentThread>,
+    /// The made-up threads of the samples that name none: that of no CPU, and then one for each.
+    cpu_threads: Vec<Option<ThreadId>>,
     latest: Option<Nanos>,
 }
 
@@ -157,16 +107,23 @@ impl Resolver {
         let unused = RecentThread { task: Task::NONE, version: 0, thread: None, view: View::default() };
         Resolver {
             selector: Selector::new(selection),
-            spaces: AddressSpaces::new(Symbols::new(options, request.detail)),
+            spaces: AddressSpaces::new(Symbols::new(
+                options,
+                request.detail,
+                request.addresses != Addresses::UntilNamed,
+            )),
             events: Vec::new(),
             complete: true,
             has_addresses: false,
             counts_without_samples: request.counts_without_samples,
             sieve: None,
+            resolved: Resolved::default(),
             followers: Vec::new(),
+            hashes: Vec::new(),
             stacks: Stacks::new(request),
             version: 1,
             recent: vec![unused; RECENT_THREADS],
+            cpu_threads: Vec::new(),
             latest: None,
         }
     }
@@ -176,19 +133,20 @@ impl Resolver {
     }
 
     pub fn into_table(self) -> StackTable {
+        drop_elsewhere(self.spaces);
         self.stacks.into_table()
     }
 
-    /// Takes a record, and passes it to `take` if it is a selected sample.
+    /// Takes a record, and gives it back resolved if it is a selected sample.
     #[inline]
-    pub fn record(&mut self, record: &Record<'_>, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+    pub fn record(&mut self, record: &Record<'_>) -> &mut Resolved {
         self.follow(record);
-        if let Record::Counts(origin, counts, sample) = *record
-            && self.selector.keeps_time(origin.time)
-            && self.selector.keeps_place(origin)
-        {
-            self.resolve(origin, counts.iter().copied(), sample, &mut take);
+        self.resolved.clear();
+        if let Record::Counts(origin, counts, sample) = *record {
+            let sample = sample.map(|sample| (sample, Stacks::hash_of(sample)));
+            self.resolve::<true>(0, origin, counts.iter().copied(), sample);
         }
+        &mut self.resolved
     }
 
     /// Takes a record, for a consumer that asks for the few stacks it needs with [`Resolver::resolve_stack`].
@@ -227,66 +185,117 @@ impl Resolver {
     }
 
     /// Does what [`Resolver::record`] would for each of a block's rows.
-    #[inline(always)]
-    pub fn block(&mut self, block: &Block, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+    pub fn block(&mut self, block: &Block) -> &mut Resolved {
         self.follow_block(block);
-        let keeps_all = self.selector.keeps_all();
-        if keeps_all && self.sieve.is_none() && !block.fields.details {
-            for row in &block.rows {
-                self.stacks.warm(&self.recent[row.task.tid as usize % RECENT_THREADS].view, &row.sample());
-            }
+        self.resolved.clear();
+        let keeps_all = self.selector.keeps_all() && self.sieve.is_none();
+        match (block.fields.read || block.fields.details || block.fields.aspace || !block.fields.pc, keeps_all) {
+            (false, true) => self.rows::<true, false>(block),
+            (false, false) => self.rows::<true, true>(block),
+            (true, true) => self.rows::<false, false>(block),
+            (true, false) => self.rows::<false, true>(block),
         }
-        for row in 0..block.rows.len() {
-            let origin = block.origin(row);
-            if keeps_all || self.selector.keeps_time(origin.time) && self.selector.keeps_place(&origin) {
-                self.resolve(&origin, block.counts(row), block.fields.pc.then_some(&block.sample(row)), &mut take);
-            }
-        }
+        &mut self.resolved
     }
 
+    /// The compiler drops most of the work where it sees that the rows are only an address and a count, or that all are kept.
+    #[inline(never)]
+    fn rows<const ARE_BARE: bool, const SELECTS: bool>(&mut self, block: &Block) {
+        let mut hashes = std::mem::take(&mut self.hashes);
+        hashes.clear();
+        if block.fields.details {
+            hashes.extend((0..block.rows.len()).map(|index| Stacks::hash_of(&block.sample(index))));
+        } else {
+            hashes.extend(block.rows.iter().map(|row| Stacks::hash_of(&row.sample())));
+        }
+        if !SELECTS {
+            for (row, &hash) in block.rows.iter().zip(&hashes) {
+                self.stacks.warm(&self.recent[row.task.tid as usize % RECENT_THREADS].view, hash);
+            }
+        }
+        for (index, (row, &hash)) in block.rows.iter().zip(&hashes).enumerate() {
+            let origin = block.fields.of(&row.origin());
+            if ARE_BARE {
+                let count = row.event.map(|event| Count::sample(event, row.amount));
+                self.resolve::<SELECTS>(index, &origin, count.into_iter(), Some((&row.sample(), hash)));
+            } else {
+                let sample = block.sample(index);
+                self.resolve::<SELECTS>(
+                    index,
+                    &origin,
+                    block.counts(index),
+                    block.fields.pc.then_some((&sample, hash)),
+                );
+            }
+        }
+        self.hashes = hashes;
+    }
+
+    /// Adds a sample to `resolved`, unless the selection or the sieve drops it. The sample comes with its hash.
     #[inline(always)]
-    fn resolve(
+    fn resolve<const SELECTS: bool>(
         &mut self,
+        row: usize,
         origin: &Origin,
-        counts: impl Iterator<Item = Count>,
-        sample: Option<&Sample<'_>>,
-        take: &mut impl FnMut(ResolvedSample, Recorded<'_>),
+        mut counts: impl ExactSizeIterator<Item = Count>,
+        sample: Option<(&Sample<'_>, u64)>,
     ) {
-        let mut counts = counts.peekable();
-        let first = match counts.peek() {
-            None => Some(Count::sample(ResolvedSample::NO_EVENT, 0)),
-            Some(_) => counts.find(|count| self.selector.keeps_event(count.event)),
+        if SELECTS && !(self.selector.keeps_time(origin.time) && self.selector.keeps_place(origin)) {
+            return;
+        }
+        let is_kept = |count: &Count| !SELECTS || self.selector.keeps_event(count.event);
+        let first = match counts.len() {
+            0 => Some(Count::sample(ResolvedSample::NO_EVENT, 0)),
+            _ => counts.find(is_kept),
         };
         let Some(first) = first.filter(|_| sample.is_some() || self.counts_without_samples) else { return };
-        self.followers.clear();
-        for Count { event, amount, is_sample, .. } in counts.filter(|count| self.selector.keeps_event(count.event)) {
-            self.followers.push(Follower { event, amount, is_sample });
+        let (Count { event, mut amount, is_sample, .. }, mut followers) = (first, 0);
+        if counts.len() > 0 {
+            self.followers.clear();
+            for Count { event, amount, is_sample, .. } in counts.filter(is_kept) {
+                self.followers.push(Follower { event, amount, is_sample });
+            }
+            followers = self.followers.len();
         }
-        let Count { event, mut amount, is_sample, .. } = first;
-        if let (Some(sieve), Some(sample)) = (&mut self.sieve, sample) {
-            // A tracepoint's fields are needed whether or not its sample is kept.
-            let place = sample.payload.is_empty().then_some(sample.pc);
-            let Some(weight) = sieve.pass(event, amount, &mut self.followers, place) else { return };
+        // A tracepoint's fields are needed whether or not its sample is kept.
+        let has_payload = sample.is_some_and(|(sample, _)| !sample.payload.is_empty());
+        if let (true, Some(sieve), Some((sample, _))) = (SELECTS, &mut self.sieve, sample) {
+            let place = (!has_payload).then_some(sample.pc);
+            let Some(weight) = sieve.pass(event, amount, &mut self.followers[..followers], place) else { return };
             amount = weight;
         }
         let slot = self.slot_of(origin);
         let RecentThread { thread, ref view, .. } = self.recent[slot];
         let stack = match sample {
-            Some(sample) => self.stacks.of_sample(&mut self.spaces, view, sample),
+            Some((sample, hash)) => self.stacks.of_sample(&mut self.spaces, view, sample, hash),
             None => self.stacks.of_no_address(&self.spaces),
         };
         let cpu = origin.cpu.and_then(|cpu| cpu.try_into().ok());
-        let thread = thread.unwrap_or_else(|| self.selector.tasks.activate(Task::standing_for(cpu)));
-        let (no_sample, time) = (Sample::default(), origin.time.unwrap_or(0));
-        let (sample, cpu) = (sample.unwrap_or(&no_sample), cpu.unwrap_or(ResolvedSample::NO_CPU));
-        let resolved = ResolvedSample { time, amount, stack, thread, event, cpu, mode: sample.mode, is_sample };
-        take(resolved, Recorded { sample, followers: &self.followers });
+        let thread = thread.unwrap_or_else(|| self.thread_standing_for(cpu));
+        let (time, cpu) = (origin.time.unwrap_or(0), cpu.unwrap_or(ResolvedSample::NO_CPU));
+        let (mode, aspace) = sample.map_or(Default::default(), |(sample, _)| (sample.mode, sample.aspace));
+        if has_payload {
+            self.resolved.with_payloads.push((self.resolved.samples.len(), row));
+        }
+        let resolved = ResolvedSample { time, amount, stack, thread, event, cpu, mode, is_sample };
+        self.resolved.push(resolved, &self.followers[..followers], aspace);
+    }
+
+    #[inline]
+    fn thread_standing_for(&mut self, cpu: Option<u16>) -> ThreadId {
+        let known = grown(&mut self.cpu_threads, cpu.map_or(0, |cpu| u32::from(cpu) + 1));
+        *known.get_or_insert_with(|| self.selector.tasks.activate(Task::standing_for(cpu)))
     }
 
     /// The stack of a sample, whether it is selected or not.
     pub fn resolve_stack(&mut self, origin: &Origin, sample: &Sample<'_>) -> StackId {
         let slot = self.slot_of(origin);
-        self.stacks.of_sample(&mut self.spaces, &self.recent[slot].view, sample)
+        self.stacks.of_sample(&mut self.spaces, &self.recent[slot].view, sample, Stacks::hash_of(sample))
+    }
+
+    /// The stack that one of [`Addresses::UntilNamed`] becomes with names. One that has names stays as it is.
+    pub fn name(&mut self, stack: StackId) -> StackId {
+        self.stacks.name(&mut self.spaces, stack)
     }
 
     /// The position in `recent` of what a record's ids mean now.

@@ -14,7 +14,7 @@ use states::{Leaving, States};
 use super::{Resolver, StackId, ThreadId};
 use crate::record::cpu_list::MAX_CPUS;
 use crate::record::{
-    Block, Count, Event, Gap, Nanos, Note, NoteKind, Origin, Record, Sample, Task, TracepointField, TracepointFormat,
+    Block, Count, Gap, Nanos, Note, NoteKind, Origin, Record, Sample, Task, TracepointField, TracepointFormat,
 };
 use crate::report::counted;
 
@@ -44,10 +44,10 @@ enum Role {
 
 impl Role {
     /// `None` if the event's format lacks a field that its role needs.
-    fn of(event: &Event, format: Option<&TracepointFormat>) -> Option<Self> {
+    fn of(name: &str, format: Option<&TracepointFormat>) -> Option<Self> {
         let field = |name: &str| format?.field(name).cloned();
         // Modifiers and terms may follow a name.
-        let name: Vec<&str> = event.name.split([':', '/']).collect();
+        let name: Vec<&str> = name.split([':', '/']).collect();
         Some(match name[..] {
             ["sched", "sched_switch", ..] => {
                 Role::Switch { previous: field("prev_pid")?, state: field("prev_state")?, next: field("next_pid")? }
@@ -94,11 +94,16 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
+    /// Whether it looks at the samples of the event with this name.
+    pub fn uses(name: &str) -> bool {
+        !matches!(Role::of(name, None), Some(Role::None))
+    }
+
     pub fn record(&mut self, record: &Record<'_>, resolver: &mut Resolver) {
         match *record {
-            Record::Event(_, event) => self.add_role(Role::of(event, None)),
+            Record::Event(_, event) => self.add_role(Role::of(&event.name, None)),
             Record::Format(_, event, format) => {
-                let role = Role::of(event, Some(format));
+                let role = Role::of(&event.name, Some(format));
                 self.unreadable.extend(role.is_none().then(|| event.name.clone()));
                 self.roles.pop();
                 self.add_role(role);
@@ -152,7 +157,8 @@ impl Scheduler {
             }
             _ => return,
         };
-        let [Some(own), Some(detail), Some(other)] = fields.map(|field| field.number(sample.payload)) else {
+        let number = |position: usize| fields[position].number(sample.payload);
+        let (Some(own), Some(detail), Some(other)) = (number(0), number(1), number(2)) else {
             self.damaged += 1;
             return self.lose(origin);
         };

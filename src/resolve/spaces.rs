@@ -289,7 +289,7 @@ mod tests {
 
     #[test]
     fn ended_processes_are_forgotten_but_not_one_whose_thread_lives() {
-        let mut spaces = AddressSpaces::new(Symbols::new(SymbolOptions::default(), Detail::Modules));
+        let mut spaces = AddressSpaces::new(Symbols::new(SymbolOptions::default(), Detail::Modules, true));
         let is_mapped = |spaces: &mut AddressSpaces, pid: i32| {
             !spaces.locate(&spaces.view(Some(pid)), Mode::User, 15).is_unmapped()
         };

@@ -7,11 +7,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::frames::Frames;
 use super::gaps::{Chain, StackGaps};
+use super::recent::RecentStacks;
 use super::spaces::{AddressSpaces, View};
-use super::table::{FrameId, StackId, StackTable, TableSize};
+use super::table::{Frame, FrameId, StackId, StackTable, TableSize};
 use super::unwind::{Callers, Unwinder};
 use super::{Addresses, Request};
-use crate::buffers;
+use crate::buffers::{self, Recent, grown};
 use crate::record::{Mode, Sample, UserState};
 use crate::symbols::{Detail, Location, ModuleId};
 
@@ -20,11 +21,8 @@ const MAX_STACKS: usize = 229_000;
 const MAX_STACK_FRAMES: usize = 1_500_000;
 /// With their indexes, these take about 16 MB.
 const MAX_FRAMES: usize = 229_000;
-/// These take 1 MB.
-const RECENT_STACKS: usize = 1 << 16;
-/// Where whole functions are looked up, that is quicker than a fetch from beyond the core's cache. So samples
-/// without callers then use only so many entries.
-const RECENT_ADDRESSES: usize = 1 << 12;
+/// Stacks of bare addresses can be as many as the samples, so after this many, new ones are named at once.
+const MAX_UNNAMED_STACKS: usize = 50_000;
 const FINGERPRINT: foldhash::quality::FixedState = foldhash::quality::FixedState::with_seed(1);
 
 pub(super) struct Stacks {
@@ -33,7 +31,9 @@ pub(super) struct Stacks {
     /// Each stack with the upper half of its hash.
     index: HashTable<(StackId, u32)>,
     /// The fingerprints of recent samples, which spare a hot loop the lookup of each address.
-    recent: Vec<Option<Recent>>,
+    recent: RecentStacks,
+    /// The frames of recent return addresses, by their fingerprints.
+    callers: Recent<FrameId, 4096>,
     /// By frame: the stack of a sample without callers.
     by_leaf: Vec<Option<StackId>>,
     /// The frames of the sample at hand, outermost first.
@@ -44,60 +44,64 @@ pub(super) struct Stacks {
     pub gaps: StackGaps,
 }
 
-#[derive(Clone, Copy)]
-struct Recent {
-    fingerprint: u64,
-    stack: StackId,
-    chain: Chain,
-}
-
 impl Stacks {
     pub fn new(request: Request) -> Self {
-        let (frames, index, by_leaf, list, unwinder, unwound, gaps) = Default::default();
-        Stacks { request, frames, index, recent: vec![None; RECENT_STACKS], by_leaf, list, unwinder, unwound, gaps }
+        let (frames, index, recent, callers, by_leaf, list, unwinder, unwound, gaps) = Default::default();
+        Stacks { request, frames, index, recent, callers, by_leaf, list, unwinder, unwound, gaps }
     }
 
     pub fn table(&self) -> &StackTable {
         &self.frames.table
     }
 
+    /// A hash of a sample's addresses. With its process's layout, that makes its fingerprint.
+    #[inline(always)]
+    pub fn hash_of(sample: &Sample<'_>) -> u64 {
+        let callers =
+            if sample.stack.is_empty() { 0 } else { FINGERPRINT.hash_one((sample.kernel_frames, sample.stack)) };
+        (sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO) ^ sample.pc ^ callers
+    }
+
     /// The stack of a sample in a process that is mapped as `view` says.
     #[inline(always)]
-    pub fn of_sample(&mut self, spaces: &mut AddressSpaces, view: &View, sample: &Sample<'_>) -> StackId {
+    pub fn of_sample(&mut self, spaces: &mut AddressSpaces, view: &View, sample: &Sample<'_>, hash: u64) -> StackId {
         if let Some(state) = sample.user {
             return self.of_user_state(spaces, view, sample, state);
         }
-        let (fingerprint, slot) = self.fingerprint_and_slot(view, sample);
-        let recent = self.recent[slot].filter(|recent| recent.fingerprint == fingerprint).unwrap_or_else(|| {
-            self.list.clear();
-            let (stack, chain) = match sample.stack {
+        // Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only a few pairs.
+        let fingerprint = view.salt ^ hash;
+        let (stack, chain) = self.recent.get(fingerprint).unwrap_or_else(|| {
+            let found = match sample.stack {
                 [] => (self.of_address(spaces, view, sample.mode, sample.pc), Chain::Absent),
-                addresses => self.of_chain(spaces, view, sample.mode, addresses, sample.kernel_frames),
+                addresses => self.of_chain(spaces, view, sample.mode, addresses, sample.kernel_frames, None),
             };
-            *self.recent[slot].insert(Recent { fingerprint, stack, chain })
+            self.recent.insert(fingerprint, found);
+            found
         });
         if !sample.stack.is_empty() {
-            self.gaps.add_chain(recent.chain);
+            self.gaps.add_chain(chain);
         }
-        recent.stack
-    }
-
-    /// Two stacks share a fingerprint once in 2^64 pairs, and a lookup compares only one pair.
-    #[inline(always)]
-    fn fingerprint_and_slot(&self, view: &View, sample: &Sample<'_>) -> (u64, usize) {
-        let fingerprint = view.salt.wrapping_add((sample.mode as u64).wrapping_mul(buffers::GOLDEN_RATIO)) ^ sample.pc;
-        if sample.stack.is_empty() && self.request.detail <= Detail::Functions {
-            return (fingerprint, buffers::cache_slot(fingerprint, RECENT_ADDRESSES));
-        }
-        let callers =
-            if sample.stack.is_empty() { 0 } else { FINGERPRINT.hash_one((sample.kernel_frames, sample.stack)) };
-        (fingerprint ^ callers, buffers::cache_slot(fingerprint ^ callers, RECENT_STACKS))
+        stack
     }
 
     /// Brings a sample's entry of the cache into the CPU's. In a loop of nothing else, those fetches overlap.
     #[inline(always)]
-    pub fn warm(&self, view: &View, sample: &Sample<'_>) {
-        std::hint::black_box(self.recent[self.fingerprint_and_slot(view, sample).1].is_some());
+    pub fn warm(&self, view: &View, hash: u64) {
+        self.recent.warm(view.salt ^ hash);
+    }
+
+    /// Names the bare addresses of a stack.
+    pub fn name(&mut self, spaces: &mut AddressSpaces, stack: StackId) -> StackId {
+        self.request.addresses = Addresses::None;
+        self.list.clear();
+        for depth in 0..self.table().stack(stack).len() {
+            let frame = self.table().stack(stack)[depth];
+            match *self.table().frame(frame) {
+                Frame { function: None, location, .. } => _ = self.push(spaces, location, false),
+                _ => self.list.push(frame),
+            }
+        }
+        self.intern_list()
     }
 
     /// The stack of a sample whose user callers are not all in its call chain.
@@ -117,9 +121,8 @@ impl Stacks {
             callers.kernel_frames = (sample.mode == Mode::Kernel).into();
         }
         let cut = self.unwinder.complete(spaces, view, state, &mut callers);
-        self.list.clear();
-        self.list.extend(cut.map(|cut| self.frames.made_up(&spaces.symbols, ModuleId::UNKNOWN, cut.frame_name())));
-        let (stack, chain) = self.of_chain(spaces, view, sample.mode, &callers.addresses, callers.kernel_frames);
+        let root = cut.map(|cut| self.frames.made_up(&spaces.symbols, ModuleId::UNKNOWN, cut.frame_name()));
+        let (stack, chain) = self.of_chain(spaces, view, sample.mode, &callers.addresses, callers.kernel_frames, root);
         match state.stack {
             Some(_) => self.gaps.add_dump(cut),
             None if sample.stack.is_empty() => {}
@@ -145,7 +148,7 @@ impl Stacks {
     pub fn make_room(&mut self) -> Option<TableSize> {
         let size = self.table().size();
         if size.frames >= MAX_FRAMES {
-            self.frames = Frames::default();
+            (self.frames, self.callers) = Default::default();
         } else if size.stacks >= MAX_STACKS - crate::record::Block::ROWS || size.stack_frames >= MAX_STACK_FRAMES {
             self.frames.table.truncate(TableSize { stacks: 0, stack_frames: 0, ..size });
         } else {
@@ -153,23 +156,20 @@ impl Stacks {
         }
         self.index.clear();
         self.by_leaf.clear();
-        self.recent.fill(None);
+        self.recent.clear();
         Some(self.table().size())
     }
 
     #[inline(never)]
     fn of_address(&mut self, spaces: &mut AddressSpaces, view: &View, mode: Mode, address: u64) -> StackId {
         let location = spaces.locate(view, mode, address);
-        let leaf = self.push(spaces, location, true).0 as usize;
-        if let Some(&Some(stack)) = self.by_leaf.get(leaf) {
-            return stack;
-        }
-        self.by_leaf.resize(self.by_leaf.len().max(leaf + 1), None);
-        let stack = self.intern_list();
-        *self.by_leaf[leaf].insert(stack)
+        self.list.clear();
+        let (FrameId(leaf), _) = self.push(spaces, location, true);
+        let stack = grown(&mut self.by_leaf, leaf).unwrap_or_else(|| self.intern_list());
+        *self.by_leaf[leaf as usize].insert(stack)
     }
 
-    /// Adds a call chain's frames to the list, and gives the stack.
+    /// The stack of a call chain, beneath `root` if the chain is cut.
     #[inline(never)]
     fn of_chain(
         &mut self,
@@ -178,7 +178,13 @@ impl Stacks {
         mode: Mode,
         addresses: &[u64],
         kernel_frames: usize,
+        root: Option<FrameId>,
     ) -> (StackId, Chain) {
+        if self.request.addresses == Addresses::UntilNamed && self.table().size().stacks >= MAX_UNNAMED_STACKS {
+            (self.request.addresses, self.callers) = (Addresses::None, Recent::default());
+        }
+        self.list.clear();
+        self.list.extend(root);
         let mut chain =
             if addresses.len() > kernel_frames && view.has_mappings() { Chain::Broken } else { Chain::Absent };
         let (kernel, user) = match mode {
@@ -191,13 +197,22 @@ impl Stacks {
             // The first user frame under the kernel's is where the thread was interrupted, not a return address.
             let is_return = depth != 0 && depth != kernel_frames;
             let mode = if depth < kernel_frames { kernel } else { user };
-            let location = spaces.locate(view, mode, address.saturating_sub(is_return.into()));
-            // Code without frame pointers makes the kernel take data for return addresses, each time other data.
-            if is_return && mode == Mode::User && location.is_unmapped() && view.has_mappings() {
-                self.push_module(spaces, ModuleId::UNKNOWN);
-                continue;
+            let fingerprint = view.salt ^ Self::hash_of(&Sample { pc: address, mode, ..Sample::default() });
+            if let Some(frame) = self.callers.get(fingerprint).filter(|_| is_return) {
+                self.list.push(frame);
+            } else {
+                let location = spaces.locate(view, mode, address.saturating_sub(is_return.into()));
+                // Code without frame pointers makes the kernel take data for return addresses, each time other data.
+                if is_return && mode == Mode::User && location.is_unmapped() && view.has_mappings() {
+                    self.push_module(spaces, ModuleId::UNKNOWN);
+                    continue;
+                }
+                if let (frame, true) = self.push(spaces, location, depth == 0)
+                    && is_return
+                {
+                    self.callers.insert(fingerprint, frame);
+                }
             }
-            self.push(spaces, location, depth == 0);
             if depth == kernel_frames + 1 && chain == Chain::Broken {
                 chain = Chain::WithCaller;
             }
@@ -206,25 +221,33 @@ impl Stacks {
     }
 
     /// Adds the frames of one address to the list, and returns the innermost.
+    /// Also says whether that frame is all that the address adds to any list.
     #[inline(always)]
-    fn push(&mut self, spaces: &mut AddressSpaces, location: Location, is_leaf: bool) -> FrameId {
+    fn push(&mut self, spaces: &mut AddressSpaces, location: Location, is_leaf: bool) -> (FrameId, bool) {
         let Request { detail, addresses, .. } = self.request;
-        let named = (detail > Detail::Modules).then(|| self.frames.named(&mut spaces.symbols, detail, location));
-        let frame = match named.flatten() {
-            Some(frame) => frame,
+        let wants_name = detail > Detail::Modules && addresses != Addresses::UntilNamed;
+        let named = wants_name.then(|| self.frames.named(&mut spaces.symbols, detail, location));
+        let (frame, is_all) = match named.flatten() {
+            Some(frame) => (frame, true),
             // Fuchsia records no mappings, so its addresses are all that tells its code apart.
             None if addresses == Addresses::None && (spaces.has_mappings() || !self.frames.has_room_for(location)) => {
-                return self.push_module(spaces, location.module);
+                return (self.push_module(spaces, location.module), false);
+            }
+            None if addresses == Addresses::UntilNamed => {
+                spaces.symbols.expect(location.module);
+                (self.frames.of_address(&spaces.symbols, location), true)
             }
             // There is no module to gather these under.
-            None if location.is_unmapped() => self.frames.of_address(&spaces.symbols, location),
+            None if location.is_unmapped() => (self.frames.of_address(&spaces.symbols, location), true),
             None => match self.push_module(spaces, location.module) {
-                _ if is_leaf || addresses == Addresses::All => self.frames.of_address(&spaces.symbols, location),
-                frame => return frame,
+                _ if is_leaf || addresses == Addresses::All => {
+                    (self.frames.of_address(&spaces.symbols, location), false)
+                }
+                frame => return (frame, false),
             },
         };
         self.list.push(frame);
-        frame
+        (frame, is_all)
     }
 
     /// Adds the frame of a module's nameless code, unless the list already ends in such code.

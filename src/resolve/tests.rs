@@ -5,7 +5,7 @@ mod images;
 mod jitdump;
 
 use super::*;
-use crate::record::{About, Format, Mapping};
+use crate::record::{About, Format, Mapping, Mode};
 
 const KALLSYMS: &str = "\
 ffffffff81000000 T _text
@@ -40,7 +40,7 @@ fn notes(resolver: &Resolver) -> String {
 
 impl Resolver {
     fn observe(&mut self, record: &Record<'_>) {
-        self.record(record, |_, _| panic!("only a sample is resolved"));
+        assert!(self.record(record).samples.is_empty(), "only a sample is resolved");
     }
 
     fn name_at(&mut self, pid: Option<i32>, mode: Mode, address: u64) -> &str {
@@ -49,11 +49,11 @@ impl Resolver {
 
     /// A sample's stack, and its names from the outermost.
     fn stack_of(&mut self, pid: i32, sample: &Sample<'_>) -> (u32, String) {
-        let (origin, mut stack) = (Origin::of_task(Task { pid, tid: pid }, None), None);
-        self.record(&Record::Counts(&origin, &[], Some(sample)), |resolved, _| stack = Some(resolved.stack));
-        let mut names: Vec<_> = self.table().calls(stack.unwrap()).map(|frame| self.table().label(frame)).collect();
+        let origin = Origin::of_task(Task { pid, tid: pid }, None);
+        let stack = self.record(&Record::Counts(&origin, &[], Some(sample))).samples[0].stack;
+        let mut names: Vec<_> = self.table().calls(stack).map(|frame| self.table().label(frame)).collect();
         names.reverse();
-        (stack.unwrap().0, names.join(" > "))
+        (stack.0, names.join(" > "))
     }
 }
 
@@ -111,7 +111,7 @@ fn a_table_past_its_memory_budget_drops_its_stacks_and_finds_them_again() {
     assert_eq!(resolver.make_room(), None);
     for outermost in 0..3_100 {
         stack[499] = outermost;
-        resolver.record(&Record::Counts(&Origin::default(), &[], Some(&Sample { stack: &stack, ..first })), |_, _| {});
+        resolver.record(&Record::Counts(&Origin::default(), &[], Some(&Sample { stack: &stack, ..first })));
     }
     assert_eq!(resolver.make_room().unwrap().stacks, 0);
     assert_eq!(resolver.stack_of(1, &Sample { pc: 5, ..Sample::default() }), (0, "0x5".into()));

@@ -16,8 +16,9 @@ pub(super) use step::Cut;
 use step::{Dump, Step, Walk};
 
 use super::spaces::{AddressSpaces, View};
+use crate::buffers::Recent;
 use crate::record::{Mode, UserState};
-use crate::symbols::Location;
+use crate::symbols::{Location, PlainFrame};
 
 /// perf's largest dump, of 64 KiB, cannot hold more frames than this.
 const MAX_FRAMES: usize = 8192;
@@ -26,12 +27,15 @@ const CACHED_STEPS: usize = 114_000;
 
 /// By location, and by whether the thread was interrupted there.
 type Steps = FxHashMap<(Location, bool), Step>;
+/// By a return address and the layout of its process.
+type PlainFrames = Recent<PlainFrame, 4096>;
 
 #[derive(Default)]
 pub(super) struct Unwinder {
     /// The recorded machine's architecture, as `uname -m` prints it.
     pub architecture: Option<String>,
     steps: Steps,
+    plain_frames: PlainFrames,
     x86_64: Option<CacheX86_64>,
     arm64: Option<CacheAarch64>,
 }
@@ -58,7 +62,7 @@ impl Unwinder {
         let is_arm64 = architecture.map_or(state.register(30).is_some(), |name| arm64::NAMES.contains(&name));
         let is_x86_64 = architecture.map_or(!is_arm64, |name| name == "x86_64");
         let highest = spaces.highest_user_address;
-        let mut walker = Walker { steps: &mut self.steps, spaces, view, callers };
+        let mut walker = Walker { steps: &mut self.steps, plain_frames: &mut self.plain_frames, spaces, view, callers };
         let walked = match state.stack {
             None if state.is_64_bit && is_arm64 => {
                 walker.add_caller_of_leaf(arm64::Registers::of_link(
@@ -82,6 +86,7 @@ impl Unwinder {
 
 struct Walker<'a> {
     steps: &'a mut Steps,
+    plain_frames: &'a mut PlainFrames,
     spaces: &'a mut AddressSpaces,
     view: &'a View,
     callers: &'a mut Callers,
@@ -97,10 +102,18 @@ impl Walker<'_> {
             return Ok(());
         }
         self.callers.addresses.push(pc);
-        let mut location = location.ok_or(Cut::MissingFile)?;
+        location.ok_or(Cut::MissingFile)?;
+        let mut plain = None;
         for _ in 0..MAX_FRAMES {
-            let Some(caller) = registers.take(self.step_from::<W>(location, at), dump)? else { return Ok(()) };
-            location = self.locate(caller).ok_or(Cut::NoTable)?;
+            let caller = match plain.and_then(|frame| registers.leave(frame, dump)) {
+                None => self.take_step(&mut registers, at, dump)?,
+                caller => caller,
+            };
+            let Some(caller) = caller else { return Ok(()) };
+            plain = self.plain_frames.get(self.view.salt ^ caller.address()).filter(|_| caller.is_return_address());
+            if plain.is_none() {
+                self.locate(caller).ok_or(Cut::NoTable)?;
+            }
             // Callers are named by the byte before their address. But a signal interrupts a thread anywhere, and
             // its handler returns to the very start of a function, so those two addresses are moved on by one.
             let is_interrupted = !caller.is_return_address();
@@ -111,6 +124,21 @@ impl Walker<'_> {
             at = caller;
         }
         Err(Cut::NoTable)
+    }
+
+    #[inline(never)]
+    fn take_step<W: Walk>(
+        &mut self,
+        registers: &mut W,
+        at: FrameAddress,
+        dump: Dump<'_>,
+    ) -> Result<Option<FrameAddress>, Cut> {
+        let location = self.locate(at).ok_or(Cut::NoTable)?;
+        let step = self.step_from::<W>(location, at);
+        let Step::Table(_, _, Some(plain)) = *step else { return registers.take(step, dump) };
+        let caller = registers.leave(plain, dump).map_or_else(|| registers.take(step, dump), |caller| Ok(Some(caller)));
+        self.plain_frames.insert(self.view.salt ^ at.address(), plain);
+        caller
     }
 
     /// On arm64 a function that calls none keeps its return address in a register, where the kernel's walk of the

@@ -82,7 +82,9 @@ impl Life {
         if !std::mem::replace(&mut self.is_active, true) && self.id != Task::UNKNOWN {
             self.predecessors = *uses.entry(self.id).and_modify(|uses| *uses += 1).or_default();
         }
-        if let Some(name) = self.name.as_ref().filter(|name| !self.active_names.contains(name))
+        // Equal names share their text.
+        if let Some(name) = &self.name
+            && !self.active_names.iter().any(|known| Arc::ptr_eq(known, name))
             && self.active_names.len() <= LISTED_NAMES
         {
             self.active_names.push(name.clone());
@@ -202,7 +204,8 @@ impl Tasks {
             return known;
         }
         // No record names the idle task.
-        let life = |id: i32| Life { id, name: (id == 0).then(|| "swapper".into()), ..Life::default() };
+        let idle = (task.pid == 0 || task.tid == 0).then(|| self.shared("swapper"));
+        let life = |id: i32| Life { id, name: idle.clone().filter(|_| id == 0), ..Life::default() };
         let process = process.unwrap_or_else(|| {
             self.processes.push(life(task.pid));
             ProcessId(self.processes.len() as u32 - 1)

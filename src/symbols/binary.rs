@@ -3,15 +3,17 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use object::{Object, ObjectKind};
 
 use super::elf::{ElfFile, Segment, for_class};
 use super::inlined::Inlined;
 use super::plt::{Stubs, Target, target};
+use super::shared::{self, LazyDwarf};
 use super::split::SplitPlaces;
 use super::symtab::{SymbolTable, symbols};
-use super::unwind_tables::{Section, UnwindModule, UnwindTable};
+use super::unwind_tables::{PlainFrame, Section, UnwindModule, UnwindTable};
 
 /// DWARF, PLT stubs and unwind tables are read when they are first needed.
 pub(crate) struct Binary {
@@ -26,7 +28,7 @@ pub(crate) struct Binary {
     pub(super) debug_places: Vec<PathBuf>,
     /// For the kernel, whose offsets count from where it was mapped: the address that the linker gave to that place.
     pub(super) linked_base: Option<u64>,
-    inlined: OnceCell<Option<Inlined>>,
+    inlined: OnceCell<Arc<LazyDwarf>>,
     stubs: OnceCell<Stubs>,
     /// By [`Section`].
     unwind_tables: [OnceCell<Option<UnwindTable>>; 2],
@@ -116,14 +118,13 @@ impl Binary {
         Some(format!("{}:{line}", self.inlined()?.path(file)?))
     }
 
-    /// The table that says how to find the caller at an address, if there is one.
-    pub fn unwind_table(&self, address: u64, is_first_frame: bool) -> Option<&UnwindModule> {
-        let sources =
-            [(Section::EhFrame, &self.file), (Section::DebugFrame, self.debug.as_ref().unwrap_or(&self.file))];
+    /// The table that says how to find the caller at an address, if there is one, and its rule if that is a plain one.
+    pub fn unwind_table(&self, address: u64, is_first_frame: bool) -> Option<(&UnwindModule, Option<PlainFrame>)> {
+        let sources = [(Section::EhFrame, &self.file), (Section::DebugFrame, self.dwarf_file())];
         sources.into_iter().find_map(|(section, file)| {
             let table =
                 self.unwind_tables[section as usize].get_or_init(|| UnwindTable::read(file, section)).as_ref()?;
-            table.has_rule(address, is_first_frame).then_some(&table.module)
+            Some((&table.module, table.rule(address, is_first_frame)?))
         })
     }
 
@@ -137,7 +138,18 @@ impl Binary {
     }
 
     pub fn inlined(&self) -> Option<&Inlined> {
-        let file = self.debug.as_ref().unwrap_or(&self.file);
-        self.inlined.get_or_init(|| Inlined::load(file, self.supplement.as_ref(), self.split_places.clone())).as_ref()
+        let load = || Inlined::load(self.dwarf_file(), self.supplement.as_ref(), self.split_places.clone());
+        self.lazy_dwarf().get_or_init(load).as_ref()
+    }
+
+    pub(super) fn lazy_dwarf(&self) -> &Arc<LazyDwarf> {
+        self.inlined.get_or_init(|| {
+            let supplement = self.supplement.as_ref().map(|file| file.snapshot.identity());
+            shared::dwarf_of((self.dwarf_file().snapshot.identity(), supplement, self.split_places.clone()))
+        })
+    }
+
+    fn dwarf_file(&self) -> &ElfFile {
+        self.debug.as_ref().unwrap_or(&self.file)
     }
 }

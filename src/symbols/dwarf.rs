@@ -28,8 +28,11 @@ pub(super) struct Contents(Vec<Vec<u8>>);
 impl Contents {
     /// A section is empty if the file has none of this name, and an error if it is damaged.
     pub fn section(&mut self, file: &ElfFile, name: Option<&str>) -> gimli::Result<Section> {
+        self.keep(file, name.map_or(Some(Vec::new()), |name| file.section(name)))
+    }
+
+    fn keep(&mut self, file: &ElfFile, bytes: Option<Vec<u8>>) -> gimli::Result<Section> {
         let is_little_endian = file.parse().is_none_or(|elf| elf.is_little_endian());
-        let bytes = name.map_or(Some(Vec::new()), |name| file.section(name));
         let bytes: *const [u8] = &self.0.push_mut(bytes.ok_or(gimli::Error::Io)?)[..];
         let endian = if is_little_endian { RunTimeEndian::Little } else { RunTimeEndian::Big };
         // SAFETY: the bytes are on the heap, where they stay until `self` is dropped.
@@ -40,7 +43,14 @@ impl Contents {
     pub fn dwarf(&mut self, file: &ElfFile, supplement: Option<&ElfFile>) -> Option<gimli::Dwarf<Section>> {
         file.has_dwarf().then_some(())?;
         let name = |id: SectionId| (!UNUSED.contains(&id)).then(|| id.name());
-        let mut dwarf = gimli::Dwarf::load(|id| self.section(file, name(id))).ok()?;
+        // The entries are larger than all other sections together, so they are read beside those.
+        let read_entries = file.section_reader(SectionId::DebugInfo.name());
+        let (dwarf, entries) = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, &read_entries);
+            let dwarf = gimli::Dwarf::load(|id| self.section(file, name(id).filter(|_| id != SectionId::DebugInfo)));
+            (dwarf, thread.map_or_else(|_| read_entries(), |thread| thread.join().expect("a panic ends the process")))
+        });
+        let mut dwarf = gimli::Dwarf { debug_info: self.keep(file, entries).ok()?.into(), ..dwarf.ok()? };
         if let Some(supplement) = supplement {
             dwarf.load_sup(|id| self.section(supplement, name(id))).ok()?;
         }

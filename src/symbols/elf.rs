@@ -1,13 +1,15 @@
 //! The headers and sections of an ELF file.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use object::{CompressedData, CompressionFormat, Object, ObjectSection, ObjectSegment, ReadCache};
+use flate2::{Decompress, FlushDecompress};
+use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, ReadCache};
+use zstd::bulk::Decompressor;
 
 use super::apk;
 use super::snapshot::Snapshot;
+use crate::buffers::large_buffer;
 
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 /// Debug information shrinks to about a fifth. A section that claims far more is damaged.
@@ -76,17 +78,32 @@ impl ElfFile {
 
     /// A section's contents, uncompressed. They are empty if there is no such section, and `None` if it is damaged.
     pub fn section(&self, name: &str) -> Option<Vec<u8>> {
-        let elf = self.parse()?;
-        let Some(section) = elf.section_by_name(name) else { return Some(Vec::new()) };
-        let range = section.compressed_file_range().ok()?;
-        let data = self.snapshot.copy(range.offset, range.compressed_size)?;
-        if range.format == CompressionFormat::None {
-            return Some(data);
+        self.section_reader(name)()
+    }
+
+    /// What reads a section, on any thread.
+    pub fn section_reader(&self, name: &str) -> impl Fn() -> Option<Vec<u8>> + Sync + use<> {
+        let find = |elf: Parsed<'_>| elf.section_by_name(name).map(|it| it.compressed_file_range()).transpose().ok();
+        let (range, snapshot) = (self.parse().and_then(find), self.snapshot.clone());
+        move || {
+            let Some(range) = range? else { return Some(Vec::new()) };
+            let data = snapshot.copy(range.offset, range.compressed_size)?;
+            if range.format == CompressionFormat::None {
+                return Some(data);
+            }
+            (range.uncompressed_size / MAX_EXPANSION <= range.compressed_size).then_some(())?;
+            let mut bytes = large_buffer(range.uncompressed_size)?;
+            match range.format {
+                CompressionFormat::Zlib => {
+                    _ = Decompress::new(true).decompress_vec(&data, &mut bytes, FlushDecompress::Finish).ok()?
+                }
+                CompressionFormat::Zstandard => {
+                    _ = Decompressor::new().ok()?.decompress_to_buffer(&data, &mut bytes).ok()?
+                }
+                _ => return None,
+            }
+            (bytes.len() as u64 == range.uncompressed_size).then_some(bytes)
         }
-        (range.uncompressed_size / MAX_EXPANSION <= range.compressed_size).then_some(())?;
-        let compressed =
-            CompressedData { format: range.format, data: &data, uncompressed_size: range.uncompressed_size };
-        compressed.decompress().ok().map(Cow::into_owned)
     }
 
     pub fn has_dwarf(&self) -> bool {

@@ -3,7 +3,7 @@
 //! addr2line can say this too, but first parses every unit's abbreviations, and then a unit's every entry and its
 //! line table. That was a third of the time to convert a recording of Python. A test holds this to its answers.
 
-use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -21,6 +21,9 @@ type Entry = gimli::DebuggingInformationEntry<Section>;
 
 /// A name is usually one or two references away.
 const MAX_REFERENCES: usize = 16;
+/// A unit with so many bytes of code is read ahead, until they add up to the second figure. That takes about 20 ms.
+const LARGE_UNIT: u64 = 8 << 10;
+const READ_AHEAD: u64 = 2 << 20;
 
 pub(crate) struct Inlined {
     own: Units,
@@ -40,11 +43,11 @@ struct Units {
 
 struct Unit {
     header: gimli::UnitHeader<Section>,
-    parsed: OnceCell<Option<Box<gimli::Unit<Section>>>>,
-    split: OnceCell<Option<Box<SplitUnit>>>,
+    parsed: OnceLock<Option<Box<gimli::Unit<Section>>>>,
+    split: OnceLock<Option<Box<SplitUnit>>>,
     /// Those at its top level, and then also those within types and other functions, which are rare.
-    functions: [OnceCell<Extents<Function>>; 2],
-    lines: OnceCell<LineTable>,
+    functions: [OnceLock<Extents<Function>>; 2],
+    lines: OnceLock<LineTable>,
 }
 
 struct Function {
@@ -98,6 +101,34 @@ impl Inlined {
         })
     }
 
+    /// Reads the largest units before they are asked about, for as long as `is_wanted` says.
+    /// They take longest, and are the likeliest to be.
+    pub(super) fn read_ahead(&self, with_lines: bool, is_wanted: impl Fn() -> bool) {
+        let mut sizes: Vec<(usize, u64)> = (0..self.own.list.len()).map(|index| (index, 0)).collect();
+        for &(range, _, index) in &self.by_address.0 {
+            sizes[index].1 = sizes[index].1.saturating_add(range.end.saturating_sub(range.begin));
+        }
+        sizes.retain(|&(_, size)| size >= LARGE_UNIT);
+        sizes.sort_by_key(|&(_, size)| Reverse(size));
+        let mut left = READ_AHEAD;
+        for (index, size) in sizes {
+            let Some(rest) = left.checked_sub(size).filter(|_| is_wanted()) else { return };
+            left = rest;
+            self.functions(index, false);
+            with_lines.then(|| self.lines(index));
+        }
+    }
+
+    fn functions(&self, index: usize, goes_deep: bool) -> Option<(UnitRef<'_>, &Extents<Function>)> {
+        let unit = self.entries(&self.own, index)?;
+        Some((unit, self.own.list[index].functions[usize::from(goes_deep)].get_or_init(|| functions(unit, goes_deep))))
+    }
+
+    fn lines(&self, index: usize) -> Option<&LineTable> {
+        let unit = self.own.parse(index)?;
+        Some(self.own.list[index].lines.get_or_init(|| LineTable::of(unit)))
+    }
+
     /// A unit's entries, which with split DWARF are in another file than its lines.
     fn entries<'a>(&'a self, file: &'a Units, index: usize) -> Option<UnitRef<'a>> {
         let unit = file.parse(index)?;
@@ -107,11 +138,8 @@ impl Inlined {
 
     /// The calls that are inlined at an address, outermost first. `None` if its function has none anywhere.
     pub fn at(&self, address: u64) -> Option<impl Iterator<Item = CallId>> {
-        let own = &self.own;
         let function_in = |index: usize, goes_deep: bool| {
-            let unit = self.entries(own, index)?;
-            let functions =
-                own.list[index].functions[usize::from(goes_deep)].get_or_init(|| functions(unit, goes_deep));
+            let (unit, functions) = self.functions(index, goes_deep)?;
             let function = functions.holding(address).next()?;
             Some((index, function.calls.get_or_init(|| calls(unit, function.entry))))
         };
@@ -132,8 +160,7 @@ impl Inlined {
     /// The source line at an address, which is in the innermost function there.
     pub fn line_at(&self, address: u64) -> Option<(SourceFile, u32)> {
         self.by_address.holding(address).find_map(|&index| {
-            let unit = self.own.parse(index)?;
-            let found = self.own.list[index].lines.get_or_init(|| LineTable::of(unit)).at(address)?;
+            let found = self.lines(index)?.at(address)?;
             Some((SourceFile { unit: index, number: found.file }, found.line))
         })
     }
@@ -186,10 +213,10 @@ impl Units {
     fn new(dwarf: Arc<gimli::Dwarf<Section>>) -> Self {
         let unit = |header| Unit {
             header,
-            parsed: OnceCell::new(),
-            split: OnceCell::new(),
+            parsed: OnceLock::new(),
+            split: OnceLock::new(),
             functions: Default::default(),
-            lines: OnceCell::new(),
+            lines: OnceLock::new(),
         };
         let list = dwarf.units().map_while(Result::ok).map(unit).collect();
         Units { dwarf, list }

@@ -1,5 +1,7 @@
 //! The line table of one DWARF unit.
 
+use std::ops::Range;
+
 use addr2line::gimli;
 
 use super::dwarf::UnitRef;
@@ -11,15 +13,23 @@ pub(super) struct FileLine {
     pub line: u32,
 }
 
-/// The addresses at which the source line changes, in order.
+const STRETCH: usize = 16;
+/// A line program has at least about so many bytes for each row that is kept.
+const BYTES_PER_ROW: usize = 8;
+
 #[derive(Default)]
-pub(super) struct LineTable(Vec<(u64, FileLine)>);
+pub(super) struct LineTable {
+    /// The addresses at which the source line changes, as the program gives them.
+    rows: Vec<(u64, FileLine)>,
+    /// Stretches of rows, in order of their first addresses. A search of all rows would miss the CPU's cache at most steps.
+    stretches: Vec<(u64, Range<u32>)>,
+}
 
 impl LineTable {
     pub fn of(unit: UnitRef<'_>) -> Self {
         let Some(program) = unit.line_program.clone() else { return LineTable::default() };
-        let (mut rows, mut all, mut sequences) = (program.rows(), Vec::<(u64, FileLine)>::new(), Vec::new());
-        let mut start = 0;
+        let mut all = Vec::<(u64, FileLine)>::with_capacity(program.header().raw_program_buf().len() / BYTES_PER_ROW);
+        let (mut rows, mut sequences, mut start) = (program.rows(), Vec::new(), 0);
         // Damage ends the table, and the whole sequences before it stand.
         while let Ok(Some((_, row))) = rows.next_row() {
             let line = row.line().filter(|_| !row.end_sequence()).map_or(0, |line| line.get() as u32);
@@ -36,12 +46,17 @@ impl LineTable {
         // Linkers leave the code that they have dropped at 0.
         sequences.retain(|sequence| all[sequence.start].0 != 0);
         sequences.sort_by_key(|sequence| all[sequence.start].0);
-        LineTable(sequences.into_iter().flat_map(|sequence| all[sequence].iter().copied()).collect())
+        let stretches = sequences.into_iter().flat_map(|sequence| {
+            sequence.clone().step_by(STRETCH).map(move |first| first as u32..sequence.end.min(first + STRETCH) as u32)
+        });
+        LineTable { stretches: stretches.map(|rows| (all[rows.start as usize].0, rows)).collect(), rows: all }
     }
 
     pub fn at(&self, address: u64) -> Option<FileLine> {
-        let before = &self.0[..self.0.partition_point(|&(start, _)| start <= address)];
-        before.last().map(|&(_, place)| place).filter(|place| place.line != 0)
+        let (_, rows) = self.stretches[..self.stretches.partition_point(|(start, _)| *start <= address)].last()?;
+        let rows = &self.rows[rows.start as usize..rows.end as usize];
+        let before = rows.iter().filter(|&&(start, _)| start <= address).count();
+        rows[..before].last().map(|&(_, place)| place).filter(|place| place.line != 0)
     }
 }
 

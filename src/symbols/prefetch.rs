@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::binary::Binary;
 use super::finder::Finder;
 use super::kernel::{Kallsyms, RecordedKernel};
-use super::modules::{FirstMapping, Module, ModuleId};
+use super::modules::{FirstMapping, Module, ModuleKind};
 use super::options::Detail;
 use super::unnamed::Cause;
 
@@ -21,10 +21,14 @@ use super::unnamed::Cause;
 const MAX_FILES: usize = 16;
 /// So many bytes of code have symbols that take milliseconds to read.
 const LARGE_CODE: u64 = 8 << 20;
+const C_LIBRARIES: [&str; 2] = ["libc.so", "libc-"];
 
 pub(super) struct Prefetcher {
     detail: Detail,
-    files: FxHashMap<ModuleId, JoinHandle<Option<Binary>>>,
+    /// Whether all sampled code will be named, or only a few stacks.
+    names_all: bool,
+    started: usize,
+    files: FxHashMap<Module, JoinHandle<Option<Binary>>>,
     kernel: Option<JoinHandle<Result<Kallsyms, Cause>>>,
     kernel_is_wanted: Arc<AtomicBool>,
 }
@@ -35,25 +39,55 @@ fn joined<T>(thread: Option<JoinHandle<T>>) -> Option<T> {
 }
 
 impl Prefetcher {
-    pub fn new(detail: Detail) -> Self {
-        Prefetcher { detail, files: FxHashMap::default(), kernel: None, kernel_is_wanted: Arc::default() }
+    pub fn new(detail: Detail, names_all: bool) -> Self {
+        let (files, kernel, kernel_is_wanted) = Default::default();
+        Prefetcher { detail, names_all, started: 0, files, kernel, kernel_is_wanted }
     }
 
-    pub fn start_file(&mut self, finder: &Finder, id: ModuleId, module: &Module, mapping: &FirstMapping) {
+    /// Starts on the files that a recording's header lists, before their mappings come.
+    pub fn start_listed(&mut self, finder: &Finder, files: &[(String, Vec<u8>)]) {
+        let programs = Vec::from_iter(files.iter().filter(|(path, _)| path.starts_with('/') && !path.contains(".ko")));
+        for (path, build_id) in programs.iter().filter(|_| programs.len() <= MAX_FILES) {
+            self.start_file(finder, &Module::new(path, build_id, ModuleKind::File(None)), &FirstMapping::default());
+        }
+    }
+
+    /// Starts on a file that has just been mapped, if its names are likely to be needed.
+    pub fn start_file(&mut self, finder: &Finder, module: &Module, mapping: &FirstMapping) {
         let was_hit = !module.build_id.is_empty();
-        let is_large = mapping.offsets.end - mapping.offsets.start > LARGE_CODE;
-        if self.detail == Detail::Modules || !(was_hit || is_large) || self.files.len() == MAX_FILES {
+        if self.names_all && (was_hit || mapping.offsets.end - mapping.offsets.start > LARGE_CODE) {
+            self.start(finder, module, mapping, was_hit);
+        }
+    }
+
+    /// Starts on the C library, which nearly every stack that gets names will pass through.
+    pub fn start_if_c_library(&mut self, finder: &Finder, module: &Module, mapping: &FirstMapping) {
+        if C_LIBRARIES.iter().any(|start| module.name().starts_with(start)) {
+            self.start(finder, module, mapping, true);
+        }
+    }
+
+    fn start(&mut self, finder: &Finder, module: &Module, mapping: &FirstMapping, with_dwarf: bool) {
+        if self.detail == Detail::Modules || self.started == MAX_FILES || self.files.contains_key(module) {
             return;
         }
-        let (finder, module, mapping, detail) = (finder.clone(), module.clone(), mapping.clone(), self.detail);
+        let (finder, own, mapping, names_all) = (finder.clone(), module.clone(), mapping.clone(), self.names_all);
+        let needs_dwarf = self.detail > Detail::Functions && with_dwarf;
+        let with_lines = self.detail == Detail::Lines;
         let thread = Builder::new().spawn(move || {
-            let binary = finder.binary(&module, &mapping).ok()?;
-            if was_hit && detail > Detail::Functions {
-                binary.inlined();
+            let binary = finder.binary(&own, &mapping).ok()?;
+            if needs_dwarf && binary.inlined().is_some() && names_all {
+                let dwarf = binary.lazy_dwarf().clone();
+                // Nobody waits for this thread. It stops when it alone holds the DWARF.
+                let _ = Builder::new().spawn(move || {
+                    let is_wanted = || Arc::strong_count(&dwarf) > 1;
+                    dwarf.get().into_iter().flatten().for_each(|dwarf| dwarf.read_ahead(with_lines, is_wanted));
+                });
             }
             Some(binary)
         });
-        self.files.extend(thread.ok().map(|thread| (id, thread)));
+        self.started += 1;
+        self.files.extend(thread.ok().map(|thread| (module.clone(), thread)));
     }
 
     /// Starts on the core kernel, whose code ends at `end`.
@@ -70,8 +104,8 @@ impl Prefetcher {
         self.kernel = thread.ok();
     }
 
-    pub fn take_file(&mut self, id: ModuleId) -> Option<Binary> {
-        joined(self.files.remove(&id))?
+    pub fn take_file(&mut self, module: &Module) -> Option<Binary> {
+        joined(self.files.remove(module))?
     }
 
     pub fn take_kernel(&mut self) -> Option<Result<Kallsyms, Cause>> {

@@ -11,7 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-#[derive(Clone)]
+use crate::buffers::large_buffer;
+
+/// Short reads, such as those of the names of sections, take this much at once.
+const READ_AHEAD: u64 = 16 << 10;
+
+#[derive(Clone, PartialEq, Eq)]
 enum Source {
     File { path: PathBuf, version: Version },
     Memory(Arc<[u8]>),
@@ -28,7 +33,13 @@ pub(super) struct Snapshot {
     start: u64,
     length: u64,
     position: u64,
+    /// The latest bytes that were read ahead, and their offset.
+    ahead: (u64, Arc<[u8]>),
 }
+
+/// Equal for two snapshots only if they have the same bytes.
+#[derive(PartialEq, Eq)]
+pub(super) struct Identity(Source, Range<u64>);
 
 /// Opens a regular file. Paths come from recordings, and opening a pipe or a device could block or act.
 pub(super) fn open_regular(path: &Path) -> Option<File> {
@@ -42,17 +53,26 @@ fn version_of(metadata: Metadata) -> Version {
 impl Snapshot {
     pub fn of_file(path: &Path) -> Option<Self> {
         let version = version_of(path.metadata().ok().filter(Metadata::is_file)?);
-        Some(Snapshot { length: version.0, source: Source::File { path: path.into(), version }, start: 0, position: 0 })
+        Some(Snapshot::new(Source::File { path: path.into(), version }, 0, version.0))
     }
 
     pub fn of_bytes(bytes: Vec<u8>) -> Self {
-        Snapshot { length: bytes.len() as u64, source: Source::Memory(bytes.into()), start: 0, position: 0 }
+        let length = bytes.len() as u64;
+        Snapshot::new(Source::Memory(bytes.into()), 0, length)
+    }
+
+    fn new(source: Source, start: u64, length: u64) -> Self {
+        Snapshot { source, start, length, position: 0, ahead: Default::default() }
     }
 
     /// Some of the bytes, as if they were a file.
     pub fn part(self, bytes: Range<u64>) -> Option<Self> {
         let length = bytes.end.checked_sub(bytes.start).filter(|_| bytes.end <= self.length)?;
-        Some(Snapshot { start: self.start + bytes.start, length, position: 0, ..self })
+        Some(Snapshot::new(self.source, self.start + bytes.start, length))
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity(self.source.clone(), self.start..self.start + self.length)
     }
 
     pub fn length(&self) -> u64 {
@@ -62,8 +82,7 @@ impl Snapshot {
     /// A copy of `length` bytes from `offset` on.
     pub fn copy(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
         offset.checked_add(length).filter(|&end| end <= self.length)?;
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(length.try_into().ok()?).ok()?;
+        let mut bytes = large_buffer(length)?;
         bytes.resize(length as usize, 0);
         self.fill(offset, &mut bytes).map(|()| bytes)
     }
@@ -98,7 +117,16 @@ impl object::ReadCacheOps for Snapshot {
     }
 
     fn read_exact(&mut self, buffer: &mut [u8]) -> Result<(), ()> {
-        self.fill(self.position, buffer).ok_or(())?;
+        let ahead = |(start, bytes): &(u64, Arc<[u8]>), buffer: &mut [u8]| {
+            bytes.get(usize::try_from(self.position.checked_sub(*start)?).ok()?..)?.read_exact(buffer).ok()
+        };
+        if buffer.len() as u64 > READ_AHEAD / 2 {
+            self.fill(self.position, buffer).ok_or(())?;
+        } else if ahead(&self.ahead, buffer).is_none() {
+            let start = self.position.saturating_sub(READ_AHEAD / 2);
+            self.ahead = (start, self.copy(start, READ_AHEAD.min(self.length.saturating_sub(start))).ok_or(())?.into());
+            ahead(&self.ahead, buffer).ok_or(())?;
+        }
         self.position += buffer.len() as u64;
         Ok(())
     }

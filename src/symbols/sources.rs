@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binary;
 use super::compilers::{CodeLoad, Compilers};
@@ -60,6 +60,7 @@ pub(crate) struct Symbols {
     debuginfod: Debuginfod,
     loaded: FxHashMap<ModuleId, Result<Source, Unnamed>>,
     prefetcher: Prefetcher,
+    expected: FxHashSet<ModuleId>,
     core_kernel: Option<Result<Kallsyms, Cause>>,
     kernel_modules: Option<Result<Kallsyms, Cause>>,
     /// The symbols that the recording itself holds, and those of them that have been needed.
@@ -70,15 +71,16 @@ pub(crate) struct Symbols {
 }
 
 impl Symbols {
-    /// `detail` says what is worth reading before it is asked for.
-    pub fn new(options: SymbolOptions, detail: Detail) -> Self {
+    /// `detail` says what is worth reading before it is asked for, and `names_all` whether that holds for all files.
+    pub fn new(options: SymbolOptions, detail: Detail, names_all: bool) -> Self {
         Symbols {
-            prefetcher: Prefetcher::new(if options.enabled { detail } else { Detail::Modules }),
+            prefetcher: Prefetcher::new(if options.enabled { detail } else { Detail::Modules }, names_all),
             debuginfod: Debuginfod::new(&options.debuginfod_urls),
             finder: Finder::new(options),
             modules: RecordedModules::new(),
             compilers: Compilers::default(),
             loaded: FxHashMap::default(),
+            expected: FxHashSet::default(),
             core_kernel: None,
             kernel_modules: None,
             stored_files: StoredFiles::default(),
@@ -92,6 +94,7 @@ impl Symbols {
         self.finder.learn(about);
         self.modules.kernel.embedded_symbols = about.kallsyms.as_ref().map(|text| text.as_bytes().into());
         self.stored_files = about.stored_files.clone();
+        self.prefetcher.start_listed(&self.finder, &about.build_ids);
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {
@@ -142,7 +145,7 @@ impl Symbols {
             if module.path == VDSO && module.build_id.is_empty() && is_32_bit != (usize::BITS == 32) {
                 self.loaded.insert(id, Err(Cause::NoVdso.into()));
             } else {
-                self.prefetcher.start_file(&self.finder, id, module, first);
+                self.prefetcher.start_file(&self.finder, module, first);
             }
         }
         (id, offset)
@@ -159,6 +162,14 @@ impl Symbols {
         Some((id, range))
     }
 
+    /// Takes note that a stack passes through a module, and that a few stacks will be named later.
+    pub fn expect(&mut self, id: ModuleId) {
+        if self.expected.insert(id) && !self.loaded.contains_key(&id) {
+            let (module, mapping) = self.modules.get(id);
+            self.prefetcher.start_if_c_library(&self.finder, module, mapping);
+        }
+    }
+
     /// Finds a module's symbols, unless that has been tried.
     fn load(&mut self, id: ModuleId) {
         if !self.finder.options.enabled || self.loaded.contains_key(&id) {
@@ -170,7 +181,7 @@ impl Symbols {
             ModuleKind::Unknown => return,
             ModuleKind::File(_) => {
                 // A failure is not final, since the containers of further processes may have the file.
-                let binary = self.prefetcher.take_file(id).map_or_else(|| self.finder.binary(module, mapping), Ok);
+                let binary = self.prefetcher.take_file(module).map_or_else(|| self.finder.binary(module, mapping), Ok);
                 let binary =
                     binary.map_err(|why| if mapping.had_wrong_id { Cause::HostsBuildId.after(why.tried) } else { why });
                 self.debuginfod.complete(&self.finder, module, binary).map(|binary| Source::Binary(Box::new(binary)))

@@ -2,8 +2,8 @@
 //!
 //! The line tables stay in the program. Each unit has a hash of its contents, which tells its `.dwo` from a later build's.
 
-use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use addr2line::gimli::{self, DwarfPackage, DwoId};
 
@@ -12,7 +12,7 @@ use super::elf::ElfFile;
 use super::finder::beneath;
 
 /// Where split DWARF may be.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct SplitPlaces {
     /// The paths of the program and of its debug file. A package is called after one of them.
     pub binaries: Vec<PathBuf>,
@@ -22,7 +22,7 @@ pub(super) struct SplitPlaces {
 pub(super) struct SplitFiles {
     places: SplitPlaces,
     /// One for each of the binaries, read when it is first needed.
-    packages: Vec<OnceCell<Option<Package>>>,
+    packages: Vec<OnceLock<Option<Package>>>,
 }
 
 /// Here and in [`SplitUnit`], what borrows from the contents is declared, and so dropped, before them.
@@ -40,7 +40,7 @@ pub(super) struct SplitUnit {
 
 impl SplitFiles {
     pub fn new(places: SplitPlaces) -> Self {
-        SplitFiles { packages: places.binaries.iter().map(|_| OnceCell::new()).collect(), places }
+        SplitFiles { packages: places.binaries.iter().map(|_| OnceLock::new()).collect(), places }
     }
 
     /// The entries of a unit that has only a skeleton in the program.

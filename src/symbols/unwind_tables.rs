@@ -3,10 +3,11 @@
 //! framehop applies the rules, but where there is no rule it silently follows the frame pointer, which may
 //! hold anything. So the tables also say whether they have a rule at all.
 
+use std::num::NonZeroU16;
 use std::ops::Range;
 use std::sync::Arc;
 
-use addr2line::gimli::{self, BaseAddresses, CfaRule, EndianSlice, LittleEndian, UnwindSection};
+use addr2line::gimli::{self, BaseAddresses, CfaRule, EndianSlice, LittleEndian, RegisterRule, UnwindSection, X86_64};
 use framehop::ExplicitModuleSectionInfo;
 use object::{Architecture, Object, ObjectSection};
 
@@ -76,20 +77,51 @@ impl UnwindTable {
         Some(UnwindTable { section, bytes, bases, is_arm64, functions, module: Arc::new(module) })
     }
 
-    /// Whether it has a rule for an address that framehop can apply. Past the first frame of an x86-64 stack,
-    /// framehop knows only the stack pointer and the frame pointer.
-    pub fn has_rule(&self, address: u64, is_first_frame: bool) -> bool {
+    /// `None` unless it has a rule for an address that framehop can apply, and then the rule itself if it is a plain one.
+    /// Past the first frame of an x86-64 stack, framehop knows only the stack pointer and the frame pointer.
+    pub fn rule(&self, address: u64, is_first_frame: bool) -> Option<Option<PlainFrame>> {
         let before = &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
-        let Some(&(_, offset)) = before.last().filter(|(range, _)| range.contains(&address)) else { return false };
-        let cfa = with_section!(self.section, &self.bytes, self.is_arm64, |section| {
-            frame_address_rule(&section, &self.bases, offset, address)
+        let &(_, offset) = before.last().filter(|(range, _)| range.contains(&address))?;
+        let mut context = gimli::UnwindContext::new();
+        let row = with_section!(self.section, &self.bytes, self.is_arm64, |section| {
+            let function = section.fde_from_offset(&self.bases, offset.into(), UnwindSection::cie_from_offset).ok()?;
+            let is_signal_frame = function.is_signal_trampoline();
+            Some(function.unwind_info_for_address(&section, &self.bases, &mut context, address).ok()?)
+                .filter(|_| !(is_signal_frame || is_first_frame || self.is_arm64))
         });
-        match cfa {
-            Some(CfaRule::RegisterAndOffset { register, .. }) => {
-                is_first_frame || self.is_arm64 || [gimli::X86_64::RSP, gimli::X86_64::RBP].contains(&register)
+        match row.map(|row| (row, row.cfa())) {
+            Some((row, &CfaRule::RegisterAndOffset { register, offset })) => {
+                [X86_64::RSP, X86_64::RBP].contains(&register).then(|| PlainFrame::of(row, register, offset))
             }
-            rule => rule.is_some(),
+            _ => Some(None),
         }
+    }
+}
+
+/// The frame of an x86-64 function during a call, as nearly all are: its return address is its highest word.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PlainFrame {
+    /// How far the frame's top is above the frame pointer if `uses_frame_pointer`, and else above the stack pointer.
+    pub size: u32,
+    pub uses_frame_pointer: bool,
+    /// How far below the top the caller's frame pointer is, if the function has saved it.
+    pub saved_frame_pointer: Option<NonZeroU16>,
+}
+
+impl PlainFrame {
+    fn of(row: &gimli::UnwindTableRow<usize>, register: gimli::Register, offset: i64) -> Option<Self> {
+        (row.register(X86_64::RA) == Some(RegisterRule::Offset(-8)) && row.register(X86_64::RSP).is_none())
+            .then_some(())?;
+        let saved_frame_pointer = match row.register(X86_64::RBP) {
+            None | Some(RegisterRule::SameValue) => None,
+            Some(RegisterRule::Offset(offset)) => Some(NonZeroU16::new(offset.checked_neg()?.try_into().ok()?)?),
+            Some(_) => return None,
+        };
+        Some(PlainFrame {
+            size: offset.try_into().ok()?,
+            uses_frame_pointer: register == X86_64::RBP,
+            saved_frame_pointer,
+        })
     }
 }
 
@@ -106,15 +138,4 @@ fn functions_of<'a, S: UnwindSection<Bytes<'a>>>(section: &S, bases: &BaseAddres
         }
     }
     functions
-}
-
-fn frame_address_rule<'a, S: UnwindSection<Bytes<'a>>>(
-    section: &S,
-    bases: &BaseAddresses,
-    offset: usize,
-    address: u64,
-) -> Option<CfaRule<usize>> {
-    let function = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
-    let mut context = gimli::UnwindContext::new();
-    Some(function.unwind_info_for_address(section, bases, &mut context, address).ok()?.cfa().clone())
 }

@@ -113,8 +113,7 @@ impl ValueCollector {
 impl Sink for ValueCollector {
     #[inline]
     fn record(&mut self, record: Record<'_>) -> Result<()> {
-        let mut selected = None;
-        self.resolver.record(&record, |sample, _| selected = Some(sample.event));
+        let selected = self.resolver.record(&record).samples.first().map(|sample| sample.event);
         let Record::Counts(origin, [_, ..], Some(sample)) = record else { return Ok(()) };
         let value = self.value_of(sample);
         self.has_values |= value.is_some();

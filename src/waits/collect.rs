@@ -1,17 +1,14 @@
 //! Sums a recording's waits, and keeps the longest.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
-
-use super::report::{Report, SCHEMA, StackSum, ThreadName, ThreadTimes, WaitEntry};
-use super::stacks::Functions;
+use super::places::{NamedPlaces, Place, Places, keep_longest};
+use super::report::{Report, SCHEMA, ThreadName, ThreadTimes, WaitEntry};
+use crate::buffers::{drop_elsewhere, grown};
 use crate::profile::{Cost, Profile};
 use crate::record::{Block, Event, Gap, Method, Nanos, Note, NoteKind, Record, Sink, Wants};
 use crate::resolve::{
-    Activity, Addresses, Detail, Request, Resolver, Scheduler, StackId, ThreadId, Wait, WaitEnd, WaitState,
+    Activity, Addresses, Detail, Request, Resolver, Scheduler, StackId, Tasks, ThreadId, Wait, WaitEnd,
 };
 use crate::select::Selection;
 use crate::symbols::SymbolOptions;
@@ -19,32 +16,12 @@ use crate::{Error, Result};
 
 /// What a profile calls the time off the CPU.
 pub(crate) const OFF_CPU: &str = "off-cpu";
-/// So many waits at one place show what is usual there.
-const WAITS_FOR_USUAL: u64 = 5;
-/// Of a million waits with random lengths, the longest is about 14 times the mean.
-const UNUSUAL_FACTOR: u64 = 20;
-/// Shorter waits are everywhere, and hold nothing up that a person would look for.
-const SHORTEST_UNUSUAL: Nanos = 1_000_000;
-
-/// One thread's waits in one state at one stack.
-struct Place {
-    count: u64,
-    total: Nanos,
-    longest: Wait,
-}
-
-impl Place {
-    /// The mean of its waits other than the longest, if there are enough.
-    fn usual(&self) -> Option<Nanos> {
-        (self.count >= WAITS_FOR_USUAL).then(|| (self.total - self.longest.duration()) / (self.count - 1))
-    }
-}
 
 /// A sink that makes the report on a recording's waits.
-pub(crate) struct WaitCollector {
+pub struct WaitCollector {
     resolver: Resolver,
     scheduler: Scheduler,
-    places: IndexMap<(ThreadId, Option<WaitState>, Option<StackId>), Place, FxBuildHasher>,
+    places: Places,
     /// At least the `top` longest waits so far, and the length that a wait must exceed to be among them.
     longest: Vec<Wait>,
     threshold: Nanos,
@@ -58,7 +35,8 @@ pub(crate) struct WaitCollector {
 impl WaitCollector {
     /// Each list of the report keeps its `top` rows.
     pub fn new(selection: Selection, symbols: SymbolOptions, top: usize) -> Self {
-        let request = Request { detail: Detail::Inlined, addresses: Addresses::None, counts_without_samples: false };
+        let request =
+            Request { detail: Detail::Inlined, addresses: Addresses::UntilNamed, counts_without_samples: false };
         let (scheduler, places, longest, unfinished, threads) = Default::default();
         let resolver = Resolver::new(selection, symbols, request);
         WaitCollector { resolver, scheduler, places, longest, threshold: 0, top, unfinished, threads, lost_records: 0 }
@@ -68,7 +46,7 @@ impl WaitCollector {
         while let Some(activity) = self.scheduler.next(&self.resolver) {
             match activity {
                 Activity::Ran(running) => {
-                    let sum = self.times_of(running.thread).running_ns.get_or_insert(0);
+                    let sum = grown(&mut self.threads, running.thread.0).running_ns.get_or_insert(0);
                     *sum = sum.saturating_add(running.span.end - running.span.start);
                 }
                 Activity::Waited(wait) if wait.end == WaitEnd::Unfinished => self.unfinished.push(wait),
@@ -78,28 +56,14 @@ impl WaitCollector {
         }
     }
 
-    fn times_of(&mut self, ThreadId(id): ThreadId) -> &mut ThreadTimes {
-        self.threads.resize_with(self.threads.len().max(id as usize + 1), ThreadTimes::default);
-        &mut self.threads[id as usize]
-    }
-
     fn add(&mut self, wait: Wait) {
         let (duration, runnable) = (wait.duration(), wait.runnable_time().unwrap_or(0));
-        let times = self.times_of(wait.thread);
+        let times = grown(&mut self.threads, wait.thread.0);
         times.waits += 1;
         times.runnable_ns = times.runnable_ns.saturating_add(runnable);
         times.blocked_ns = times.blocked_ns.saturating_add(duration - runnable);
-        let place = self.places.entry((wait.thread, wait.state, wait.stack));
-        let place = place.or_insert_with(|| Place { count: 0, total: 0, longest: wait.clone() });
-        place.count += 1;
-        place.total = place.total.saturating_add(duration);
-        if wait.end == WaitEnd::Summed {
-            return;
-        }
-        if duration > place.longest.duration() {
-            place.longest = wait.clone();
-        }
-        if duration > self.threshold {
+        self.places.add(&wait, 1, duration);
+        if duration > self.threshold && wait.end != WaitEnd::Summed {
             self.longest.push(wait);
             if self.longest.len() / 2 >= self.top {
                 keep_longest(&mut self.longest, self.top);
@@ -112,7 +76,7 @@ impl WaitCollector {
     fn end(&mut self) -> Result<Vec<Note>> {
         let mut notes = self.scheduler.finish();
         self.take_activities();
-        if !self.scheduler.has_switches && self.places.is_empty() {
+        if !self.scheduler.has_switches && self.places.all().next().is_none() {
             return Err(Error::Unusable(format!(
                 "it has no context switches, so it does not say when threads waited; record it with \
                  `cpuperf-import record {}`, `perf sched record -g` or `perf record --switch-events`",
@@ -126,13 +90,12 @@ impl WaitCollector {
                 NoteKind::Lost.warning(format!("the recorder lost {lost}, so the waits around each loss are left out")),
             );
         }
-        notes.extend(self.resolver.notes());
         Ok(notes)
     }
 
     /// The time off the CPU, by the stack at which threads left it.
-    pub fn into_profile(mut self) -> Result<Profile> {
-        let notes = self.end()?;
+    pub(crate) fn into_profile(mut self) -> Result<Profile> {
+        let mut notes = self.end()?;
         if !self.scheduler.has_stacks {
             let cause = format!(
                 "its switches have no stacks; record it with `cpuperf-import record {}` or `perf sched record -g`",
@@ -140,104 +103,78 @@ impl WaitCollector {
             );
             return Err(Error::Unusable(cause));
         }
-        let mut costs = vec![Cost::default(); self.resolver.table().size().stacks];
-        for (&(.., stack), place) in &self.places {
-            stack.inspect(|stack| costs[stack.0 as usize].add(Cost { total: place.total, samples: place.count }));
+        let (mut costs, mut names) = (Vec::<Cost>::new(), Vec::<Option<StackId>>::new());
+        for &Place { count, total, ref longest } in self.places.all() {
+            let Some(bare) = longest.stack else { continue };
+            let stack = grown(&mut names, bare.0).get_or_insert_with(|| self.resolver.name(bare));
+            grown(&mut costs, stack.0).add(Cost { total, samples: count });
         }
+        notes.extend(self.resolver.notes());
         let event = Event { unit: Some("ns".into()), ..Event::new(OFF_CPU, Method::Sampled { spacing: None }) };
         Ok(Profile::new(self.resolver.into_table(), vec![event], vec![costs], notes))
     }
 
+    /// The report, with the notes about the recording.
     pub fn into_report(mut self) -> Result<(Report, Vec<Note>)> {
-        let notes = self.end()?;
-        let (top, table) = (self.top, self.resolver.table());
-        let mut functions = BTreeMap::new();
-        let all_stacks = self.places.keys().map(|key| key.2).chain(self.unfinished.iter().map(|wait| wait.stack));
-        all_stacks
-            .flatten()
-            .for_each(|stack| _ = functions.entry(stack).or_insert_with(|| Functions::of(stack, table)));
-        let functions_of = |wait: &Wait| wait.stack.map(|stack| &functions[&stack]);
-
-        let is_unusual = |place: &&Place| {
-            let wait = &place.longest;
-            // A thread that lacked a CPU did not choose to wait, wherever it was.
-            let is_idle = wait.state != Some(WaitState::Runnable) && functions_of(wait).is_some_and(Functions::is_idle);
-            let stands_out = place.usual().map_or(!is_idle, |usual| wait.duration() / UNUSUAL_FACTOR > usual);
-            stands_out && wait.duration() >= SHORTEST_UNUSUAL && wait.end != WaitEnd::Summed
-        };
-        let mut unusual: Vec<Wait> =
-            self.places.values().filter(is_unusual).map(|place| place.longest.clone()).collect();
-        let mut unfinished = std::mem::take(&mut self.unfinished);
-        let mut waits = std::mem::take(&mut self.longest);
-        [&mut unusual, &mut unfinished, &mut waits].into_iter().for_each(|waits| keep_longest(waits, top));
-        waits.extend(unusual.iter().cloned());
+        let mut notes = self.end()?;
+        let (top, count) = (self.top, self.places.all().map(|place| place.count).sum());
+        let mut named = NamedPlaces::new(self.places, top, &mut self.resolver);
+        let [mut waits, unfinished] = [self.longest, self.unfinished].map(|mut waits| {
+            keep_longest(&mut waits, top);
+            Vec::from_iter(waits.into_iter().map(|wait| named.name(wait)))
+        });
+        named.keep_top();
+        waits.append(&mut named.unusual);
         keep_longest(&mut waits, usize::MAX);
         waits.dedup();
+        let stacks = std::mem::take(&mut named.sums);
+        notes.extend(named.resolver.notes());
 
-        let begin = self.resolver.selector.begin().unwrap_or(0);
+        let (tasks, begin) = (&named.resolver.selector.tasks, named.resolver.selector.begin().unwrap_or(0));
         let entry = |wait: &Wait| {
-            let place = self.places.get(&(wait.thread, wait.state, wait.stack));
+            let (functions, place) = named.describe(wait);
             let margin = wait.duration() / 4;
             WaitEntry {
-                thread: self.name_of(wait.thread),
+                thread: name_of(wait.thread, tasks),
                 start_ns: wait.span.start as i64 - begin as i64,
                 time_ns: wait.span.start,
                 duration_ns: wait.duration(),
                 runnable_ns: wait.runnable_time(),
                 usual_ns: place.and_then(Place::usual),
-                unusual: place.is_some_and(|place| place.longest == *wait && is_unusual(&place)),
+                unusual: place.is_some_and(|place| place.longest == *wait && place.is_unusual(functions)),
                 state: wait.state,
-                stack: functions_of(wait).cloned(),
-                waker: wait.wakeup.and_then(|wakeup| wakeup.waker).map(|waker| self.name_of(waker)),
+                stack: functions.cloned(),
+                waker: wait.wakeup.and_then(|wakeup| wakeup.waker).map(|waker| name_of(waker, tasks)),
                 woken_by_interrupt: wait.wakeup.map(|wakeup| wakeup.is_interrupt),
                 from_ns: wait.span.start.saturating_sub(margin).saturating_sub(begin),
                 to_ns: (wait.span.end + margin).saturating_sub(begin),
             }
         };
 
-        // Stacks that differ only in their addresses have the same functions.
-        let mut sums: IndexMap<_, StackSum, FxBuildHasher> = IndexMap::default();
-        for Place { count, total, longest } in self.places.values() {
-            let (state, stack) = (longest.state, functions_of(longest));
-            let sum = sums.entry((state, stack));
-            let sum =
-                sum.or_insert_with(|| StackSum { state, stack: stack.cloned(), waits: 0, total_ns: 0, longest_ns: 0 });
-            sum.waits += count;
-            sum.total_ns = sum.total_ns.saturating_add(*total);
-            sum.longest_ns = sum.longest_ns.max(longest.duration());
-        }
-        let mut stacks: Vec<StackSum> = sums.into_values().collect();
-        stacks.sort_by_key(|sum| Reverse(sum.total_ns));
-        stacks.truncate(top);
-
         let threads =
             (0..).map(ThreadId).zip(&self.threads).filter(|(_, times)| times.waits > 0 || times.running_ns.is_some());
         let mut threads: Vec<_> =
-            threads.map(|(id, times)| ThreadTimes { thread: self.name_of(id), ..*times }).collect();
+            threads.map(|(id, times)| ThreadTimes { thread: name_of(id, tasks), ..*times }).collect();
         threads.sort_by_key(|times| Reverse(times.running_ns.unwrap_or(0).saturating_add(times.runnable_ns)));
         let report = Report {
             schema: SCHEMA,
-            complete: self.resolver.complete,
-            count: self.places.values().map(|place| place.count).sum(),
+            complete: named.resolver.complete,
+            count,
             waits: waits.iter().map(entry).collect(),
             unfinished: unfinished.iter().map(entry).collect(),
             stacks,
             threads,
         };
+        drop(named);
+        drop_elsewhere(self.resolver);
         Ok((report, notes))
-    }
-
-    fn name_of(&self, id: ThreadId) -> ThreadName {
-        let tasks = &self.resolver.selector.tasks;
-        let thread = tasks.thread(id);
-        let name = thread.life.name.as_deref().map(String::from);
-        ThreadName { tid: thread.life.id, pid: tasks.process(thread.process).id, thread: name }
     }
 }
 
-fn keep_longest(waits: &mut Vec<Wait>, top: usize) {
-    waits.sort_by_key(|wait| (Reverse(wait.duration()), wait.span.start, wait.thread));
-    waits.truncate(top);
+fn name_of(id: ThreadId, tasks: &Tasks) -> ThreadName {
+    let thread = tasks.thread(id);
+    let name = thread.life.name.as_deref().map(String::from);
+    ThreadName { tid: thread.life.id, pid: tasks.process(thread.process).id, thread: name }
 }
 
 impl Sink for WaitCollector {
@@ -259,6 +196,6 @@ impl Sink for WaitCollector {
     }
 
     fn wants(&self) -> Wants {
-        Wants { stacks: true, payloads: true, ..Wants::COUNTS }
+        Wants { stacks: true, payloads: true, of_event: Scheduler::uses, ..Wants::COUNTS }
     }
 }

@@ -12,7 +12,7 @@ pub(super) const SCHEMA: &str = "cpuperf-waits/1";
 
 /// `schemas/waits-1.schema.json` describes each field.
 #[derive(Debug, Serialize)]
-pub(crate) struct Report {
+pub struct Report {
     pub(super) schema: &'static str,
     pub(super) complete: bool,
     pub(super) count: u64,

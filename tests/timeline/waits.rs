@@ -58,6 +58,24 @@ fn a_wait_has_its_length_state_and_waker() {
     assert!(rows(&report, "waits").map(|wait| wait["duration_ns"].as_u64()).is_sorted_by(|a, b| a >= b));
 }
 
+/// Few rows need only some stacks named, and must be the first of all the rows.
+fn assert_few_rows_begin_all(folder: &Folder) {
+    let all = report(folder, "--top 0");
+    for top in [1, 3] {
+        let few = report(folder, &format!("--top {top}"));
+        for list in ["waits", "unfinished", "stacks"] {
+            assert_eq!(Vec::from_iter(rows(&few, list).take(top)), Vec::from_iter(rows(&all, list).take(top)));
+        }
+        let unusual = |report| Vec::from_iter(rows(report, "waits").filter(|wait| wait["unusual"] == true).take(top));
+        assert!(!unusual(&few).is_empty() && unusual(&few) == unusual(&all), "{few}");
+    }
+}
+
+#[test]
+fn a_short_report_has_the_first_rows_of_a_long_one() {
+    assert_few_rows_begin_all(&stall());
+}
+
 #[test]
 fn the_zoom_holds_the_whole_wait_and_a_filter_keeps_its_waker() {
     let folder = stall();
@@ -268,6 +286,7 @@ fn planted_waits_are_named_and_last_as_long_as_timehist_says() {
         }
     }
     assert_eq!(longest_of(&report, "timer")["unusual"], false);
+    assert_few_rows_begin_all(&folder);
 
     folder.run("record --waits -o in -- ./stall", 0);
     let table = folder.run("waits in", 0);

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::pool::Pool;
 use crate::buffers::grown;
-use crate::record::{EventId, Sample};
+use crate::record::EventId;
 use crate::report::{counted, grouped};
-use crate::resolve::{Follower, Recorded, ResolvedSample, Resolver, StackTable, event_slot};
+use crate::resolve::{Follower, Resolved, ResolvedSample, Resolver, StackTable, event_slot};
 
 /// Perfetto loads so many samples with their stacks in about a tenth of a second.
 const TARGET: usize = 25_000;
@@ -25,16 +25,17 @@ pub(in crate::convert) struct HeldSamples {
 }
 
 impl HeldSamples {
-    /// Holds a sample that has passed the resolver's sieve.
-    #[inline]
-    pub fn add(&mut self, sample: ResolvedSample, recorded: Recorded<'_>) {
-        let (pool, followers) = grown(&mut self.pools, event_slot(sample.event));
-        if pool.samples.is_empty() {
-            *followers = recorded.followers.iter().map(|follower| follower.event).collect();
+    /// Holds samples that have passed the resolver's sieve.
+    pub fn add(&mut self, resolved: &Resolved) {
+        for (position, sample) in resolved.samples.iter().enumerate() {
+            let (pool, followers) = grown(&mut self.pools, event_slot(sample.event));
+            if pool.samples.is_empty() {
+                *followers = resolved.followers(position).iter().map(|follower| follower.event).collect();
+            }
+            pool.follower_amounts.extend(resolved.amounts_of(position, followers));
+            pool.samples.push((*sample, resolved.aspaces.get(position).copied().flatten()));
         }
-        pool.follower_amounts.extend(recorded.amounts_of(followers));
-        pool.samples.push((sample, recorded.sample.aspace));
-        self.held += 1;
+        self.held += resolved.samples.len();
     }
 
     #[inline]
@@ -88,7 +89,8 @@ impl HeldSamples {
             .then(|| format!("kept {} of {}", grouped(self.held as u64), counted(seen, "sample")))
     }
 
-    pub fn pass_to(self, mut take: impl FnMut(ResolvedSample, Recorded<'_>)) {
+    pub fn into_resolved(self) -> Resolved {
+        let mut resolved = Resolved::default();
         for (pool, events) in self.pools {
             let (mut amounts, mut followers) = (pool.follower_amounts.into_iter(), Vec::new());
             for (sample, aspace) in pool.samples {
@@ -98,8 +100,9 @@ impl HeldSamples {
                     amount,
                     is_sample: true,
                 }));
-                take(sample, Recorded { sample: &Sample { aspace, ..Sample::default() }, followers: &followers });
+                resolved.push(sample, &followers, aspace);
             }
         }
+        resolved
     }
 }

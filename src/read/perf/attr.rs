@@ -73,6 +73,8 @@ pub struct Attr {
     pub user_registers: u64,
     /// Whether user call chains may follow their samples in records of their own.
     pub defers_chains: bool,
+    /// Whether the sink wants no more than the counts of its samples, though it may want more of others.
+    pub wants_only_counts: bool,
     pub head: HeadLayout,
     pub read: ReadLayout,
 }
@@ -190,6 +192,7 @@ impl Attr {
             branch_sample_type: word(72),
             user_registers: word(80),
             defers_chains: flag(38),
+            wants_only_counts: false,
             head,
             read: ReadLayout::of(sample_type, word(32), head.words),
         })

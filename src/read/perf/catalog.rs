@@ -10,7 +10,9 @@ use crate::Result;
 use crate::events::kind::TRACEPOINT;
 use crate::events::{name_of_attr, vendor_name};
 use crate::read::feed::Feed;
-use crate::record::{About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status, Timing, TracepointFormat};
+use crate::record::{
+    About, Event, EventId, Format, Method, Nanos, NoteKind, Record, Status, Timing, TracepointFormat, Wants,
+};
 
 /// PMUs whose events carry trace bytes, and count nothing.
 const TRACE_PMUS: [&str; 6] = ["intel_pt", "intel_bts", "cs_etm", "cs-etm", "arm_spe", "hisi_ptt"];
@@ -92,6 +94,13 @@ impl Catalog {
         self.flags.iter().any(|word| spellings.iter().any(|flag| word.starts_with(flag)))
     }
 
+    /// Marks the attrs of whose samples the sink wants only the counts.
+    pub fn learn_wants(&mut self, wants: Wants) {
+        for index in 0..self.attrs.all.len() {
+            self.attrs.all[index].wants_only_counts = !(wants.of_event)(&self.event(index, index).0.name);
+        }
+    }
+
     /// Tells the sink of the recording, and of any attrs that it has not heard of.
     #[inline]
     pub fn announce(&mut self, feed: &mut Feed<'_>) -> Result<()> {
@@ -103,6 +112,7 @@ impl Catalog {
         if !std::mem::replace(&mut self.announced, true) {
             self.about.format = if self.is_stat { Format::PerfStat } else { Format::PerfData };
             self.about.clock_id = self.attrs.all.first().and_then(|attr| attr.clock_id);
+            self.about.build_ids = self.build_ids.iter().map(|(path, id)| (path.clone(), id.clone())).collect();
             feed.send(Record::About(&self.about))?;
             self.about.kallsyms = None;
             self.explain(feed)?;

@@ -23,6 +23,8 @@ const HEADER: usize = 8;
 const MAX_RECORD: usize = 32 << 20;
 /// Descriptions sort first, then records without a time, in the file's order.
 const DESCRIPTION: Nanos = 0;
+/// A bit of `misc` that samples do not use. It marks those without user registers, as simpleperf's are once unwound.
+const NO_USER_STATE: u16 = 1 << 12;
 const RECOPY: &str = "copy the file again, or record again and let the recorder finish";
 
 /// A record as the sorter holds it: in the file's byte order, behind a header of our own.
@@ -44,6 +46,11 @@ impl<'a> Entry<'a> {
         let mut fields = Order::Little.fields(rest);
         let offset = if kind == kind::SAMPLE { 0 } else { fields.u64()? };
         Some(Entry { kind, misc, attr, body: fields.rest(), offset })
+    }
+
+    /// Whether it is a sample that is known to have no user registers that are wanted.
+    pub fn is_bare_sample(&self) -> bool {
+        self.kind == kind::SAMPLE && self.misc & NO_USER_STATE != 0
     }
 
     #[inline(always)]
@@ -186,9 +193,10 @@ impl<A: Arrivals> Intake<A> {
             let offset = || offset + (bytes.len() - rest.len()) as u64;
             if let Some(index) = self.attrs.of_sample(order.fields(body)) {
                 let attr = &self.attrs.all[index];
-                let Some(body) = wanted_part(attr, order.fields(body), self.wants) else {
+                let Some((body, mark)) = wanted_part(attr, order.fields(body), self.wants) else {
                     return Err(too_short(kind::SAMPLE, offset()));
                 };
+                let misc = misc & !NO_USER_STATE | mark;
                 if attr.defers_chains
                     && self.wants.stacks
                     && let Some(sample) = Waiting::of(attr, index, misc, order.fields(body))
@@ -324,31 +332,33 @@ impl<A: Arrivals> Intake<A> {
 }
 
 /// Checks that a sample has every field that its attr lists, and returns its bytes up to the last wanted field.
+/// They come with [`NO_USER_STATE`] where that holds, and else with 0.
 #[inline(always)]
-fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<&'a [u8]> {
+fn wanted_part<'a>(attr: &Attr, body: Fields<'a>, wants: Wants) -> Option<(&'a [u8], u16)> {
     let mut fields = attr.read.rest(body)?;
     let so_far = |fields: &Fields<'_>| &body.rest()[..body.rest().len() - fields.rest().len()];
     let counts = so_far(&fields);
     if !attr.has(
         field::CALLCHAIN | field::RAW | field::BRANCH_STACK | field::REGS_USER | field::WEIGHT | field::WEIGHT_STRUCT,
     ) {
-        return Some(counts);
+        return Some((counts, 0));
     }
     if attr.is_bpf_output() {
         // It may be a sample of off-CPU time, whose counts are in its payload.
-        return Some(body.rest());
+        return Some((body.rest(), 0));
     }
     sample::call_chain(attr, &mut fields)?;
     let chain = so_far(&fields);
     let branch_entries = sample::branch_words(attr, &mut fields)?.len() / 3;
     Some(match Needs::of(attr, wants) {
-        Needs::Counts => counts,
-        Needs::Chain => chain,
-        Needs::Branches => so_far(&fields),
+        Needs::Counts => (counts, NO_USER_STATE),
+        Needs::Chain => (chain, 0),
+        Needs::Branches => (so_far(&fields), 0),
         Needs::UserState => {
-            &body.rest()[..body.rest().len() - sample::user_fields(attr, branch_entries, &mut fields)?.bytes_after]
+            let user = sample::user_fields(attr, branch_entries, &mut fields)?;
+            (&body.rest()[..body.rest().len() - user.bytes_after], if user.abi == 0 { NO_USER_STATE } else { 0 })
         }
-        Needs::Weight => body.rest(),
+        Needs::Weight => (body.rest(), 0),
     })
 }
 

@@ -85,6 +85,7 @@ pub(super) fn read(
         let layout =
             header::read(&mut input, order, &mut catalog).map_err(|error| input.cut_by.take().unwrap_or(error))?;
         damage = input.cut_by.or(layout.damage);
+        catalog.learn_wants(feed.wants());
         if layout.is_directory {
             parts = folder.map(thread_files).unwrap_or_default();
             if parts.is_empty() {

@@ -27,7 +27,7 @@ struct Plan {
     layout: usize,
     /// Whether each sample is followed by its branches, and so must end its block.
     has_branches: bool,
-    /// Whether each sample has user registers, and so is sent alone, which spares its stack dump a copy.
+    /// Whether its samples may have user registers. One that does is sent alone, which spares its stack dump a copy.
     has_user_state: bool,
     counts_nothing: bool,
 }
@@ -44,7 +44,8 @@ pub struct Rows {
 impl Plan {
     fn new(attr: &Attr, declared: &Declared, wants: Wants) -> Self {
         let [time, task, pc, read] = [field::TIME, field::TID, field::IP, field::READ].map(|bit| attr.has(bit));
-        let details = attr.has(field::ADDR) || Needs::of(attr, wants) > Needs::Counts;
+        // Samples with empty details can share a block with their neighbours.
+        let details = attr.has(field::ADDR) || Needs::of_any_event(attr, wants) > Needs::Counts;
         let has_branches = wants.branches && attr.has(field::BRANCH_STACK) && declared.event.is_some();
         let counts_nothing = declared.event.is_none() && !read || declared.is_off_cpu;
         let has_user_state = wants.stacks && attr.has(field::REGS_USER);
@@ -83,8 +84,12 @@ impl Rows {
         let entries = |number: usize| batch.records(first..first + number).map_while(Entry::parse);
         let plan = entries(1).next().and_then(|entry| self.plans.get(entry.attr));
         let Some(plan) = plan.filter(|plan| !plan.counts_nothing) else { return Ok(1) };
-        let (entries, block) =
-            (entries(if plan.has_branches || plan.has_user_state { 1 } else { Block::ROWS }), &mut self.block);
+        let length = match plan {
+            Plan { has_branches: true, .. } => 1,
+            Plan { has_user_state: true, .. } => entries(Block::ROWS).take_while(Entry::is_bare_sample).count().max(1),
+            _ => Block::ROWS,
+        };
+        let (entries, block) = (entries(length), &mut self.block);
         block.clear();
         block.fields = plan.fields;
         // A constant byte order spares a swap of every field.

@@ -56,7 +56,7 @@ pub fn branch_words<'a>(attr: &Attr, fields: &mut Fields<'a>) -> Option<&'a [[u8
 #[derive(Clone, Copy)]
 pub struct UserFields<'a> {
     /// 0 if the thread has no user code.
-    abi: u64,
+    pub abi: u64,
     registers: &'a [[u8; 8]],
     /// The part of the dump that the kernel filled.
     stack: Option<&'a [u8]>,
@@ -134,20 +134,17 @@ fn decode_branches(attr: &Attr, words: &[[u8; 8]], order: Order, branches: &mut 
 /// Appends the chain's frames, and returns how many of them are the kernel's.
 #[inline(always)]
 fn decode_stack(chain: &[[u8; 8]], order: Order, mode: Mode, frames: &mut Vec<u64>) -> usize {
-    let (first, mut length) = (frames.len(), 0);
-    frames.extend(chain.iter().map(|word| order.word(*word)));
-    let (stack, mut in_kernel, mut kernel_frames) = (&mut frames[first..], mode == Mode::Kernel, 0);
-    for index in 0..stack.len() {
-        match stack[index] {
+    let (first, mut in_kernel, mut kernel_frames) = (frames.len(), mode == Mode::Kernel, 0);
+    for word in chain {
+        match order.word(*word) {
             address @ ..FIRST_MARKER => {
-                stack[length] = address;
-                (length, kernel_frames) = (length + 1, kernel_frames + usize::from(in_kernel));
+                frames.push(address);
+                kernel_frames += usize::from(in_kernel);
             }
             DEFERRED_MARKER => break,
-            marker => in_kernel = marker == KERNEL_MARKER && kernel_frames == length,
+            marker => in_kernel = marker == KERNEL_MARKER && kernel_frames == frames.len() - first,
         }
     }
-    frames.truncate(first + length);
     kernel_frames
 }
 
@@ -172,6 +169,11 @@ pub enum Needs {
 impl Needs {
     #[inline]
     pub fn of(attr: &Attr, wants: Wants) -> Self {
+        if attr.wants_only_counts { Needs::Counts } else { Needs::of_any_event(attr, wants) }
+    }
+
+    #[inline]
+    pub fn of_any_event(attr: &Attr, wants: Wants) -> Self {
         if wants.weights && attr.has(field::WEIGHT | field::WEIGHT_STRUCT) {
             Needs::Weight
         } else if wants.stacks && attr.has(field::REGS_USER) {
@@ -225,8 +227,11 @@ impl<'b> Tails<'_, 'b> {
                 self.payloads.extend_from_slice(payload(attr, &mut { fields })?);
                 details.payload = start..self.payloads.len();
             }
-            decode_branches(attr, branch_words(attr, &mut fields)?, fields.order, branches);
-            if wants.stacks && branch_kind(attr) == BranchKind::CallStack && !branches.is_empty() {
+            match branch_words(attr, &mut fields)? {
+                [] => branches.clear(),
+                words => decode_branches(attr, words, fields.order, branches),
+            }
+            if !branches.is_empty() && wants.stacks && branch_kind(attr) == BranchKind::CallStack {
                 use_calls(branches, row, &mut details.kernel_frames, frames, first);
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::activity::{Activity, Running, Wait, WaitEnd, WaitState, Wakeup};
+use crate::buffers::grown;
 use crate::record::Nanos;
 use crate::resolve::{StackId, ThreadId};
 
@@ -69,10 +70,7 @@ pub(super) struct States {
 impl States {
     #[inline]
     pub fn thread(&mut self, id: ThreadId) -> &mut ThreadState {
-        if self.threads.len() <= id.0 as usize {
-            self.threads.resize_with(id.0 as usize + 1, ThreadState::default);
-        }
-        &mut self.threads[id.0 as usize]
+        grown(&mut self.threads, id.0)
     }
 
     pub fn has_exited(&mut self, id: ThreadId) -> bool {
@@ -83,10 +81,7 @@ impl States {
     #[inline]
     pub fn occupy(&mut self, cpu: Option<u32>, next: Option<ThreadId>, time: Nanos) {
         let Some(number) = cpu else { return };
-        if self.cpus.len() <= number as usize {
-            self.cpus.resize(number as usize + 1, Cpu::default());
-        }
-        let previous = std::mem::replace(&mut self.cpus[number as usize], Cpu { thread: next, latest: time }).thread;
+        let previous = std::mem::replace(grown(&mut self.cpus, number), Cpu { thread: next, latest: time }).thread;
         if let Some(previous) = previous.filter(|&previous| Some(previous) != next)
             && matches!(self.thread(previous).state, State::Running { cpu: own, .. } if own == cpu)
         {

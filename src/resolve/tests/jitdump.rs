@@ -40,11 +40,11 @@ fn with_dump(dump: &[u8]) -> Resolver {
 
 /// The function of a sample, and its source line.
 fn sampled(resolver: &mut Resolver, pid: i32, time: u64, pc: u64) -> String {
-    let (origin, mut stack) = (Origin::of_task(Task { pid, tid: pid }, Some(time)), None);
+    let origin = Origin::of_task(Task { pid, tid: pid }, Some(time));
     let sample = Sample { pc, mode: Mode::User, ..Sample::default() };
-    resolver.record(&Record::Counts(&origin, &[], Some(&sample)), |resolved, _| stack = Some(resolved.stack));
+    let stack = resolver.record(&Record::Counts(&origin, &[], Some(&sample))).samples[0].stack;
     let table = resolver.table();
-    let frame = table.calls(stack.unwrap()).next().unwrap();
+    let frame = table.calls(stack).next().unwrap();
     let line = table.frame(frame).line.map(|line| format!(" {}:{}", table.file(line.file), line.number));
     table.label(frame).into_owned() + &line.unwrap_or_default()
 }

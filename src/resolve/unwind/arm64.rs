@@ -64,7 +64,7 @@ impl Walk for Registers<'_> {
 
     fn take(&mut self, step: &Step, dump: Dump<'_>) -> Result<Option<FrameAddress>, Cut> {
         let (table, at) = match *step {
-            Step::Table(ref table, at) => (Some(&**table), at),
+            Step::Table(ref table, at, _) => (Some(&**table), at),
             // Without a table, framehop follows the frame pointer, whatever the address.
             Step::FramePointer | Step::PythonTrampoline => {
                 dump.follow(self.values.fp(), self.values.sp())?;

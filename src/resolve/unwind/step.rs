@@ -2,7 +2,7 @@
 
 use framehop::FrameAddress;
 
-use crate::symbols::{Location, ModuleKind, Symbols, UnwindModule, VDSO};
+use crate::symbols::{Location, ModuleKind, PlainFrame, Symbols, UnwindModule, VDSO};
 
 /// A function sets its frame pointer up within so many bytes.
 const PROLOGUE_BYTES: u64 = 64;
@@ -22,8 +22,8 @@ pub(in crate::resolve) enum Cut {
 /// How to get from the code at one address to its caller.
 #[derive(Clone)]
 pub(super) enum Step {
-    /// By a table's rule, for this linked address.
-    Table(UnwindModule, FrameAddress),
+    /// By a table's rule, for this linked address. A plain rule is also given by itself.
+    Table(UnwindModule, FrameAddress, Option<PlainFrame>),
     FramePointer,
     /// The code has put nothing on the stack, as in a PLT stub.
     Frameless,
@@ -73,6 +73,10 @@ pub(super) trait Walk {
     fn is_signal_return(code: &[u8]) -> bool;
     /// Moves to the caller, and gives its address. `None` is the end of a whole stack.
     fn take(&mut self, step: &Step, dump: Dump<'_>) -> Result<Option<FrameAddress>, Cut>;
+    /// The same for a plain frame, several times as fast. It changes nothing and gives `None` where anything is unusual.
+    fn leave(&mut self, _: PlainFrame, _: Dump<'_>) -> Option<FrameAddress> {
+        None
+    }
 }
 
 impl Step {
@@ -97,9 +101,9 @@ impl Step {
         if (is_vdso || table.is_none()) && binary.code(next, 8).is_some_and(|code| W::is_signal_return(&code)) {
             return Step::SignalReturn;
         }
-        if let Some(table) = table {
+        if let Some((table, plain)) = table {
             let as_return = FrameAddress::from_return_address(address.wrapping_add(1)).filter(|_| !is_interrupted);
-            return Step::Table(table.clone(), as_return.unwrap_or(FrameAddress::InstructionPointer(address)));
+            return Step::Table(table.clone(), as_return.unwrap_or(FrameAddress::InstructionPointer(address)), plain);
         }
         if address.wrapping_sub(binary.entry_point()) < ENTRY_BYTES && binary.entry_point() != 0 {
             return Step::Outermost;

@@ -5,6 +5,7 @@ use framehop::x86_64::{CacheX86_64, Reg, UnwindRegsX86_64, UnwinderX86_64};
 
 use super::step::{Cut, Dump, Step, Walk};
 use crate::record::UserState;
+use crate::symbols::PlainFrame;
 
 /// perf's numbers for the registers.
 const FRAME_POINTER: u32 = 6;
@@ -42,11 +43,25 @@ impl Walk for Registers<'_> {
         false
     }
 
+    #[inline]
+    fn leave(&mut self, frame: PlainFrame, dump: Dump<'_>) -> Option<FrameAddress> {
+        let (stack_pointer, frame_pointer) = (self.values.sp(), self.values.bp());
+        let base = if frame.uses_frame_pointer { frame_pointer } else { stack_pointer };
+        let top = base.checked_add(frame.size.into()).filter(|&top| top > stack_pointer)?;
+        let below_top = |bytes: u16| dump.word(top.wrapping_sub(bytes.into())).ok();
+        let saved = frame.saved_frame_pointer.map_or(Some(frame_pointer), |bytes| below_top(bytes.get()))?;
+        let caller = FrameAddress::from_return_address(below_top(8)?)?;
+        self.values.set_ip(caller.address());
+        self.values.set_sp(top);
+        self.values.set_bp(saved);
+        Some(caller)
+    }
+
     fn take(&mut self, step: &Step, dump: Dump<'_>) -> Result<Option<FrameAddress>, Cut> {
         let (stack_pointer, frame_pointer) = (self.values.sp(), self.values.bp());
         // Where the return address is, and the caller's frame pointer.
         let (slot, frame_pointer) = match *step {
-            Step::Table(ref table, at) => {
+            Step::Table(ref table, at, _) => {
                 let read = &mut |address: u64| dump.word(address).map_err(drop);
                 let caller =
                     UnwinderX86_64::unwind_frame_with_module(Some(table), at, &mut self.values, self.cache, read);
@@ -66,5 +81,35 @@ impl Walk for Registers<'_> {
         let caller = dump.word(slot)?;
         self.values = UnwindRegsX86_64::new(caller, slot.wrapping_add(8), frame_pointer);
         FrameAddress::from_return_address(caller).map(Some).ok_or(Cut::NoTable)
+    }
+}
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use crate::record::Mapping;
+    use crate::symbols::{Detail, Location, SymbolOptions, Symbols};
+
+    #[test]
+    fn a_plain_frame_is_left_as_framehop_leaves_it() {
+        let options = SymbolOptions { symfs: Some("/".into()), ..SymbolOptions::default() };
+        let (mut symbols, path) = (Symbols::new(options, Detail::Functions, false), "/proc/self/exe");
+        let (module, _) = symbols.add_file(&Mapping { path, path_bytes: path.as_bytes(), ..Mapping::default() });
+        let code = *symbols.binary(module).unwrap().segments().iter().find(|segment| segment.executable).unwrap();
+        let bytes = Vec::from_iter((1..=1 << 14).flat_map(|word: u64| (word << 16).to_le_bytes()));
+        let (dump, mut cache) = (Dump { start: 1 << 20, bytes: &bytes }, CacheX86_64::default());
+        let mut seen = [0; 3];
+        for offset in (code.offset..code.offset + code.file_size).step_by(code.file_size as usize / 5000) {
+            let step = Step::find::<Registers<'_>>(&mut symbols, Location { module, offset }, false);
+            let Step::Table(_, _, Some(plain)) = step else { continue };
+            let values = UnwindRegsX86_64::new(1, dump.start + 256, dump.start + 4096);
+            let mut registers = Registers { values, cache: &mut cache };
+            let Some(caller) = registers.leave(plain, dump) else { continue };
+            let quick = std::mem::replace(&mut registers.values, values);
+            assert_eq!(registers.take(&step, dump), Ok(Some(caller)), "{plain:?}");
+            assert_eq!((registers.values.sp(), registers.values.bp()), (quick.sp(), quick.bp()), "{plain:?}");
+            seen[if plain.uses_frame_pointer { 2 } else { plain.saved_frame_pointer.is_some().into() }] += 1;
+        }
+        assert!(seen.iter().all(|&frames| frames > 0), "{seen:?}");
     }
 }

@@ -34,7 +34,10 @@ type Parts<'a> = [Vec<(Part<'a>, f64)>; 2];
 
 /// Fills in the causes of rows, each of which comes with its key.
 pub(super) fn add(rows: &mut [(&String, Row)], sides: &[Side; 2], event: &[Column<'_>; 2], matches: &Matches) {
-    if sides.iter().any(|side| side.profiles.is_empty()) {
+    let is_examined = |rank: usize, row: &Row| row.significant || rank == 0 && row.change() != 0.0;
+    let examined = rows.iter_mut().enumerate().filter(|(rank, (_, row))| is_examined(*rank, row));
+    let mut examined = examined.take(ROWS_EXAMINED).peekable();
+    if sides.iter().any(|side| side.profiles.is_empty()) || examined.peek().is_none() {
         return;
     }
     let gather = |parts_of: fn(&Profile, usize) -> Vec<Part<'_>>| {
@@ -56,9 +59,7 @@ pub(super) fn add(rows: &mut [(&String, Row)], sides: &[Side; 2], event: &[Colum
         by_key
     };
     let (lines, callers) = (gather(Profile::parts_by_line), gather(Profile::parts_by_caller));
-    let examined =
-        rows.iter_mut().enumerate().filter(|(rank, (_, row))| row.significant || *rank == 0 && row.change() != 0.0);
-    for (_, (key, row)) in examined.take(ROWS_EXAMINED) {
+    for (_, (key, row)) in examined {
         if let Some(parts) = lines.get(*key) {
             row.causes.inlined = main_other(parts, row.change(), 1);
             row.code.line = main_line(parts, row.change());

@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::{Amount, By, EventTotal, Tally, units};
 use crate::Result;
+use crate::buffers::drop_elsewhere;
 use crate::metrics::MetricOptions;
 use causes::Causes;
 use matching::Code;
@@ -143,16 +144,9 @@ impl Diff {
         let rows: Vec<Row> = rows.into_iter().map(|(_, row)| row).collect();
         let warnings = warnings(&sides, ranked, &rows);
         let event = ranked[1].event;
-        Ok(Diff {
-            event: event.label(),
-            unit: units::of(event).map(Into::into),
-            base,
-            head,
-            totals,
-            warnings,
-            rows,
-            by,
-        })
+        let (event, unit) = (event.label(), units::of(event).map(Into::into));
+        drop_elsewhere((sides, matches));
+        Ok(Diff { event, unit, base, head, totals, warnings, rows, by })
     }
 }
 
