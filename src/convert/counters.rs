@@ -123,6 +123,7 @@ impl<'b> Counters<'b> {
             self.completed.sort_by_key(|interval| interval.start);
             self.draw_completed(canvas, lanes)?;
         }
+        let mut undrawn = Vec::new();
         for (tracks, totals) in
             self.events.iter_mut().flatten().zip(&tracked.events).filter(|(tracks, _)| tracks.is_shown())
         {
@@ -130,11 +131,18 @@ impl<'b> Counters<'b> {
             // Impossible counts have a warning of their own.
             let missing = tracks.undrawn.saturating_sub(totals.impossible);
             if missing > totals.total / 100 {
-                let (event, share) = (&tracks.rates.subject, 100.0 * missing as f64 / totals.total as f64);
-                tracked.notes.push(NoteKind::LeftOut.info(format!(
-                    "{share:.0}% of {event} is not drawn, because the recording does not say when those counts began"
-                )));
+                undrawn.push(format!(
+                    "{:.0}% of {}",
+                    100.0 * missing as f64 / totals.total as f64,
+                    tracks.rates.subject
+                ));
             }
+        }
+        if let Some((last, others)) = undrawn.split_last() {
+            let shares =
+                if others.is_empty() { format!("{last} is") } else { format!("{} and {last} are", others.join(", ")) };
+            let message = format!("{shares} not drawn, because the recording does not say when those counts began");
+            tracked.notes.push(NoteKind::LeftOut.info(message));
         }
         let overview = |ids: &[EventId]| -> Vec<Vec<Step>> {
             let cell_width = |id: &EventId| self.events[id.index()].as_ref()?.overview.as_ref()?.cell_width();

@@ -80,7 +80,7 @@ pub(crate) struct BlockDetails {
 
 impl Block {
     /// This many rows fit in a core's own cache.
-    pub(crate) const ROWS: usize = 4096;
+    pub(crate) const ROWS: usize = 1024;
 
     /// A row's counts.
     #[inline(always)]

@@ -12,6 +12,8 @@ use crate::record::{Nanos, Record, Task};
 
 /// A label lists at most this many of a task's names. Some thread pools rename their threads for every job.
 const LISTED_NAMES: usize = 4;
+/// A measured command has its recorder's name until its exec, which says nothing about it.
+const RECORDERS: [&str; 2] = ["perf-exec", "cpuperf-import"];
 
 impl Task {
     /// Stands for the task of a record that names none.
@@ -131,6 +133,11 @@ impl Tasks {
         let thread = &mut self.threads[thread.0 as usize];
         let (is_fork, process) =
             (matches!(record, Record::Fork { .. }), &mut self.processes[thread.process.0 as usize]);
+        let is_recorder = thread.life.name.as_deref().is_some_and(|name| RECORDERS.contains(&name));
+        if is_recorder && matches!(record, Record::Thread { exec: true, .. }) {
+            thread.life.active_names.clear();
+            process.active_names.clear();
+        }
         if task.pid == task.tid {
             process.name.clone_from(&name);
             match *record {
@@ -282,6 +289,16 @@ mod tests {
         rename(&mut tasks, CHILD, "idle");
         assert_eq!(ids[0], ids[1]);
         assert_eq!(described(&tasks, ids[0]), ["500 gcc → cc1", "500 gcc → cc1"]);
+    }
+
+    #[test]
+    fn a_command_is_not_labelled_with_its_recorders_name() {
+        let mut tasks = Tasks::default();
+        rename(&mut tasks, CHILD, "perf-exec");
+        tasks.activate(CHILD);
+        tasks.observe(&Record::Thread { task: CHILD, name: "server", exec: true, time: Some(10) });
+        let id = tasks.activate(CHILD);
+        assert_eq!(described(&tasks, id), ["500 server", "500 server"]);
     }
 
     #[test]

@@ -22,7 +22,7 @@ type Entry = gimli::DebuggingInformationEntry<Section>;
 /// A name is usually one or two references away.
 const MAX_REFERENCES: usize = 16;
 /// A unit with so many bytes of code is read ahead, until they add up to the second figure. That takes about 20 ms.
-const LARGE_UNIT: u64 = 8 << 10;
+const LARGE_UNIT: u64 = 16 << 10;
 const READ_AHEAD: u64 = 2 << 20;
 
 pub(crate) struct Inlined {
