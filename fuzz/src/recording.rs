@@ -35,8 +35,7 @@ struct Job<'a> {
 
 /// Runs one command on a recording.
 pub fn exercise(mut choices: Choices, open: &dyn Fn() -> Input) {
-    let command: fn(Job) -> Result<()> =
-        choices.pick([convert, tally, waits, blocks, moments, branches, values, dump]);
+    let command: fn(Job) -> Result<()> = choices.pick([convert, tally, waits, blocks, moments, branches, values, dump]);
     let by = choices.pick([None, Some(Split::Thread), Some(Split::Process), Some(Split::Core)]);
     let window = Selection { from: Some(MILLISECOND), to: Some(200 * MILLISECOND), ..Selection::default() };
     let first_cpus = Selection { cpus: vec![0..=1], ..Selection::default() };

@@ -71,9 +71,8 @@ impl MetricTracks {
         lanes: &Lanes,
     ) {
         self.events.resize(events.last().map_or(0, |(id, _)| id.index() + 1), EventInput::default());
-        // CPU time is known only for all types of core together.
-        let is_sound = |metric: &Metric| !(metric.shares_clock && metric.sampling != Sampling::Counted);
-        for metric in metrics.into_iter().filter(is_sound) {
+        // CPU time is known only for all types of core together, and only totals show whether perf made up for that.
+        for metric in metrics.into_iter().filter(|metric| !metric.shares_clock) {
             // Events are only ever added, so a metric's inputs keep their positions.
             let is_same = |&(index, _): &(usize, usize)| {
                 let known = &self.metrics[index].curves.metric;

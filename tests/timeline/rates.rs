@@ -7,7 +7,7 @@ use cpuperf_import::track::TrackOptions;
 
 use crate::folder::Folder;
 use crate::fuchsia::MS;
-use crate::perf_file::{PLAIN, PerfFile};
+use crate::perf_file::{PC, PLAIN, PerfFile, words};
 use crate::stream::{Step, Stream, at};
 use crate::viewer::{View, assert_close};
 
@@ -276,6 +276,40 @@ fn a_wild_time_in_perf_stats_intervals_stays_at_its_place_in_the_file() {
     }
     // A counter that ran for all that time shows that perf was only stopped.
     assert_eq!(tally_with(4, 400_001_000 * MS).0["duration_ns"], 400_004_000 * MS);
+}
+
+#[test]
+fn the_idle_tasks_samples_are_counted_but_are_no_utilization() {
+    const KERNEL: u16 = 1;
+    let mut perf = PerfFile::new(&[PLAIN]);
+    perf.name_event(1, b"cpu-clock");
+    for time in (0..=400).map(|sample| sample * MS) {
+        match time <= 100 * MS {
+            true => perf.sample(1, time + MS, MS, &[]),
+            false => perf.record(9, KERNEL, &words(&[1, PC, 0, time + MS, 0, MS])),
+        };
+    }
+    let folder = Folder::with(perf.stream());
+    let tally = folder.tally("in");
+    assert_eq!(tally["events"][0]["total"], 401 * MS);
+    assert_eq!(tally["metrics"][0]["name"], "CPUs utilized");
+    assert_close(tally["metrics"][0]["value"].as_f64().unwrap(), 101.0 / 400.0, "CPUs utilized");
+    for view in folder.views("in") {
+        let utilized = view.curves_of("CPUs utilized").next().unwrap();
+        assert!((utilized.at(50 * MS) - 1.0).abs() < 0.01 && utilized.at(300 * MS) == 0.0);
+    }
+}
+
+#[test]
+fn one_core_types_cycles_are_not_drawn_over_the_time_of_all() {
+    let interval = |end: u64| {
+        ["2000.00,msec,cpu-clock", "4000000000,,cpu_core/cycles/", "8000000000,,cpu_core/instructions/"]
+            .map(|row| format!("{end}.000000000,{row},1000000000,100.00,,\n"))
+    };
+    for view in Folder::with([interval(1), interval(2)].concat().concat()).views("in") {
+        assert_eq!(view.curves_of("IPC").next().unwrap().peak(), 2.0);
+        assert_eq!(view.curves_of("GHz").count(), 0);
+    }
 }
 
 #[test]

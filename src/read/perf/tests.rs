@@ -4,7 +4,7 @@ use super::attr::{Attr, Attrs, field, read_format};
 use super::catalog::Catalog;
 use super::gaps::Gaps;
 use super::sample;
-use super::{groups, header};
+use super::{features, groups, header};
 use crate::read::feed::Feed;
 use crate::read::fields::Order;
 use crate::record::{BranchKind, EventId, Gap, Origin, Record, Task};
@@ -138,4 +138,19 @@ fn losses_that_perf_repeats_at_its_exit_count_once() {
     gaps.lost_samples(&Origin::default(), 9, feed).unwrap();
     gaps.finish(&Catalog::default(), feed).unwrap();
     assert_eq!(gaps_sent, [Gap::Overflow(7), Gap::Throttle { event: EventId(0), since: 20 }, Gap::Dropped(2)]);
+}
+
+#[test]
+fn the_losses_that_simpleperf_states_count_once() {
+    let meta = b"record_stat\0sample_record_count=90,kernelspace_lost_records=5,userspace_lost_samples=30\0";
+    let (mut catalog, mut lost) = (Catalog::default(), Vec::new());
+    features::read(129, Order::Little.fields(meta), &mut catalog).unwrap();
+    let mut sink = |record: Record<'_>| {
+        lost.extend(if let Record::Gap(_, gap) = record { Some(gap) } else { None });
+        Ok(())
+    };
+    let (feed, mut gaps) = (&mut Feed::new(&mut sink), Gaps::default());
+    gaps.lost(&Origin::default(), 5, feed).unwrap();
+    gaps.finish(&catalog, feed).unwrap();
+    assert_eq!(lost, [Gap::Overflow(5), Gap::Dropped(30)]);
 }
