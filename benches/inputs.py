@@ -29,6 +29,8 @@ while True:
 SMALL_PROGRAM = 'exec "$0/phases"'
 # Forty processes that wake each other all the time.
 MESSAGES = "while :; do perf bench sched messaging -g 1; done"
+# What `perf sched record` records.
+SCHEDULER_EVENTS = ",".join("sched:sched_" + name for name in ("switch", "waking", "wakeup_new", "stat_runtime", "process_fork", "migrate_task"))
 
 
 class Missing(Exception):
@@ -186,6 +188,7 @@ MAKERS = {
     "pmu-stacks": reference("simpleperf-arm64-callchain"),
     "addresses": recorded("-e", "page-faults", "-c", "1", "-d", workload=SMALL_PROGRAM),
     "switches": recorded("-a", "-c", "1", "-g", "-e", "sched:sched_switch,sched:sched_waking", up_to=100, workload=MESSAGES),
+    "sched-record": recorded("-a", "-R", "-c", "1", "-e", SCHEDULER_EVENTS, up_to=100, workload=MESSAGES),
     "branches": branch_stacks,
     "cpus": rewritten(on_256_cpus),
     "threads": rewritten(in_10000_threads),

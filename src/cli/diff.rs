@@ -117,7 +117,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Outcome> {
     let by = By::of_view(&view);
     let mut profiling = Profiling::new(view, track, args.symbols.options());
     if by == By::Function {
-        profiling = profiling.with_stacks(if is_picture { Detail::Inlined } else { Detail::Lines });
+        profiling = profiling.with_stacks(if is_picture { Detail::Inlined } else { Detail::OwnLines });
     }
     if let Some(case) = &args.case {
         recordings.iter_mut().for_each(|recordings| recordings.keep_case(case));

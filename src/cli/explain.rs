@@ -17,7 +17,7 @@ const MAX_EXPLANATIONS: usize = 5;
 
 /// How the sides of an explanation are read.
 pub fn profiling(track: TrackOptions, symbols: SymbolOptions) -> Profiling {
-    Profiling::new(View::Own(CodeSplit::Function), track, symbols).with_stacks(Detail::Lines).quiet()
+    Profiling::new(View::Own(CodeSplit::Function), track, symbols).with_stacks(Detail::OwnLines).quiet()
 }
 
 /// `profile` gives the two sides of a finding's case. An explanation is an extra, so a side that has none is no error.

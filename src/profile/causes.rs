@@ -12,8 +12,6 @@ use crate::symbols::ModuleKind;
 
 /// The source of a language's standard library lies in one of these folders.
 const SYSTEM_SOURCES: [&str; 5] = ["/usr/include/", "/usr/lib/", "/rustc/", "/rustlib/", "/include/c++/"];
-/// The paths of system libraries, and the names of code that is in no file, begin with one of these.
-const SYSTEM_MODULES: [&str; 4] = ["/usr/lib", "/lib", "/system/lib", "["];
 
 /// A part of one function's own cost.
 #[derive(Debug, Clone, Copy)]
@@ -86,7 +84,8 @@ impl Profile {
         let is_own = |frame: FrameId| {
             let module = self.table.module(self.table.frame(frame).location.module);
             !(matches!(module.kind, ModuleKind::Kernel { .. })
-                || SYSTEM_MODULES.iter().any(|start| module.path.starts_with(start))
+                || module.is_system_library()
+                || module.path.starts_with('[')
                 || self.line(frame).is_some_and(|(file, _)| SYSTEM_SOURCES.iter().any(|folder| file.contains(folder))))
         };
         let lines: Vec<bool> = frames().map(is_own).collect();

@@ -116,7 +116,7 @@ impl Profiler {
     pub fn new(selection: Selection, symbols: SymbolOptions, detail: Detail, with_callers: bool) -> Self {
         let request = Request { detail, addresses: Addresses::None, counts_without_samples: true };
         let wants = Wants { stacks: with_callers, code_costs: true, ..Wants::COUNTS };
-        let graph = CallGraph::new(detail == Detail::Lines, with_callers);
+        let graph = CallGraph::new(detail >= Detail::OwnLines, with_callers);
         Profiler { resolver: Resolver::new(selection, symbols, request), sums: Sums::default(), graph, wants }
     }
 

@@ -123,7 +123,7 @@ impl Frames {
         self.table.add_modules(|id| symbols.module(id), location.module);
         // Newer generated code may lie inside older code, so there a function's extent promises nothing.
         let is_generated = matches!(symbols.module(location.module).kind, ModuleKind::Generated { .. });
-        let mut frame = None;
+        let (detail, mut frame) = (detail.of(symbols.module(location.module)), None);
         if let Some(symbol) = symbols.symbol(location) {
             let start = Location { offset: symbol.extent.start, ..location };
             let function = self.by_symbol.get(&(start, symbol.extent.end)).copied().unwrap_or_else(|| {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use crate::record::{Inode, Mapping, Nanos};
 
 pub(crate) const VDSO: &str = "[vdso]";
+/// The folders of the system's libraries, on Linux and on Android.
+const LIBRARY_FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/system/lib", "/apex/"];
 
 /// Names a module of one recording. Ids count up from 0.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -104,6 +106,10 @@ impl Module {
         #[cfg(not(unix))]
         let file = String::from_utf8_lossy(path).as_ref().into();
         Module { path: String::from_utf8_lossy(path).into(), file, build_id, kind }
+    }
+
+    pub fn is_system_library(&self) -> bool {
+        LIBRARY_FOLDERS.iter().any(|folder| self.path.starts_with(folder))
     }
 
     /// The last part of its path.

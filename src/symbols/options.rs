@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::modules::Module;
+
 /// How finely code is told apart. Each step costs more to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Detail {
@@ -11,8 +13,21 @@ pub(crate) enum Detail {
     Functions,
     /// Also the functions that were inlined into them.
     Inlined,
-    /// Also the source lines of all of them.
+    /// Also the source lines of all of them, but no more than `Functions` in the system's libraries.
+    OwnLines,
+    /// The source lines of all code.
     Lines,
+}
+
+impl Detail {
+    /// What it means for one module, which is never `OwnLines`.
+    pub fn of(self, module: &Module) -> Detail {
+        match self {
+            Detail::OwnLines if module.is_system_library() => Detail::Functions,
+            Detail::OwnLines => Detail::Lines,
+            detail => detail,
+        }
+    }
 }
 
 /// Where names may come from.

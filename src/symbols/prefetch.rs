@@ -72,8 +72,8 @@ impl Prefetcher {
             return;
         }
         let (finder, own, mapping, names_all) = (finder.clone(), module.clone(), mapping.clone(), self.names_all);
-        let needs_dwarf = self.detail > Detail::Functions && with_dwarf;
-        let with_lines = self.detail == Detail::Lines;
+        let detail = self.detail.of(module);
+        let (needs_dwarf, with_lines) = (detail > Detail::Functions && with_dwarf, detail == Detail::Lines);
         let thread = Builder::new().spawn(move || {
             let binary = finder.binary(&own, &mapping).ok()?;
             if needs_dwarf && binary.inlined().is_some() && names_all {

@@ -5,8 +5,6 @@ use crate::symbols::ModuleKind;
 
 /// Every wait ends in the scheduler's own functions, which therefore say nothing.
 const SCHEDULER_PREFIXES: [&str; 6] = ["perf_", "__perf_", "__traceiter_", "trace_", "__schedule", "preempt_schedule"];
-/// The folders of the system's libraries, on Linux and on Android.
-const LIBRARY_FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/system/lib", "/apex/"];
 /// A thread in a function with one of these words asked to sleep, or waits for work or for a child.
 const IDLE_WORDS: [&str; 23] = [
     "nanosleep",
@@ -53,7 +51,7 @@ impl Functions {
             |name: &str| name == "schedule" || SCHEDULER_PREFIXES.iter().any(|start| name.starts_with(start));
         let module = |frame: &FrameId| table.module(table.frame(*frame).location.module);
         let is_kernel = |frame: &FrameId| matches!(module(frame).kind, ModuleKind::Kernel { .. });
-        let is_library = |frame: &FrameId| LIBRARY_FOLDERS.iter().any(|folder| module(frame).path.starts_with(folder));
+        let is_library = |frame: &FrameId| module(frame).is_system_library();
         let frames: Vec<FrameId> =
             table.calls(stack).skip_while(|frame| is_kernel(frame) && is_scheduler(&table.label(*frame))).collect();
         let in_kernel = frames.iter().take_while(|frame| is_kernel(frame)).count();
