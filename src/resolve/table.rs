@@ -45,7 +45,7 @@ pub(crate) struct Frame {
     pub function: Option<FunctionId>,
     /// The frame of the caller, if this function was inlined into it.
     pub inlined_into: Option<FrameId>,
-    /// The line that ran, or that made the call. Only [`Detail::Lines`](super::Detail::Lines) gives lines.
+    /// The line that ran, or that made the call. Only the two finest kinds of [`Detail`](super::Detail) give lines.
     pub line: Option<SourceLine>,
     /// The first address that was found in this frame.
     pub location: Location,
