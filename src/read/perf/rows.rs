@@ -84,9 +84,12 @@ impl Rows {
         let entries = |number: usize| batch.records(first..first + number).map_while(Entry::parse);
         let plan = entries(1).next().and_then(|entry| self.plans.get(entry.attr));
         let Some(plan) = plan.filter(|plan| !plan.counts_nothing) else { return Ok(1) };
+        let can_join = |entry: &Entry<'_>| {
+            entry.is_bare_sample() && self.plans.get(entry.attr).is_some_and(|own| own.layout == plan.layout)
+        };
         let length = match plan {
             Plan { has_branches: true, .. } => 1,
-            Plan { has_user_state: true, .. } => entries(Block::ROWS).take_while(Entry::is_bare_sample).count().max(1),
+            Plan { has_user_state: true, .. } => entries(Block::ROWS).take_while(can_join).count().max(1),
             _ => Block::ROWS,
         };
         let (entries, block) = (entries(length), &mut self.block);
