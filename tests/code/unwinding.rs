@@ -168,7 +168,12 @@ fn python_has_the_frames_that_perf_finds() {
 fn pipes_and_compressed_recordings_are_unwound_too() {
     let program = Program::compile("cc", "callers.c", &["-O2", "-pthread"]);
     for flags in ["-o - ./app >perf.data", "-o perf.data -z ./app"] {
-        shell(&program, &format!("perf record -q {DWARF} {flags}"));
+        // About once in fifty runs, perf does not write the end of its compressed data.
+        let is_whole = |_| {
+            shell(&program, &format!("perf record -q {DWARF} {flags}"));
+            cpuperf().arg("tally").arg(program.beside("perf.data")).ok().is_ok()
+        };
+        assert!((0..5).any(is_whole), "{flags}");
         assert_has_planted_callers(&our_stacks(&program.beside("perf.data"), &[]).0, flags);
     }
 }
